@@ -1,0 +1,4 @@
+from .errors import InputError as InputError
+from .errors import ModelFileError as ModelFileError
+from .storage.model_file import load as load
+from .storage.model_file import save as save

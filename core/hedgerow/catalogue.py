@@ -1,0 +1,77 @@
+"""The catalogue: each algorithm that a job can name, with its estimators, defaults and search space.
+
+Importing this loads neither Numba nor scikit-learn; `build` does.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import hedgerow
+from hedgerow.errors import InputError, unknown_name
+
+if TYPE_CHECKING:
+    from hedgerow.estimator import Estimator
+
+Task: TypeAlias = Literal["classification", "regression"]
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    summary: str
+    classifier: str  # names in the `hedgerow` package
+    regressor: str | None
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # where a job differs from the library; if accepted
+    search_space: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # values worth trying; if accepted
+
+
+ALGORITHMS: dict[str, Algorithm] = {
+    # Trees
+    # Ensembles
+    # Kernel methods
+}
+
+
+def estimator_class(algorithm: str, task: Task) -> "type[Estimator]":
+    if algorithm not in ALGORITHMS:
+        raise InputError(unknown_name("algorithm", algorithm, ALGORITHMS))
+    entry = ALGORITHMS[algorithm]
+    name = entry.classifier if task == "classification" else entry.regressor
+    if name is None:
+        raise InputError(f"algorithm {algorithm!r} does classification only")
+    found: type[Estimator] = getattr(hedgerow, name)
+    return found
+
+
+def build(algorithm: str, task: Task, parameters: Mapping[str, Any] | None = None) -> "Estimator":
+    """An unfitted estimator with checked parameters, from values that JSON can hold.
+
+    A member of an ensemble is an algorithm's name, or an object with "algorithm" and the member's parameters.
+    """
+    from hedgerow.parameters import check_parameters, parameter_names
+
+    cls = estimator_class(algorithm, task)
+    chosen = {name: value for name, value in ALGORITHMS[algorithm].defaults.items() if name in parameter_names(cls)}
+    for name, value in (parameters or {}).items():
+        chosen[name] = _with_members_built(name, value, task)
+    check_parameters(cls, chosen)
+    model = cls(**chosen)
+    model.check_parameters()
+    return model
+
+
+def _with_members_built(parameter: str, value: Any, task: Task) -> Any:
+    if parameter in ("estimator", "final_estimator") and isinstance(value, str | dict):
+        return _build_member(value, task)[1]
+    if parameter == "estimators" and isinstance(value, str | list):
+        members = [_build_member(spec, task) for spec in (value.split(",") if isinstance(value, str) else value)]
+        return [(f"{name}-{position}", member) for position, (name, member) in enumerate(members, 1)]
+    return value
+
+
+def _build_member(spec: Any, task: Task) -> "tuple[str, Estimator]":
+    parameters = dict(spec) if isinstance(spec, dict) else {"algorithm": spec}
+    algorithm = parameters.pop("algorithm", None)
+    if not isinstance(algorithm, str):
+        raise InputError('a member is the name of an algorithm, or an object such as {"algorithm": "svm", "C": 10}')
+    return algorithm.strip(), build(algorithm.strip(), task, parameters)

@@ -1,0 +1,1 @@
+"""Tables, the schema that encodes them, and the encoded rows that estimators fit."""

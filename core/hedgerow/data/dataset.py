@@ -1,0 +1,110 @@
+"""Encoded training rows, and the one place that decides how they are split."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeVar, cast
+
+import numpy as np
+
+from hedgerow.arrays import Array, Floats, Integers, Matrix
+from hedgerow.data.schema import Schema
+from hedgerow.errors import InputError
+
+Derived = TypeVar("Derived")
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """What an estimator fits. Ensembles hand it to their members, so a table is encoded once per fit."""
+
+    schema: Schema
+    X: Matrix
+    y: Array  # int32 positions in `classes`, or float64 targets
+    classes: Array | None  # None for regression
+    weights: Floats | None = None
+    groups: Integers | None = None  # rows of one group are never on both sides of a split
+    time: Floats | None = None  # held-out rows are always later than the fitted ones
+    validation: "Dataset | None" = None  # the held-out rows of every split
+    derived: dict[str, Any] = field(default_factory=dict, repr=False)  # what was computed from X alone
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def n_classes(self) -> int:
+        """0 for regression."""
+        return 0 if self.classes is None else len(self.classes)
+
+    @property
+    def row_weights(self) -> Floats:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    def cached(self, key: str, compute: Callable[[], Derived]) -> Derived:
+        """Something computed from X alone, shared by every copy that differs only in targets or weights."""
+        if key not in self.derived:
+            self.derived[key] = compute()
+        return cast(Derived, self.derived[key])
+
+    def with_weights(self, weights: Floats | None) -> Self:
+        return replace(self, weights=weights)
+
+    def take(self, rows: Integers) -> Self:
+        """A copy of some rows, with the same schema, classes and validation rows."""
+        per_row = {name: getattr(self, name) for name in ("X", "y", "weights", "groups", "time")}
+        taken = {name: values[rows] for name, values in per_row.items() if values is not None}
+        return replace(self, **taken, derived={})
+
+    def fold_rows(self, n_folds: int, seed: int) -> list[tuple[Integers, Integers]]:
+        """(fitted, held-out) row numbers for up to `n_folds` folds: by time, by group, or stratified at random."""
+        if self.time is not None:
+            block = self._time_blocks(n_folds + 1)
+            pairs = [(block < fold, block == fold) for fold in range(1, n_folds + 1)]
+        else:
+            block = self._random_blocks(n_folds, np.random.default_rng(seed))
+            pairs = [(block != fold, block == fold) for fold in range(n_folds)]
+        usable = self.row_weights > 0
+        folds = [(np.flatnonzero(fitted & usable), np.flatnonzero(held & usable)) for fitted, held in pairs]
+        folds = [(fitted, held) for fitted, held in folds if len(fitted) and len(held)]
+        if not folds:
+            unit = "time" if self.time is not None else "group" if self.groups is not None else "sample"
+            raise InputError(f"cannot hold out rows from a table with only 1 {unit}")
+        return cast(list[tuple[Integers, Integers]], folds)
+
+    def folds(self, n_folds: int, seed: int) -> Iterator[tuple["Dataset", "Dataset"]]:
+        """(fitted, held-out) data for cross-validation. Validation rows, when given, are the only fold.
+
+        The held-out parts need not cover every row: the earliest rows of a timed table are never held out.
+        """
+        if self.validation is not None:
+            yield self, self.validation
+        else:
+            for fitted, held in self.fold_rows(n_folds, seed):
+                yield self.take(fitted), self.take(held)
+
+    def hold_out(self, fraction: float, seed: int) -> tuple["Dataset", "Dataset"]:
+        """(fitted, held-out) data, with the validation rows or about `fraction` of the rows held out."""
+        if self.validation is not None:
+            return self, self.validation
+        n_blocks = max(2, round(1 / min(fraction, 1 - fraction)))
+        fitted, held = self.fold_rows(n_blocks - (self.time is not None), seed)[-1]
+        if fraction > 0.5 and self.time is None:
+            fitted, held = held, fitted
+        return self.take(fitted), self.take(held)
+
+    def _time_blocks(self, n_blocks: int) -> Integers:
+        """Blocks of about equal size in order of time; rows of one instant share a block."""
+        assert self.time is not None
+        earlier_rows = np.searchsorted(np.sort(self.time), self.time)
+        return earlier_rows * n_blocks // len(self)
+
+    def _random_blocks(self, n_blocks: int, rng: np.random.Generator) -> Integers:
+        """Deal groups, or the rows of each class in turn, to the blocks like cards."""
+        if self.groups is not None:
+            distinct, group = np.unique(self.groups, return_inverse=True)
+            return (rng.permutation(len(distinct)) % n_blocks)[group]
+        order = rng.permutation(len(self))
+        if self.classes is not None:
+            order = order[np.argsort(self.y[order], kind="stable")]
+        block = np.empty(len(self), np.intp)
+        block[order] = np.arange(len(self)) % n_blocks
+        return block

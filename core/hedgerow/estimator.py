@@ -1,0 +1,223 @@
+"""What every Hedgerow model shares: checking and encoding input, the fitted schema, and storage."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import UNUSED
+from sklearn.utils.metaestimators import available_if
+
+from hedgerow.arrays import Array, Floats, Integers, Matrix
+from hedgerow.data.dataset import Dataset
+from hedgerow.data.schema import Schema
+from hedgerow.data.training_input import make_dataset
+from hedgerow.errors import InputError, unknown_name
+from hedgerow.parameters import ClassWeight, Seed, check_parameters
+from hedgerow.progress import Progress, ProgressHook
+from hedgerow.storage.state import require, stored_record
+
+Class = TypeVar("Class", bound=type)
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
+def estimator(cls: Class) -> Class:
+    """Make a class's annotated fields its keyword parameters, and let its instances be stored."""
+    dataclass(kw_only=True, repr=False, eq=False)(cls)
+    return stored_record(cls)
+
+
+@estimator
+class Estimator(BaseEstimator):  # type: ignore[misc]
+    """A model. A family implements `_fit`, `predict_encoded` and `_check_state`.
+
+    The fitted state is every attribute whose name ends in an underscore, and holds only what
+    `hedgerow.storage.state.flatten` takes. Anything derived from it, such as a packed form for prediction, is a
+    `cached_property` with a private name: it is never stored, and a new fit drops it.
+    """
+
+    random_state: Seed = None
+    n_jobs: int | None = None
+
+    __metadata_request__fit: ClassVar = {"progress": UNUSED}
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        time: Any = None,
+        validation: tuple[Any, Any] | None = None,
+        progress: ProgressHook | None = None,
+    ) -> Self:
+        """Fit on an array, a sparse matrix or a data frame.
+
+        `groups` (one per row), `time` (one per row) or `validation` (X, y) governs every split that the model
+        makes of its rows. `progress(fraction, note)` is called as the fit goes, and stops it by raising.
+        """
+        data = make_dataset(
+            X,
+            y,
+            classify=isinstance(self, Classifier),
+            sample_weight=sample_weight,
+            groups=groups,
+            time=time,
+            validation=validation,
+        )
+        return self.fit_encoded(data, Progress(progress))
+
+    def fit_encoded(self, data: Dataset, progress: Progress | None = None) -> Self:
+        """Fit on rows that are already encoded. A fit that fails or is stopped leaves the model as it was."""
+        self.check_parameters()
+        before = dict(vars(self))
+        try:
+            self._start_fit(data)
+            self._fit(data, progress or Progress())
+        except BaseException:
+            self.__dict__ = before
+            raise
+        return self
+
+    def check_parameters(self) -> None:
+        """Raise `InputError` for a wrong parameter. A family extends this with the rules between parameters."""
+        check_parameters(type(self), self.get_params(deep=False))
+
+    def encode(self, X: Any) -> Matrix:
+        self.require_fitted()
+        return self.schema_.encode(X, type(self).__name__)
+
+    def predict_encoded(self, matrix: Matrix) -> Floats:
+        """(n_rows, n_classes) probabilities, or scores where there are none; for regression, (n_rows,) values."""
+        raise NotImplementedError
+
+    def require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet: call fit first.")
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.schema_.columns)
+
+    @property
+    def feature_names_in_(self) -> Array:
+        if not self.schema_.named:
+            raise AttributeError("the model was fitted without column names")
+        return np.array([column.name for column in self.schema_.columns], dtype=object)
+
+    def get_state(self) -> dict[str, Any]:
+        return {name: value for name, value in sorted(vars(self).items()) if name.endswith("_")}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        require(all(name.endswith("_") and not name.startswith("_") for name in state), "an unknown attribute")
+        self.__dict__.update(state)
+        if state:
+            self.check_parameters()
+            require(isinstance(self.schema_, Schema), "it has no schema")
+            self._check_state()
+
+    def _start_fit(self, data: Dataset) -> None:
+        """Forget the last fit, and record what this one is given."""
+        for name in [name for name in vars(self) if name.endswith("_") or self._is_derived(name)]:
+            delattr(self, name)
+        self.schema_: Schema = data.schema
+
+    def _fit(self, data: Dataset, progress: Progress) -> None:
+        raise NotImplementedError
+
+    def _check_state(self) -> None:
+        """`require` every type, shape and index of the loaded state that prediction relies on."""
+        raise NotImplementedError
+
+    def _seed(self) -> int:
+        """The number from which all of one fit's randomness derives."""
+        if isinstance(self.random_state, int | np.integer):
+            return int(self.random_state)
+        return int((self.random_state or np.random).randint(2**31))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if not self._is_derived(name)}
+
+    @classmethod
+    def _is_derived(cls, name: str) -> bool:
+        return isinstance(getattr(cls, name, None), cached_property)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "schema_" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
+        return tags
+
+
+class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+    """A model whose outputs are one column per class, from which the label follows."""
+
+    @property
+    def has_probabilities(self) -> bool:
+        """Whether `predict_encoded` returns probabilities rather than scores."""
+        return True
+
+    def choose(self, outputs: Floats) -> Integers:
+        """The position in `classes_` of the label for each row of `predict_encoded`. Every interface uses this."""
+        chosen: Integers = outputs.argmax(axis=1)
+        return chosen
+
+    def predict(self, X: Any) -> Array:
+        chosen = self.choose(self.predict_encoded(self.encode(X)))
+        return self.classes_[chosen]
+
+    @available_if(lambda model: model.has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Floats:
+        """One column per class of `classes_`. Absent where the settings give no probabilities."""
+        return self.predict_encoded(self.encode(X))
+
+    def _start_fit(self, data: Dataset) -> None:
+        super()._start_fit(data)
+        assert data.classes is not None
+        self.classes_: Array = data.classes
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        require(not state or (state["classes_"].ndim == 1 and len(state["classes_"])), "it has no classes")
+        super().set_state(state)
+
+
+class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
+    """A model whose output is one number per row."""
+
+    def predict(self, X: Any) -> Floats:
+        return self.predict_encoded(self.encode(X))
+
+
+def class_weights(data: Dataset, class_weight: ClassWeight) -> Floats:
+    """The factor for each class. "balanced" gives every class that has rows the same total weight."""
+    assert data.classes is not None
+    factors = np.ones(data.n_classes)
+    if class_weight == "balanced":
+        totals = np.bincount(data.y, data.weights, data.n_classes).astype(np.float64)
+        np.divide(totals.sum() / np.count_nonzero(totals), totals, out=factors, where=totals > 0)
+    elif isinstance(class_weight, dict):
+        labels = data.classes.tolist()
+        # A job's parameters are JSON, whose keys are text whatever the labels' type.
+        positions = {key: position for position, label in enumerate(labels) for key in (str(label), label)}
+        for label, factor in class_weight.items():
+            if label not in positions:
+                raise InputError(f"class_weight: {unknown_name('class', label, labels)}")
+            factors[positions[label]] = factor
+    return factors
+
+
+def apply_class_weight(data: Dataset, class_weight: ClassWeight) -> Dataset:
+    """The data with each row's weight multiplied by its class's factor."""
+    if class_weight is None:
+        return data
+    weights = data.row_weights * class_weights(data, class_weight)[data.y]
+    if not weights.any():
+        raise InputError("class_weight leaves every row with zero weight")
+    return data.with_weights(weights)

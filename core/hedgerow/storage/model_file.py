@@ -1,0 +1,91 @@
+"""The model file: a safetensors container with a JSON description and a checksum of both."""
+
+import hashlib
+import json
+import os
+import uuid
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+import hedgerow
+from hedgerow.arrays import Array
+from hedgerow.errors import InputError, ModelFileError
+from hedgerow.estimator import Estimator
+from hedgerow.storage.state import flatten, rebuild, require
+
+FORMAT_VERSION = 1
+
+_DESCRIPTION = "description"
+_CHECKSUM = "checksum"
+
+
+def dumps(model: Estimator) -> bytes:
+    """The bytes of a fitted model's file. Equal models give equal bytes."""
+    if not isinstance(model, Estimator):
+        raise InputError(f"only Hedgerow models can be saved, not a {type(model).__name__}")
+    model.require_fitted()
+    arrays: list[Array] = []
+    description = json.dumps({"format": FORMAT_VERSION, "model": flatten(model, arrays)}, separators=(",", ":"))
+    tensors = {str(position): array for position, array in enumerate(arrays)}
+    tensors[_DESCRIPTION] = np.frombuffer(description.encode(), np.uint8)
+    tensors[_CHECKSUM] = np.frombuffer(_checksum(tensors), np.uint8)
+    return safetensors.numpy.save(tensors)
+
+
+def loads(content: bytes) -> Estimator:
+    """The model in a file's bytes, checked whole before any of it is used."""
+    try:
+        tensors = safetensors.numpy.load(content)
+        stored_checksum = tensors.pop(_CHECKSUM).tobytes()
+    except (safetensors.SafetensorError, KeyError) as error:
+        raise ModelFileError("not a Hedgerow model file, or a truncated one") from error
+    require(stored_checksum == _checksum(tensors), "its checksum does not match its content")
+    for name in dir(hedgerow):
+        getattr(hedgerow, name)  # importing a class registers its stored name
+    try:
+        description = json.loads(tensors[_DESCRIPTION].tobytes())
+        if description["format"] != FORMAT_VERSION:
+            raise ModelFileError(
+                f"the model file has format {description['format']}, and this release reads format {FORMAT_VERSION}: "
+                "upgrade Hedgerow"
+            )
+        model = rebuild(description["model"], lambda position: tensors[str(position)])
+    except ModelFileError:
+        raise
+    except Exception as error:  # a description that passes the checksum can still be malformed in any way
+        raise ModelFileError(f"the model is damaged: {error}") from error
+    if not (isinstance(model, Estimator) and model.__sklearn_is_fitted__()):
+        raise ModelFileError("the model is damaged: the file holds no fitted model")
+    return model
+
+
+def save(model: Estimator, path: str | os.PathLike[str]) -> None:
+    """Write a fitted model. A file already at `path` is replaced only by a whole new one."""
+    content = dumps(model)
+    target = Path(path)
+    partial = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
+    try:
+        with partial.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that `save` wrote. A truncated or altered file raises `ModelFileError`."""
+    return loads(Path(path).read_bytes())
+
+
+def _checksum(tensors: dict[str, Array]) -> bytes:
+    digest = hashlib.sha256()
+    for name, array in sorted(tensors.items()):
+        digest.update(f"{name}:{array.dtype.name}:{array.shape};".encode())
+        digest.update(array.reshape(-1).view(np.uint8).data)
+    return digest.digest()

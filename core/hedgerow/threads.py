@@ -1,0 +1,73 @@
+"""The one thread pool. Compiled loops release the GIL, so threads use every core."""
+
+import functools
+import itertools
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar, cast
+
+import joblib
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_in_parallel = threading.local()
+
+
+@functools.cache
+def _usable_cpus() -> int:
+    """The CPUs that this process may use, given its affinity and its container's quota."""
+    return int(joblib.cpu_count())
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    # Threads start on demand. The ceiling is high so that concurrent callers never queue behind one another.
+    return ThreadPoolExecutor(max_workers=1024, thread_name_prefix="hedgerow")
+
+
+os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Threads for `n_jobs`: None and -1 mean all usable CPUs, -2 all but one. Inside `run_parallel`, one."""
+    if getattr(_in_parallel, "active", False):
+        return 1
+    if n_jobs is None:
+        return _usable_cpus()
+    return max(1, n_jobs if n_jobs > 0 else _usable_cpus() + 1 + n_jobs)
+
+
+def run_parallel(work: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None) -> list[Result]:
+    """`[work(item) for item in items]` on the caller's thread and the pool's. The first error stops the rest."""
+    n_threads = min(thread_count(n_jobs), len(items))
+    if n_threads <= 1:
+        return [work(item) for item in items]
+    results: list[Result | None] = [None] * len(items)
+    tickets = itertools.count()
+    errors: list[BaseException] = []
+
+    def drain() -> None:
+        _in_parallel.active = True
+        try:
+            while not errors and (position := next(tickets)) < len(items):
+                results[position] = work(items[position])
+        except BaseException as error:
+            errors.append(error)
+        finally:
+            _in_parallel.active = False
+
+    helpers = [_pool().submit(drain) for _ in range(n_threads - 1)]
+    drain()
+    for helper in helpers:
+        helper.result()
+    if errors:
+        raise errors[0]
+    return cast(list[Result], results)
+
+
+def row_blocks(n_rows: int, block_size: int) -> list[slice]:
+    """Consecutive slices of at most `block_size` rows that cover `n_rows`."""
+    return [slice(start, min(start + block_size, n_rows)) for start in range(0, n_rows, block_size)]

@@ -1,0 +1,1 @@
+"""Queued training, the model store, serving, the client and the command line."""
