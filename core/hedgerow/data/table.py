@@ -46,7 +46,7 @@ def as_table(source: Any) -> Table | None:
     """The columns of a data frame or a mapping; None for input that has no column names."""
     if isinstance(source, Table):
         return source
-    if isinstance(source, Mapping):
+    if isinstance(source, Mapping) and not hasattr(source, "toarray"):  # a sparse DOK matrix is a dict too
         return Table({str(name): as_values(values) for name, values in source.items()})
     frame = nw.from_native(source, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame) and all(isinstance(name, str) for name in frame.columns):
