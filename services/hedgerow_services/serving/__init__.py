@@ -1,0 +1,1 @@
+"""The gRPC server: loaded models, one prediction path, and thin adapters around it."""

@@ -1,0 +1,141 @@
+from google.protobuf import struct_pb2 as _struct_pb2
+from hedgerow_services.v1 import rows_pb2 as _rows_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class PredictRequest(_message.Message):
+    __slots__ = ("model", "rows", "matrix", "table", "id", "extras")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    MATRIX_FIELD_NUMBER: _ClassVar[int]
+    TABLE_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    EXTRAS_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    rows: _containers.RepeatedCompositeFieldContainer[_struct_pb2.Struct]
+    matrix: _rows_pb2.Array
+    table: _rows_pb2.RowGroup
+    id: str
+    extras: Extras
+    def __init__(self, model: _Optional[str] = ..., rows: _Optional[_Iterable[_Union[_struct_pb2.Struct, _Mapping]]] = ..., matrix: _Optional[_Union[_rows_pb2.Array, _Mapping]] = ..., table: _Optional[_Union[_rows_pb2.RowGroup, _Mapping]] = ..., id: _Optional[str] = ..., extras: _Optional[_Union[Extras, _Mapping]] = ...) -> None: ...
+
+class Extras(_message.Message):
+    __slots__ = ("decision_function", "interval", "paths", "contributions")
+    DECISION_FUNCTION_FIELD_NUMBER: _ClassVar[int]
+    INTERVAL_FIELD_NUMBER: _ClassVar[int]
+    PATHS_FIELD_NUMBER: _ClassVar[int]
+    CONTRIBUTIONS_FIELD_NUMBER: _ClassVar[int]
+    decision_function: bool
+    interval: float
+    paths: bool
+    contributions: bool
+    def __init__(self, decision_function: _Optional[bool] = ..., interval: _Optional[float] = ..., paths: _Optional[bool] = ..., contributions: _Optional[bool] = ...) -> None: ...
+
+class PredictResponse(_message.Message):
+    __slots__ = ("model", "version", "id", "classes", "answers", "packed", "unseen", "columns", "error")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    CLASSES_FIELD_NUMBER: _ClassVar[int]
+    ANSWERS_FIELD_NUMBER: _ClassVar[int]
+    PACKED_FIELD_NUMBER: _ClassVar[int]
+    UNSEEN_FIELD_NUMBER: _ClassVar[int]
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    version: int
+    id: str
+    classes: Labels
+    answers: _containers.RepeatedCompositeFieldContainer[Answer]
+    packed: PackedAnswers
+    unseen: _containers.RepeatedCompositeFieldContainer[Unseen]
+    columns: _containers.RepeatedScalarFieldContainer[str]
+    error: Error
+    def __init__(self, model: _Optional[str] = ..., version: _Optional[int] = ..., id: _Optional[str] = ..., classes: _Optional[_Union[Labels, _Mapping]] = ..., answers: _Optional[_Iterable[_Union[Answer, _Mapping]]] = ..., packed: _Optional[_Union[PackedAnswers, _Mapping]] = ..., unseen: _Optional[_Iterable[_Union[Unseen, _Mapping]]] = ..., columns: _Optional[_Iterable[str]] = ..., error: _Optional[_Union[Error, _Mapping]] = ...) -> None: ...
+
+class Labels(_message.Message):
+    __slots__ = ("texts", "integers", "numbers", "booleans")
+    TEXTS_FIELD_NUMBER: _ClassVar[int]
+    INTEGERS_FIELD_NUMBER: _ClassVar[int]
+    NUMBERS_FIELD_NUMBER: _ClassVar[int]
+    BOOLEANS_FIELD_NUMBER: _ClassVar[int]
+    texts: _containers.RepeatedScalarFieldContainer[str]
+    integers: _containers.RepeatedScalarFieldContainer[int]
+    numbers: _containers.RepeatedScalarFieldContainer[float]
+    booleans: _containers.RepeatedScalarFieldContainer[bool]
+    def __init__(self, texts: _Optional[_Iterable[str]] = ..., integers: _Optional[_Iterable[int]] = ..., numbers: _Optional[_Iterable[float]] = ..., booleans: _Optional[_Iterable[bool]] = ...) -> None: ...
+
+class Answer(_message.Message):
+    __slots__ = ("text", "integer", "number", "boolean", "probabilities", "decision_function", "interval", "path", "contributions")
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    INTEGER_FIELD_NUMBER: _ClassVar[int]
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    BOOLEAN_FIELD_NUMBER: _ClassVar[int]
+    PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
+    DECISION_FUNCTION_FIELD_NUMBER: _ClassVar[int]
+    INTERVAL_FIELD_NUMBER: _ClassVar[int]
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    CONTRIBUTIONS_FIELD_NUMBER: _ClassVar[int]
+    text: str
+    integer: int
+    number: float
+    boolean: bool
+    probabilities: _containers.RepeatedScalarFieldContainer[float]
+    decision_function: _containers.RepeatedScalarFieldContainer[float]
+    interval: _containers.RepeatedScalarFieldContainer[float]
+    path: _containers.RepeatedScalarFieldContainer[str]
+    contributions: _containers.RepeatedCompositeFieldContainer[Contributions]
+    def __init__(self, text: _Optional[str] = ..., integer: _Optional[int] = ..., number: _Optional[float] = ..., boolean: _Optional[bool] = ..., probabilities: _Optional[_Iterable[float]] = ..., decision_function: _Optional[_Iterable[float]] = ..., interval: _Optional[_Iterable[float]] = ..., path: _Optional[_Iterable[str]] = ..., contributions: _Optional[_Iterable[_Union[Contributions, _Mapping]]] = ...) -> None: ...
+
+class Contributions(_message.Message):
+    __slots__ = ("base", "values")
+    BASE_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    base: float
+    values: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, base: _Optional[float] = ..., values: _Optional[_Iterable[float]] = ...) -> None: ...
+
+class PackedAnswers(_message.Message):
+    __slots__ = ("predictions", "probabilities", "decision_function", "intervals", "paths", "contribution_base", "contributions")
+    PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
+    PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
+    DECISION_FUNCTION_FIELD_NUMBER: _ClassVar[int]
+    INTERVALS_FIELD_NUMBER: _ClassVar[int]
+    PATHS_FIELD_NUMBER: _ClassVar[int]
+    CONTRIBUTION_BASE_FIELD_NUMBER: _ClassVar[int]
+    CONTRIBUTIONS_FIELD_NUMBER: _ClassVar[int]
+    predictions: _rows_pb2.Array
+    probabilities: _rows_pb2.Array
+    decision_function: _rows_pb2.Array
+    intervals: _rows_pb2.Array
+    paths: _containers.RepeatedCompositeFieldContainer[Path]
+    contribution_base: _rows_pb2.Array
+    contributions: _rows_pb2.Array
+    def __init__(self, predictions: _Optional[_Union[_rows_pb2.Array, _Mapping]] = ..., probabilities: _Optional[_Union[_rows_pb2.Array, _Mapping]] = ..., decision_function: _Optional[_Union[_rows_pb2.Array, _Mapping]] = ..., intervals: _Optional[_Union[_rows_pb2.Array, _Mapping]] = ..., paths: _Optional[_Iterable[_Union[Path, _Mapping]]] = ..., contribution_base: _Optional[_Union[_rows_pb2.Array, _Mapping]] = ..., contributions: _Optional[_Union[_rows_pb2.Array, _Mapping]] = ...) -> None: ...
+
+class Path(_message.Message):
+    __slots__ = ("tests",)
+    TESTS_FIELD_NUMBER: _ClassVar[int]
+    tests: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, tests: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Unseen(_message.Message):
+    __slots__ = ("column", "rows")
+    COLUMN_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    column: str
+    rows: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, column: _Optional[str] = ..., rows: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class Error(_message.Message):
+    __slots__ = ("code", "message")
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    code: str
+    message: str
+    def __init__(self, code: _Optional[str] = ..., message: _Optional[str] = ...) -> None: ...

@@ -1,0 +1,189 @@
+"""Arrays and row groups as messages and bytes, and back. Decoding trusts nothing that it is sent."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from hedgerow.arrays import Array, Integers, Matrix
+from hedgerow.data.table import Table, Text, Values
+from hedgerow.errors import InputError
+from hedgerow_services.v1 import rows_pb2
+
+_NUMBER_TYPES = ["bool", "float16", "float32", "float64"]
+_NUMBER_TYPES += [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
+_DATE_TYPES = [f"datetime64[{unit}]" for unit in ("Y", "M", "W", "D", "h", "m", "s", "ms", "us", "ns")]
+_DTYPES = {name: np.dtype(name).newbyteorder("<") for name in _NUMBER_TYPES + _DATE_TYPES}
+_DTYPE_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
+_LARGEST_DIMENSION = 2**31 - 1
+
+
+@dataclass(frozen=True, slots=True)
+class SparseRows:
+    """Rows in compressed sparse row form, held without SciPy. `columns` goes with them: the target, say."""
+
+    indptr: Integers
+    indices: Integers
+    values: Array
+    width: int
+    columns: Table = field(default_factory=lambda: Table({}))
+
+    @classmethod
+    def from_scipy(cls, matrix: Any) -> Self:
+        csr = matrix.tocsr()
+        if not csr.has_canonical_format:
+            csr = csr.copy()
+            csr.sum_duplicates()
+        return cls(csr.indptr, csr.indices, csr.data, csr.shape[1])
+
+    def to_csr(self) -> Matrix:
+        from scipy import sparse
+
+        parts = (self.values.astype(np.float64), self.indices.astype(np.int32), self.indptr.astype(np.int64))
+        return sparse.csr_array(parts, shape=(len(self), self.width))
+
+    def __len__(self) -> int:
+        return len(self.indptr) - 1
+
+    def take(self, rows: slice) -> "SparseRows":
+        start, stop, _ = rows.indices(len(self))
+        indptr = self.indptr[start : stop + 1]
+        entries = slice(indptr[0], indptr[-1])
+        columns = self.columns.take(rows)
+        return SparseRows(indptr - indptr[0], self.indices[entries], self.values[entries], self.width, columns)
+
+
+Rows: TypeAlias = Table | SparseRows
+
+
+def encode_rows(rows: Rows) -> bytes:
+    return rows_message(rows).SerializeToString()
+
+
+def decode_rows(content: bytes) -> Rows:
+    """The rows that `encode_rows` wrote, as read-only arrays. Anything malformed raises `InputError`."""
+    try:
+        return read_rows(rows_pb2.RowGroup.FromString(content))
+    except DecodeError as error:
+        raise InputError("the bytes are not a row group") from error
+
+
+def row_groups(rows: Rows, max_bytes: int, max_rows: int | None = None) -> Iterator[tuple[int, rows_pb2.RowGroup]]:
+    """Consecutive groups, each with its number of rows. Only a group of one row can exceed `max_bytes`."""
+    start, size = 0, max_bytes // _fixed_bytes_per_row(rows)
+    while start < len(rows):
+        size = max(1, min(size, len(rows) - start, max_rows or size))
+        message = rows_message(rows.take(slice(start, start + size)))
+        n_bytes = message.ByteSize()
+        if n_bytes <= max_bytes or size == 1:
+            yield size, message
+            start += size
+        size = int(0.9 * size * max_bytes / max(n_bytes, 1))
+
+
+def _fixed_bytes_per_row(rows: Rows) -> int:
+    """A first guess at a row's size, which leaves out its text."""
+    if isinstance(rows, SparseRows):
+        return 16 + 12 * len(rows.values) // max(len(rows), 1)
+    return 1 + sum(4 if isinstance(values, Text) else values.itemsize for values in rows.columns.values())
+
+
+def array_message(array: Array) -> rows_pb2.Array:
+    if array.dtype not in _DTYPE_NAMES:
+        array = array.astype("<M8[us]" if array.dtype.kind == "M" else _DTYPES.get(array.dtype.name, "<f8"))
+    return rows_pb2.Array(dtype=_DTYPE_NAMES[array.dtype], shape=array.shape, data=array.tobytes())
+
+
+def read_array(message: rows_pb2.Array, what: str, ndim: int | None = None, kinds: str = "biufM") -> Array:
+    """A read-only array of one of NumPy's `kinds` of type."""
+    dtype = _DTYPES.get(message.dtype)
+    if dtype is None or dtype.kind not in kinds:
+        allowed = ", ".join(name for name, known in _DTYPES.items() if known.kind in kinds)
+        raise InputError(f"the dtype of {what} must be one of {allowed}")
+    shape = message.shape[:]
+    if ndim is not None and len(shape) != ndim:
+        raise InputError(f"the shape of {what} must have {ndim} dimension(s), not {len(shape)}")
+    return from_buffer(message.data, dtype, shape, what)
+
+
+def from_buffer(data: bytes, dtype: np.dtype[Any], shape: list[int], what: str) -> Array:
+    """A view of `data`, once it is known to hold exactly an array of this type and shape."""
+    if math.prod(shape) * dtype.itemsize != len(data) or not (data or _is_plausible(shape)):
+        raise InputError(f"{what} has {len(data)} bytes, which is not the size of {dtype.name} in the shape {shape}")
+    if dtype.kind == "b":
+        return np.ndarray(shape, np.uint8, data) != 0
+    return np.ndarray(shape, dtype, data)
+
+
+def _is_plausible(shape: list[int]) -> bool:
+    return all(0 <= length <= _LARGEST_DIMENSION for length in shape)
+
+
+def rows_message(rows: Rows) -> rows_pb2.RowGroup:
+    if isinstance(rows, Table):
+        return rows_pb2.RowGroup(columns=[_column_message(name, values) for name, values in rows.columns.items()])
+    parts = {name: array_message(getattr(rows, name)) for name in ("indptr", "indices", "values")}
+    message = rows_message(rows.columns)
+    message.sparse.CopyFrom(rows_pb2.SparseMatrix(width=rows.width, **parts))
+    return message
+
+
+def _column_message(name: str, values: Values) -> rows_pb2.Column:
+    try:
+        if not isinstance(values, Text):
+            return rows_pb2.Column(name=name, values=array_message(values))
+        # A slice of a column shares the whole column's texts. Send only those that these rows use.
+        used, codes = np.unique(np.append(values.codes, -1), return_inverse=True)
+        narrow_codes = (codes[:-1] - 1).astype(np.min_scalar_type(-len(used)))
+        texts = [values.values[code] for code in used[1:].tolist()]
+        return rows_pb2.Column(name=name, values=array_message(narrow_codes), is_text=True, texts=texts)
+    except UnicodeEncodeError as error:
+        raise InputError(f"column {name!r} holds text that is not valid Unicode") from error
+
+
+def read_rows(message: rows_pb2.RowGroup) -> Rows:
+    table = Table({column.name: _read_column(column) for column in message.columns})
+    if len(table.columns) != len(message.columns):
+        [(name, _)] = Counter(column.name for column in message.columns).most_common(1)
+        raise InputError(f"there is more than one column named {name!r}")
+    rows = _read_sparse(message.sparse, table) if message.HasField("sparse") else table
+    for name, values in table.columns.items():
+        if len(values) != len(rows):
+            raise InputError(f"column {name!r} has {len(values)} rows, but the others have {len(rows)}")
+    return rows
+
+
+def _read_column(message: rows_pb2.Column) -> Values:
+    what = f"column {message.name!r}"
+    if not message.is_text:
+        return read_array(message.values, what, 1)
+    codes, texts = read_array(message.values, what, 1, "i"), message.texts[:]
+    if len(codes) and not -1 <= codes.min() <= codes.max() < len(texts):
+        raise InputError(f"{what} has a code that is neither -1 nor a position in its texts")
+    if len(set(texts)) != len(texts):
+        raise InputError(f"the texts of {what} are not distinct")
+    return Text(codes.astype(np.int32), texts)
+
+
+def _read_sparse(message: rows_pb2.SparseMatrix, columns: Table) -> SparseRows:
+    indptr = read_array(message.indptr, "the sparse indptr", 1, "iu").astype(np.int64)
+    indices = read_array(message.indices, "the sparse indices", 1, "iu").astype(np.int64)
+    values = read_array(message.values, "the sparse values", 1, "biuf")
+    if not 0 < message.width <= _LARGEST_DIMENSION:
+        raise InputError(f"the sparse width must be from 1 to {_LARGEST_DIMENSION}")
+    if len(indices) != len(values):
+        raise InputError(f"there are {len(indices)} sparse indices but {len(values)} values")
+    if not len(indptr) or indptr[0] != 0 or indptr[-1] != len(values) or (indptr[1:] < indptr[:-1]).any():
+        raise InputError("the sparse indptr must rise from 0 to the number of values")
+    if len(indices) and not 0 <= indices.min() <= indices.max() < message.width:
+        raise InputError(f"a sparse index is outside the width of {message.width}")
+    in_order = np.ones(len(indices) + 1, bool)
+    in_order[1:-1] = indices[1:] > indices[:-1]
+    in_order[indptr] = True  # the first entry of a row follows nothing
+    if not in_order.all():
+        raise InputError("the sparse indices must rise within each row")
+    return SparseRows(indptr, indices.astype(np.int32), values, message.width, columns)
