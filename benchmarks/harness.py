@@ -1,0 +1,116 @@
+"""What the benchmarks share: the data sets, the clock, and the row of the one table that they print."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.datasets import make_classification, make_friedman1
+
+FILES = {
+    "spam": ("spam.csv", "type"),
+    "letter": ("letter.csv", "lettr"),
+    "shuttle": ("shuttle.csv", "Class"),
+    "fashion": ("fashion.parquet", "label"),
+    "vote": ("vote.csv", "Class"),
+    "soybean": ("soybean.csv", "class"),
+    "penguins": ("penguins.csv", "species"),
+    "diamonds": ("diamonds.csv", "price"),
+    "ames": ("ames.csv", "Sale_Price"),
+}
+REGRESSION = ("diamonds", "ames", "friedman")
+
+
+@dataclass(frozen=True)
+class Row:
+    """One measurement beside the best peer's. Rows of one `work` are summed up by their geometric mean."""
+
+    work: str  # "forest fit"
+    case: str  # "letter"
+    ours: float
+    theirs: float | None
+    peer: str
+    unit: str = "s"
+    target: float | None = None  # the least `advantage` that is aimed for
+    higher_is_better: bool = False
+    note: str = ""  # quality, or whatever else qualifies the figures
+
+    @property
+    def advantage(self) -> float | None:
+        """How many times better than the peer; below 1, the peer wins."""
+        if self.theirs is None:
+            return None
+        return self.ours / self.theirs if self.higher_is_better else self.theirs / self.ours
+
+
+@dataclass(frozen=True)
+class Split:
+    """80% of a data set to fit and 20% to test, as data frames."""
+
+    name: str
+    X_train: pd.DataFrame
+    y_train: np.ndarray
+    X_test: pd.DataFrame
+    y_test: np.ndarray
+    regression: bool
+
+    def arrays(self, dtype: Any = np.float32) -> tuple[np.ndarray, np.ndarray]:
+        """The training and test rows as plain numbers, with categories as codes, for peers that need that."""
+        both = pd.concat([self.X_train, self.X_test])
+        for name in both.select_dtypes(exclude="number"):
+            both[name] = both[name].astype("category").cat.codes.replace(-1, np.nan)
+        numbers = np.ascontiguousarray(both.to_numpy(dtype))
+        return numbers[: len(self.X_train)], numbers[len(self.X_train) :]
+
+
+def split(name: str, X: Any, y: Any, regression: bool, seed: int = 0) -> Split:
+    frame = pd.DataFrame(X).rename(columns=str)
+    targets = np.asarray(y, np.float64) if regression else pd.factorize(np.asarray(y), sort=True)[0]
+    train, test = np.split(np.random.default_rng(seed).permutation(len(frame)), [int(0.8 * len(frame))])
+    return Split(name, frame.iloc[train], targets[train], frame.iloc[test], targets[test], regression)
+
+
+def load(name: str, data_dir: Path | None, generated_rows: int = 125_000, seed: int = 0) -> Split:
+    """A file of the data folder, or one of the generated sets "synth" and "friedman"."""
+    if name == "synth":
+        X, y = make_classification(
+            generated_rows, 28, n_informative=16, n_clusters_per_class=8, flip_y=0.05, random_state=0
+        )
+    elif name == "friedman":
+        X, y = make_friedman1(generated_rows, 12, noise=1.0, random_state=0)
+    else:
+        assert data_dir is not None
+        file, target = FILES[name]
+        X = pd.read_parquet(data_dir / file) if file.endswith(".parquet") else _read_csv(data_dir / file)
+        y = X.pop(target)
+    return split(name, X, y, name in REGRESSION, seed)
+
+
+def available(names: list[str], data_dir: Path | None, generated_rows: int = 125_000) -> Iterator[Split]:
+    """The named sets that are generated or in the data folder."""
+    for name in names:
+        if name not in FILES or (data_dir is not None and (data_dir / FILES[name][0]).exists()):
+            yield load(name, data_dir, generated_rows)
+
+
+def seconds(work: Callable[[], object], budget: float = 1.5, most: int = 9) -> float:
+    """The median time of up to `most` runs, stopping once `budget` seconds are spent. Warm the work up first."""
+    times: list[float] = []
+    while len(times) < most and sum(times) < budget:
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def against_fastest(work: str, case: str, ours: float, peers: dict[str, float], **details: Any) -> Row:
+    peer = min(peers, key=peers.__getitem__)
+    return Row(work, case, ours, peers[peer], peer, **details)
+
+
+def _read_csv(path: Path) -> pd.DataFrame:
+    return pd.read_csv(path, keep_default_na=False, na_values=["", "NA"])

@@ -1,0 +1,153 @@
+"""Machine operations that LLVM does not find by itself, written as portable IR.
+
+A `Quad` is four float64 lanes that add, subtract and multiply as one; `quad[k]` reads a lane. The lanes are rounded
+exactly as scalars are, so results do not depend on the processor.
+"""
+
+import operator
+from typing import TYPE_CHECKING, Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.imputils import lower_builtin
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, models, register_model
+
+from hedgerow.arrays import Array
+from hedgerow.compiled.pointers import item_address
+
+LANES = 4
+
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_FLAGS = ir.VectorType(ir.IntType(8), 64)
+
+
+class _QuadType(types.Type):  # type: ignore[misc]
+    pass
+
+
+class _QuadModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, quad: _QuadType) -> None:
+        super().__init__(manager, quad, _VECTOR)
+
+
+_QUAD = _QuadType("Quad")
+register_model(_QuadType)(_QuadModel)
+
+
+def _define(operation: Any, result: Any, other: Any, instruction: str) -> None:
+    class Typing(AbstractTemplate):  # type: ignore[misc]
+        def generic(self, args: Any, kws: Any) -> Any:
+            return result(_QUAD, other) if args[0] == _QUAD else None
+
+    infer_global(operation)(Typing)
+    lower_builtin(operation, _QUAD, other)(lambda context, builder, _, args: getattr(builder, instruction)(*args))
+
+
+_define(operator.getitem, types.float64, types.intp, "extract_element")
+for _operation, _instruction in (("add", "fadd"), ("sub", "fsub"), ("mul", "fmul")):
+    _define(getattr(operator, _operation), _QUAD, _QUAD, _instruction)
+    _define(getattr(operator, f"i{_operation}"), _QUAD, _QUAD, _instruction)
+
+if TYPE_CHECKING:
+    Quad = Array
+
+    def quad(first: float, second: float, third: float, fourth: float) -> Quad: ...
+    def splat(value: float) -> Quad: ...
+    def load_quad(pointer: Array, index: int) -> Quad: ...
+    def store_quad(pointer: Array, index: int, value: Quad) -> None: ...
+    def lane_sum(value: Quad) -> float: ...
+    def take_flags(pointer: Array, index: int) -> int: ...
+    def trailing_zeros(word: int) -> int: ...
+    def bit_length(word: int) -> int: ...
+    def float_bits(value: float) -> int: ...
+    def bits_float(bits: int) -> float: ...
+    def pick(condition: Any, if_true: Any, if_false: Any) -> Any: ...
+
+else:
+    Quad = Any
+
+    def _vector_of(builder, lanes):
+        vector = _VECTOR(ir.Undefined)
+        for position, lane in enumerate(lanes):
+            vector = builder.insert_element(vector, lane, cgutils.int32_t(position))
+        return vector
+
+    def _vector_address(context, builder, signature, args, kind):
+        return builder.bitcast(item_address(context, builder, signature.args, args, kind.count), kind.as_pointer())
+
+    @intrinsic
+    def quad(typing_context, first, second, third, fourth):
+        return _QUAD(*[types.float64] * LANES), lambda context, builder, _, args: _vector_of(builder, args)
+
+    @intrinsic
+    def splat(typing_context, value):
+        """A quad with `value` in every lane."""
+        return _QUAD(types.float64), lambda context, builder, _, args: _vector_of(builder, [args[0]] * LANES)
+
+    @intrinsic
+    def load_quad(typing_context, pointer, index):
+        def generate(context, builder, signature, args):
+            return builder.load(_vector_address(context, builder, signature, args, _VECTOR), align=8)
+
+        return _QUAD(pointer, types.intp), generate
+
+    @intrinsic
+    def store_quad(typing_context, pointer, index, value):
+        def generate(context, builder, signature, args):
+            builder.store(args[2], _vector_address(context, builder, signature, args, _VECTOR), align=8)
+            return context.get_dummy_value()
+
+        return types.none(pointer, types.intp, _QUAD), generate
+
+    @intrinsic
+    def lane_sum(typing_context, value):
+        def generate(context, builder, signature, args):
+            lanes = [builder.extract_element(args[0], cgutils.int32_t(lane)) for lane in range(LANES)]
+            return builder.fadd(builder.fadd(lanes[0], lanes[2]), builder.fadd(lanes[1], lanes[3]))
+
+        return types.float64(_QUAD), generate
+
+    @intrinsic
+    def take_flags(typing_context, pointer, index):
+        """The 64 bytes from `pointer[index]` as one bit each, set where the byte is not zero. Clears the bytes."""
+
+        def generate(context, builder, signature, args):
+            address = _vector_address(context, builder, signature, args, _FLAGS)
+            is_set = builder.icmp_unsigned("!=", builder.load(address, align=1), _FLAGS(None))
+            builder.store(_FLAGS(None), address, align=1)
+            return builder.bitcast(is_set, ir.IntType(64))
+
+        return types.int64(pointer, types.intp), generate
+
+    @intrinsic
+    def trailing_zeros(typing_context, word):
+        """The position of the lowest set bit of a word that is not zero."""
+        return types.int64(types.int64), lambda context, builder, _, args: builder.cttz(args[0], cgutils.true_bit)
+
+    @intrinsic
+    def bit_length(typing_context, word):
+        def generate(context, builder, signature, args):
+            return builder.sub(args[0].type(64), builder.ctlz(args[0], cgutils.false_bit))
+
+        return types.int64(types.int64), generate
+
+    @intrinsic
+    def float_bits(typing_context, value):
+        return types.int64(types.float64), lambda context, builder, _, args: builder.bitcast(args[0], ir.IntType(64))
+
+    @intrinsic
+    def bits_float(typing_context, bits):
+        return types.float64(types.int64), lambda context, builder, _, args: builder.bitcast(args[0], ir.DoubleType())
+
+    @intrinsic
+    def pick(typing_context, condition, if_true, if_false):
+        """`if_true if condition else if_false` without a branch, for conditions that cannot be predicted."""
+        result = typing_context.unify_pairs(types.unliteral(if_true), types.unliteral(if_false))
+
+        def generate(context, builder, signature, args):
+            choice = builder.select(*args)
+            choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+            return choice
+
+        return result(types.boolean, result, result), generate
