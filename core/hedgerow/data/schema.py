@@ -1,88 +1,280 @@
 """The schema: what a model knows of its input columns, and the one encoder for training and serving."""
 
-from dataclasses import dataclass
+import math
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
-from scipy import sparse
-from sklearn.utils import check_array
 
-from hedgerow.arrays import Floats, Matrix
-from hedgerow.data.table import Text, Values, as_table
+from hedgerow.arrays import Floats, Integers, Matrix
+from hedgerow.data.cells import CellError, fold, match_column
+from hedgerow.data.column import INFINITE, UNSEEN, Column, Feature
+from hedgerow.data.dates import date_parts
+from hedgerow.data.inference import infer_column, why_useless
+from hedgerow.data.matrices import infinity_error, is_float_matrix, position_name, read_unnamed, stored_values
+from hedgerow.data.table import Table, Text, as_table, as_values
 from hedgerow.errors import InputError
-from hedgerow.storage.state import stored_record
+from hedgerow.storage.state import require, stored_record
+
+__all__ = ["Column", "Encoded", "Feature", "Schema", "read_input"]
+
+Item = TypeVar("Item")
 
 
-@stored_record
-@dataclass(frozen=True)
-class Column:
-    """An input column."""
+class Encoded(NamedTuple):
+    """Rows as a model's features, with what was unusual in them."""
 
-    name: str
-    kind: Literal["number", "category"]
-    categories: tuple[str, ...] = ()
-
-    def encode(self, values: Values) -> Floats:
-        if not isinstance(values, Text):
-            return values.astype(np.float64)
-        positions = {category: position for position, category in enumerate(self.categories)}
-        return np.array([*(positions.get(value, np.nan) for value in values.values), np.nan])[values.codes]
-
-
-@dataclass(frozen=True)
-class Feature:
-    """A column of the encoded matrix. It is categorical if it has categories."""
-
-    name: str
-    column: int  # position of the input column that it comes from
-    categories: tuple[str, ...] = ()
+    matrix: Matrix
+    unseen: dict[str, Integers]  # for each column that has any, the rows whose category training never saw
+    missing: int  # cells
+    out_of_range: int  # numbers and dates beyond those of training
 
 
 @stored_record
 @dataclass(frozen=True)
 class Schema:
-    """The input columns in training order. Unnamed input (an array) is matched by position."""
+    """The input columns in training order. Input without names, such as an array, is matched by position."""
 
-    columns: tuple[Column, ...]
+    width: int
     named: bool
+    described: tuple[Column, ...] = ()  # empty for a plain matrix of numbers, which may be millions wide
+    ranges: Floats | None = field(default=None, compare=False)  # (2, n_features): least and greatest in training
+
+    def __post_init__(self) -> None:
+        require(isinstance(self.width, int) and self.width > 0 and isinstance(self.named, bool), "the schema's size")
+        require(
+            isinstance(self.described, tuple)
+            and all(isinstance(column, Column) for column in self.described)
+            and len({column.name for column in self.described}) == len(self.described)
+            and len(self.described) in (self.width, self.width * self.named),
+            "the schema's columns",
+        )
+        if self.ranges is not None:
+            require(self.ranges.dtype == np.float64 and self.ranges.shape == (2, len(self.features)), "the ranges")
 
     @classmethod
     def infer(cls, X: Any) -> Self:
-        table = as_table(X)
-        if table is None:
-            return cls(tuple(Column(f"x{position}", "number") for position in range(_as_matrix(X).shape[1])), False)
-        columns = (
-            Column(name, "category", tuple(sorted(values.values)))
-            if isinstance(values, Text)
-            else Column(name, "number")
-            for name, values in table.columns.items()
-        )
-        return cls(tuple(columns), True)
+        """The schema of input taken as it is: every column is kept, and every spelling is a category of its own."""
+        return cls.of(*read_input(X))
+
+    @classmethod
+    def of(cls, rows: Table | Matrix, named: bool) -> Self:
+        """`infer` for what `read_input` returned."""
+        shape = (len(rows), len(rows.columns)) if isinstance(rows, Table) else rows.shape
+        for count, unit in zip(shape, ("sample(s)", "feature(s)"), strict=True):
+            if not count:
+                raise InputError(f"X has 0 {unit} (shape={shape}) while a minimum of 1 is required.")
+        if not isinstance(rows, Table):
+            return cls(shape[1], False)
+        columns = tuple(infer_column(name, values, merge=False)[0] for name, values in rows.columns.items())
+        for column, values in zip(columns, rows.columns.values(), strict=True):
+            if isinstance(values, Text) and (reason := why_useless(column, values)):
+                warnings.warn(f"column {column.name!r} looks like {reason}; consider leaving it out", stacklevel=2)
+        return cls(len(columns), named, columns)
+
+    def with_ranges(self, matrix: Matrix) -> Self:
+        """This schema, with the ranges of its encoded training rows. Sparse rows leave none."""
+        if not isinstance(matrix, np.ndarray):
+            return self
+        return replace(self, ranges=np.array([np.fmin.reduce(matrix), np.fmax.reduce(matrix)], np.float64))
 
     @cached_property
-    def features(self) -> tuple[Feature, ...]:
-        return tuple(Feature(column.name, position, column.categories) for position, column in enumerate(self.columns))
+    def columns(self) -> Sequence[Column]:
+        return self.described or _OnDemand(self.width, _numbered_column)
+
+    @cached_property
+    def features(self) -> Sequence[Feature]:
+        if not self.described:
+            return _OnDemand(self.width, _numbered_feature)
+        return tuple(
+            Feature(name, position, column.categories)
+            for position, column in enumerate(self.described)
+            for name in column.feature_names
+        )
 
     @cached_property
     def category_counts(self) -> np.ndarray[Any, np.dtype[np.int32]]:
         """For each feature, how many categories it has; 0 for a number."""
+        if not self.described:
+            return np.zeros(self.width, np.int32)
         return np.array([len(feature.categories) for feature in self.features], np.int32)
+
+    @cached_property
+    def feature_columns(self) -> Integers:
+        """For each feature, the position of its input column."""
+        return np.array([feature.column for feature in self.features]) if self.described else np.arange(self.width)
+
+    @cached_property
+    def all_numbers(self) -> bool:
+        """Whether a row of numbers is already encoded."""
+        return all(column.kind == "number" for column in self.described)
 
     def encode(self, X: Any, model_name: str = "the model") -> Matrix:
         """Rows as the model's features. A plain float array passes through uncopied."""
-        table = as_table(X)
-        if table is None:
-            matrix = _as_matrix(X)
-            if matrix.shape[1] != len(self.columns):
-                raise InputError(
-                    f"X has {matrix.shape[1]} features, but {model_name} is expecting "
-                    f"{len(self.columns)} features as input"
-                )
-            return matrix
-        return np.column_stack([column.encode(table.columns[column.name]) for column in self.columns])
+        return self._encode(X, model_name, {})
+
+    def inspect(self, X: Any) -> Encoded:
+        """`encode`, with the unseen categories and counts of the missing and out-of-range cells."""
+        unseen: dict[str, Integers] = {}
+        matrix = self._encode(X, "the model", unseen)
+        cells = stored_values(matrix)
+        dense = cells is matrix
+        if dense and len(self.features) > self.width:
+            cells = cells[:, self._first_features]
+        missing = np.count_nonzero(np.isnan(cells)) - sum(map(len, unseen.values()))
+        low, high = self._bounds if dense else (-math.inf, math.inf)
+        return Encoded(matrix, unseen, int(missing), int(np.count_nonzero((cells < low) | (cells > high))))
+
+    def inspect_row(self, row: Mapping[str, Any]) -> Encoded:
+        """`inspect` for one row of raw values by column name, without the cost of making columns."""
+        features: list[float] = []
+        unseen: dict[str, Integers] = {}
+        missing = out_of_range = 0
+        for name, is_number, column, low, high in self._row_plan:
+            try:
+                cell = row[name]
+            except KeyError:
+                return self._inspect_renamed_row(row)
+            if is_number and type(cell) is float and low <= cell <= high:
+                features.append(cell)
+                continue
+            value = _read_cell(column, cell)
+            if column.kind == "date":
+                value, *rest = date_parts(np.array([value]))[0, : len(column.feature_names)].tolist()
+                features += [value, *rest]
+            elif value == UNSEEN and column.categories:
+                unseen[name] = np.zeros(1, np.intp)
+                features.append(math.nan)
+                continue
+            else:
+                features.append(value)
+            missing += value != value
+            out_of_range += value < low or value > high
+        return Encoded(np.array([features]), unseen, missing, out_of_range)
+
+    def _inspect_renamed_row(self, row: Mapping[str, Any]) -> Encoded:
+        sources = self._sources(row)
+        return self.inspect_row({column.name: row[name] for column, name in zip(self.columns, sources, strict=True)})
+
+    def _encode(self, X: Any, model_name: str, unseen: dict[str, Integers]) -> Matrix:
+        if is_float_matrix(X):
+            rows, named = X, False
+        else:
+            rows, named = read_input(X, self._is_wanted) if self.named else read_input(X)
+        if named and (self.named or position_name(0) in rows.columns):
+            return self._encode_columns([rows.columns[name] for name in self._sources(rows.columns)], unseen)
+        width = len(rows.columns) if type(rows) is Table else rows.shape[1]
+        if width != self.width:
+            raise InputError(f"X has {width} features, but {model_name} is expecting {self.width} features as input")
+        if type(rows) is Table:
+            return self._encode_columns(list(rows.columns.values()), unseen)
+        if not self.all_numbers:
+            if not isinstance(rows, np.ndarray):
+                raise InputError(f"{model_name} has columns that are not numbers, so it cannot take sparse rows")
+            return self._encode_columns(list(rows.T), unseen)
+        if np.count_nonzero(np.isinf(stored_values(rows))):
+            raise infinity_error(rows, self.columns)
+        return rows
+
+    def _encode_columns(self, sources: list[Any], unseen: dict[str, Integers]) -> Floats:
+        by_feature = np.empty((len(self.features), len(sources[0])))
+        for column, values, first in zip(self.columns, sources, self._first_features.tolist(), strict=True):
+            numbers = column.read(values)
+            if column.kind == "date":
+                count = len(column.feature_names)
+                by_feature[first : first + count] = date_parts(numbers).T[:count]
+                continue
+            by_feature[first] = numbers
+            if not column.categories:
+                column.require_finite(numbers)
+            elif len(rows := np.flatnonzero(numbers == UNSEEN)):
+                unseen[column.name] = rows
+                by_feature[first, rows] = np.nan
+        return by_feature.T
+
+    def _sources(self, given: Mapping[str, Any]) -> list[str]:
+        """For each column, its name in the input. A name that is exactly one column's is never lent to another."""
+        names = [column.name for column in self.columns]
+        spare = given.keys() - set(names)
+        sources = [name if name in given else match_column(name, spare) for name in names]
+        absent = [repr(name) for name, source in zip(names, sources, strict=True) if source is None]
+        if absent:
+            more = f" and {len(absent) - 5} more" if len(absent) > 5 else ""
+            raise InputError(f"missing column{'s' * (len(absent) > 1)} {', '.join(absent[:5])}{more}")
+        return [source for source in sources if source is not None]
+
+    def _is_wanted(self, name: str) -> bool:
+        return name in self._known_names or fold(name) in self._known_names
+
+    @cached_property
+    def _known_names(self) -> frozenset[str]:
+        return frozenset(name for column in self.columns for name in (column.name, fold(column.name)))
+
+    @cached_property
+    def _first_features(self) -> Integers:
+        return np.searchsorted(self.feature_columns, np.arange(self.width))
+
+    @cached_property
+    def _bounds(self) -> tuple[Floats, Floats]:
+        """For each column, the finite range outside which a value counts as out of range."""
+        largest = np.finfo(np.float64).max
+        ranges = np.full((2, self.width), np.nan) if self.ranges is None else self.ranges[:, self._first_features]
+        return np.nan_to_num(ranges[0], nan=-largest), np.nan_to_num(ranges[1], nan=largest)
+
+    @cached_property
+    def _row_plan(self) -> list[tuple[str, bool, Column, float, float]]:
+        return [
+            (column.name, column.kind == "number", column, low, high)
+            for column, low, high in zip(self.columns, *(bound.tolist() for bound in self._bounds), strict=True)
+        ]
 
 
-def _as_matrix(X: Any) -> Matrix:
-    matrix = check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32], ensure_all_finite="allow-nan")
-    return sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix
+def read_input(X: Any, wanted: Callable[[str], bool] = lambda _: True) -> tuple[Any, bool]:
+    """Any input as a `Table` or a float matrix, and whether its columns came with names."""
+    table = as_table(X, wanted)
+    return (read_unnamed(X), False) if table is None else (table, True)
+
+
+def _read_cell(column: Column, cell: object) -> float:
+    """`Column.read` for one value."""
+    try:
+        if cell is None:
+            return math.nan
+        if isinstance(cell, str):
+            value = column.read_text(cell)
+        elif column.kind == "number" and isinstance(cell, int | float):
+            value = float(cell)
+        else:
+            value = float(column.read(as_values([cell], column.name))[0])
+    except CellError:
+        raise
+    except (ValueError, OverflowError) as error:
+        raise CellError(column.name, 0, str(error)) from None
+    if math.isinf(value):
+        raise CellError(column.name, 0, INFINITE)
+    return value
+
+
+def _numbered_column(position: int) -> Column:
+    return Column(position_name(position), "number")
+
+
+def _numbered_feature(position: int) -> Feature:
+    return Feature(position_name(position), position)
+
+
+class _OnDemand(Sequence[Item]):
+    """A sequence whose items are made from their positions when asked for."""
+
+    def __init__(self, length: int, make: Callable[[int], Item]) -> None:
+        self._positions, self._make = range(length), make
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def __getitem__(self, index: Any) -> Any:
+        chosen = self._positions[index]
+        return tuple(map(self._make, chosen)) if isinstance(chosen, range) else self._make(chosen)

@@ -1,14 +1,25 @@
 """A table as typed columns: the one form that arrays, data frames, files and messages are all turned into."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import numbers
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from decimal import Decimal
 from typing import Any, TypeAlias
 
-import narwhals as nw
 import numpy as np
 
-from hedgerow.arrays import Array, Integers
+from hedgerow.arrays import Array, Floats, Integers
+from hedgerow.data.cells import CellError, as_text
 from hedgerow.errors import InputError
+
+_NUMBER_TYPES = (numbers.Real, Decimal, np.bool_)
+_NULL_TYPE_NAMES = ("NoneType", "NAType", "NaTType")  # the last two are pandas's, which may not be installed
+
+
+class CellTypeError(CellError, TypeError):
+    """A cell holds something that no column can, such as a list."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,12 +28,30 @@ class Text:
 
     codes: Integers
     values: Sequence[str]
+    declared: bool = False  # its source typed it as categorical, so it is never read as numbers or dates
 
     def __len__(self) -> int:
         return len(self.codes)
 
     def __getitem__(self, rows: slice | Integers) -> "Text":
-        return Text(self.codes[rows], self.values)
+        return replace(self, codes=self.codes[rows])
+
+    def counts(self) -> Integers:
+        """How many rows hold each value."""
+        return np.bincount(self.codes.astype(np.intp) + 1, minlength=len(self.values) + 1)[1:]
+
+    def first_row(self, code: int) -> int:
+        return int(np.argmax(self.codes == code))
+
+    def to_numbers(self, column: str, read: Callable[[str], float]) -> Floats:
+        """Every row's number, reading each value in use once. A `ValueError` is given its row and column."""
+        by_code = np.full(len(self.values) + 1, np.nan)
+        for code in np.flatnonzero(self.counts()).tolist():
+            try:
+                by_code[code] = read(self.values[code])
+            except ValueError as error:
+                raise CellError(column, self.first_row(code), str(error)) from None
+        return by_code[self.codes]
 
 
 Values: TypeAlias = Array | Text
@@ -35,6 +64,12 @@ class Table:
 
     columns: Mapping[str, Values]
 
+    def __post_init__(self) -> None:
+        n_rows = len(self)
+        for name, values in self.columns.items():
+            if len(values) != n_rows:
+                raise InputError(f"column {name!r} has {len(values)} rows, but the first column has {n_rows}")
+
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
 
@@ -42,30 +77,152 @@ class Table:
         return Table({name: values[rows] for name, values in self.columns.items()})
 
 
-def as_table(source: Any) -> Table | None:
-    """The columns of a data frame or a mapping; None for input that has no column names."""
+def as_table(source: Any, wanted: Callable[[str], bool] = lambda _: True) -> Table | None:
+    """The `wanted` columns of a data frame, a mapping of columns, one dict or a list of dicts.
+
+    None for input that has no column names.
+    """
     if isinstance(source, Table):
         return source
-    if isinstance(source, Mapping) and not hasattr(source, "toarray"):  # a sparse DOK matrix is a dict too
-        return Table({str(name): as_values(values) for name, values in source.items()})
-    frame = nw.from_native(source, eager_only=True, pass_through=True)
-    if isinstance(frame, nw.DataFrame) and all(isinstance(name, str) for name in frame.columns):
-        return Table({name: as_values(frame[name].to_numpy()) for name in frame.columns})
-    return None
+    columns = _named_columns(source)
+    if columns is None:
+        return None
+    return Table({name: as_values(cells, name) for name, cells in columns.items() if wanted(name)})
 
 
-def as_values(source: Any) -> Values:
-    """Any sequence of cells as one typed column."""
+def _named_columns(source: Any) -> Mapping[str, Any] | None:
+    if isinstance(source, np.ndarray):
+        return {name: source[name] for name in source.dtype.names} if source.dtype.names else None
+    if hasattr(source, "toarray"):  # a sparse DOK matrix is a dict too
+        return None
+    if isinstance(source, Mapping):
+        one_row = all(isinstance(cell, str) or not hasattr(cell, "__len__") for cell in source.values())
+        return {str(name): [cells] if one_row else cells for name, cells in source.items()}
+    if isinstance(source, list | tuple):
+        if not (source and all(isinstance(row, Mapping) for row in source)):
+            return None
+        names = dict.fromkeys(name for row in source for name in row)
+        return {str(name): [row.get(name) for row in source] for name in names}
+    columns = frame_columns(source)
+    if columns is None or not any(isinstance(name, str) for name, _ in columns):
+        return None
+    require_distinct(str(name) for name, _ in columns)
+    return {str(name): cells for name, cells in columns}
+
+
+def require_distinct(names: Iterable[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(f"{count} columns are named {name!r}: give each its own name")
+
+
+def frame_columns(source: Any) -> list[tuple[object, Any]] | None:
+    """The name and cells of each column of a data frame; None for anything else."""
+    import narwhals as nw
+
+    if nw.dependencies.is_pandas_dataframe(source):
+        dtypes = set(source.dtypes)
+        if len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype):  # one block: no series need be made
+            return list(zip(source.columns, source.to_numpy().T, strict=True))
+        return list(source.items())
+    frame = nw.from_native(source, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
+    if not isinstance(frame, nw.DataFrame):
+        return None
+    return [(series.name, series.to_native()) for series in frame.iter_columns()]
+
+
+def as_values(source: Any, name: str = "values") -> Values:
+    """Any sequence of cells as one typed column. `name` is for messages."""
     if isinstance(source, Text):
         return source
-    array = np.asarray(source)
-    if array.ndim != 1:
-        raise InputError(f"a column must be one-dimensional, not of shape {array.shape}")
-    if array.dtype.kind in "fiubM":
-        return array
-    cells = [None if cell is None or cell != cell else cell for cell in array.tolist()]
-    if not any(isinstance(cell, str) for cell in cells):
-        return np.array([np.nan if cell is None else float(cell) for cell in cells])
-    positions: dict[str, int] = {}
-    codes = [-1 if cell is None else positions.setdefault(str(cell), len(positions)) for cell in cells]
-    return Text(np.array(codes, np.int32), list(positions))
+    if isinstance(source, list | tuple):
+        return _from_cells(source, name)
+    if not isinstance(source, np.ndarray):
+        source = _from_series(source, name)
+        if isinstance(source, Text):
+            return source
+    if isinstance(source, np.ma.MaskedArray):
+        return _from_cells(source.tolist(), name)
+    if source.ndim != 1:
+        raise InputError(f"column {name!r} must be one-dimensional, not of shape {source.shape}")
+    if source.dtype.kind == "c":
+        raise InputError(f"column {name!r}: Complex data not supported")
+    array: Array = source / np.timedelta64(1, "s") if source.dtype.kind == "m" else source
+    return array if array.dtype.kind in "fiubM" else _from_cells(array.tolist(), name)
+
+
+def _from_series(native: Any, name: str) -> Values:
+    """A pandas, Polars or Arrow column, with no Python per cell unless it holds Python objects."""
+    import narwhals as nw
+
+    if nw.dependencies.is_pandas_series(native) and isinstance(native.dtype, np.dtype):
+        return np.asarray(native.to_numpy())
+    series = nw.from_native(native, series_only=True, pass_through=True)
+    if not isinstance(series, nw.Series):
+        return np.asarray(native)
+    dtype = series.dtype
+    if dtype in (nw.String, nw.Categorical, nw.Enum):
+        if nw.dependencies.is_pandas_series(native):
+            codes, distinct = native.factorize()
+        else:
+            series = series.cast(nw.String)
+            distinct = series.drop_nulls().unique(maintain_order=True).to_list()
+            distinct = distinct or [""]  # an empty list has no type to match against
+            positions = series.replace_strict(distinct, range(len(distinct)), default=-1, return_dtype=nw.Int32)
+            codes = positions.fill_null(-1).to_numpy()
+        return Text(codes.astype(np.int32), [as_text(value) for value in distinct], dtype != nw.String)
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    elif dtype == nw.Decimal:
+        series = series.cast(nw.Float64)
+    elif dtype == nw.Boolean and series.null_count():
+        return Text(series.cast(nw.Float64).fill_null(-1).to_numpy().astype(np.int32), ["False", "True"])
+    return np.asarray(series.to_numpy())
+
+
+def _from_cells(cells: Sequence[Any], name: str) -> Values:
+    """Python objects as numbers or booleans if all of them are, and otherwise as text."""
+    types = set(map(type, cells))
+    null_types = {kind for kind in types if kind.__name__ in _NULL_TYPE_NAMES}
+    for kind in types - null_types:
+        if not issubclass(kind, (str, bytes, date, np.datetime64, *_NUMBER_TYPES)):
+            problem = f"each cell of the argument must be a string, a date or a number, not a {kind.__name__}"
+            raise CellTypeError(name, [type(cell) for cell in cells].index(kind), problem)
+    if null_types:
+        cells = [None if type(cell) in null_types else cell for cell in cells]
+    has_booleans = bool(types & {bool, np.bool_})
+    if types and (types <= {bool, np.bool_} or types <= {int, np.int64}):
+        exact = np.array(cells)
+        if exact.dtype.kind in "bi":
+            return exact
+    if not has_booleans and all(issubclass(kind, _NUMBER_TYPES) for kind in types - null_types):
+        try:
+            return np.array(cells, np.float64)
+        except OverflowError:
+            raise InputError(f"column {name!r} holds a number too large for float64") from None
+    if not types - null_types <= {str}:
+        cells = [None if cell is None or cell != cell else _spelling(cell) for cell in cells]
+    distinct = [cell for cell in dict.fromkeys(cells) if cell is not None]
+    positions = {None: -1} | {cell: position for position, cell in enumerate(distinct)}
+    return Text(np.fromiter(map(positions.__getitem__, cells), np.int32, len(cells)), distinct)
+
+
+def _spelling(cell: object) -> str:
+    if isinstance(cell, bytes):
+        return cell.decode(errors="replace")
+    return as_text(float(cell) if isinstance(cell, np.floating) else cell)
+
+
+def to_text(values: Values) -> Text:
+    """Any column as text, each value spelled as it would be as a category."""
+    if isinstance(values, Text):
+        return values
+    present = values == values
+    distinct, positions = np.unique(values[present], return_inverse=True)
+    codes = np.full(len(values), -1, np.int32)
+    codes[present] = positions
+    if values.dtype.kind == "M":
+        return Text(codes, np.datetime_as_string(distinct, unit="auto").tolist())
+    return Text(codes, [as_text(value) for value in distinct.tolist()])

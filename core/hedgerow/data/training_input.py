@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.arrays import Array, Floats
+from hedgerow.arrays import Array, Floats, Integers
+from hedgerow.data.cells import CellError
 from hedgerow.data.dataset import Dataset
-from hedgerow.data.schema import Schema
+from hedgerow.data.inference import infer_column
+from hedgerow.data.schema import Schema, read_input
+from hedgerow.data.table import Text, as_values, to_text
 from hedgerow.data.target import encode_labels, encode_numbers
 from hedgerow.errors import InputError
 
@@ -29,28 +32,34 @@ def make_dataset(
         raise InputError("fitting requires y to be passed, but the target y is None")
     if sum(rule is not None for rule in (groups, time, validation)) > 1:
         raise InputError("give only one of groups, time and validation")
-    schema = schema or Schema.infer(X)
+    if schema is None:
+        X, named = read_input(X)
+        schema = Schema.of(X, named)
     matrix = schema.encode(X)
+    if not matrix.shape[0]:
+        raise InputError("X has no rows")
     classes, targets = encode_labels(y, classes) if classify else (None, encode_numbers(y))
     data = Dataset(
-        schema,
+        schema.with_ranges(matrix) if schema.ranges is None else schema,
         matrix,
         targets,
         classes,
         weights=None if sample_weight is None else _checked_weights(sample_weight, len(targets)),
-        groups=None if groups is None else np.unique(np.asarray(groups), return_inverse=True)[1],
-        time=None if time is None else np.unique(np.asarray(time), return_inverse=True)[1].astype(np.float64),
+        groups=None if groups is None else _group_numbers(groups),
+        time=None if time is None else _instants(time),
     )
     for name, values in (("y", data.y), ("sample_weight", data.weights), ("groups", data.groups), ("time", data.time)):
         if values is not None and values.shape != matrix.shape[:1]:
             raise InputError(f"X has {matrix.shape[0]} rows, but {name} has shape {values.shape}")
     if validation is None:
         return data
-    return replace(data, validation=make_dataset(*validation, classify=classify, schema=schema, classes=classes))
+    if not (isinstance(validation, tuple | list) and len(validation) == 2):
+        raise InputError("validation must be a pair (X, y)")
+    return replace(data, validation=make_dataset(*validation, classify=classify, schema=data.schema, classes=classes))
 
 
 def _checked_weights(sample_weight: Any, n_rows: int) -> Floats:
-    weights = np.asarray(sample_weight, np.float64)
+    weights = np.array(np.asarray(sample_weight), np.float64)
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
     if not (np.isfinite(weights).all() and (weights >= 0).all()):
@@ -58,3 +67,26 @@ def _checked_weights(sample_weight: Any, n_rows: int) -> Floats:
     if not weights.any():
         raise InputError("every sample weight is zero; at least one must be positive")
     return weights
+
+
+def _group_numbers(groups: Any) -> Integers:
+    """A number for each group. The rows that have none stay together, as one group."""
+    text = to_text(as_values(groups, "groups"))
+    column, _ = infer_column("groups", text, merge=True, categorical=True)
+    return np.unique(column.read(text), return_inverse=True)[1]
+
+
+def _instants(time: Any) -> Floats:
+    """Numbers in the order of the rows' times. Text is read as dates, never sorted as text."""
+    values = as_values(time, "time")
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iu":
+        return np.unique(values, return_inverse=True)[1].astype(np.float64)
+    if isinstance(values, Text):
+        values = replace(values, declared=False)
+    column, _ = infer_column("time", values, merge=True)
+    if column.categories:
+        raise InputError("time must hold numbers or dates")
+    instants = column.read(values)
+    if np.isnan(instants).any():
+        raise CellError("time", int(np.isnan(instants).argmax()), "every row needs a time")
+    return instants

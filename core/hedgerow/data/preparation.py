@@ -1,0 +1,162 @@
+"""From a whole table, as people bring it, to training rows: what a job does and a library user does by hand."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hedgerow.arrays import Array, Floats, Matrix
+from hedgerow.catalogue import Task
+from hedgerow.data.cells import CellError, find_column, fold, match_column
+from hedgerow.data.column import Column
+from hedgerow.data.dataset import Dataset
+from hedgerow.data.inference import infer_column, why_useless
+from hedgerow.data.schema import Schema
+from hedgerow.data.table import Table, Values
+from hedgerow.data.task import Target, infer_target
+from hedgerow.data.training_input import make_dataset
+from hedgerow.errors import InputError
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the user says of a table's columns. Names match whatever their spacing and letter case."""
+
+    task: Task | None = None
+    ignore: Collection[str] = ()
+    categorical: Collection[str] = ()
+    exact: Collection[str] = ()  # columns whose spellings are never merged
+    weight: str | None = None  # the weight and the group are not inputs of the model; the time is
+    time: str | None = None
+    group: str | None = None
+
+    def matched(self, names: Collection[str]) -> "Roles":
+        """These roles under the table's own spelling of each name."""
+
+        def several(given: Collection[str]) -> set[str]:
+            return {find_column(name, names) for name in given}
+
+        weight, time, group = (name and find_column(name, names) for name in (self.weight, self.time, self.group))
+        return Roles(
+            self.task, several(self.ignore), several(self.categorical), several(self.exact), weight, time, group
+        )
+
+
+class Prepared(NamedTuple):
+    data: Dataset
+    task: Task
+    notes: list[str]  # every row skipped, column left out and spelling merged, to be shown to the user
+    table: Table | Matrix  # the rows of `data`, not yet encoded
+
+
+def prepare(
+    X: Table | Matrix,
+    target: str | Values,
+    roles: Roles | None = None,
+    validation: Table | tuple[Matrix, Values] | None = None,
+    column_order: Sequence[str] = (),
+    class_order: Sequence[Any] = (),
+) -> Prepared:
+    """Training rows from a table and the name of its target, or from sparse rows and their targets.
+
+    Columns and classes named in `column_order` and `class_order` come first, in that order.
+    """
+    columns = dict(X.columns) if isinstance(X, Table) else {}
+    roles = (roles or Roles()).matched(columns)
+    name = find_column(target, columns) if isinstance(target, str) else "label"
+    values = columns[name] if isinstance(target, str) else target
+    task = roles.task or ("classification" if name in roles.categorical else None)
+    reader = infer_target(name, values, task, merge=name not in roles.exact)
+    y, rows, notes = _labelled_rows(reader, X, values)
+    weights = None if roles.weight is None else _weights(roles.weight, columns[roles.weight], reader, values)
+    schema = None
+    if isinstance(rows, Table):
+        inputs = [other for other in columns if not (isinstance(target, str) and other == name)]
+        schema = _infer_schema(rows, _in_order(inputs, column_order), roles, notes)
+    data = make_dataset(
+        rows,
+        y,
+        classify=reader.task == "classification",
+        sample_weight=weights,
+        groups=rows.columns[roles.group] if roles.group else None,
+        time=rows.columns[roles.time] if roles.time else None,
+        schema=schema,
+    )
+    if data.classes is not None:
+        data = _with_class_order(data, class_order)
+    if validation is not None:
+        if roles.time or roles.group:
+            raise InputError("give only one of group, time and validation")
+        data = replace(data, validation=_validation_rows(validation, reader, data, roles.weight))
+    return Prepared(data, reader.task, [*reader.notes, *notes], rows)
+
+
+def _labelled_rows(reader: Target, X: Any, values: Values) -> tuple[Array, Any, list[str]]:
+    y, present = reader.read(values)
+    name, n_skipped = reader.column.name, len(present) - len(y)
+    if not len(y):
+        raise InputError(f"no row has a value for the target {name!r}")
+    if not n_skipped:
+        return y, X, []
+    kept = np.flatnonzero(present)
+    note = f"skipped {n_skipped} row{'s' * (n_skipped > 1)} without a value for {name!r}"
+    return y, X.take(kept) if isinstance(X, Table) else X[kept], [note]
+
+
+def _weights(name: str, values: Values, reader: Target, targets: Values) -> Floats:
+    weights = Column(name, "number").read(values)
+    present = reader.read(targets)[1]
+    bad = present & ~(np.isfinite(weights) & (weights >= 0))
+    if bad.any():
+        raise CellError(name, int(bad.argmax()), "a weight must be a number that is not negative")
+    kept: Floats = weights[present]
+    return kept
+
+
+def _in_order(names: list[str], first: Sequence[str]) -> list[str]:
+    ranks = {fold(name): rank for rank, name in enumerate(first)}
+    return sorted(names, key=lambda name: ranks.get(fold(name), len(ranks)))
+
+
+def _infer_schema(table: Table, names: list[str], roles: Roles, notes: list[str]) -> Schema:
+    columns = []
+    for name in names:
+        if name in roles.ignore or name in (roles.weight, roles.group):
+            continue
+        values, categorical = table.columns[name], name in roles.categorical
+        column, column_notes = infer_column(name, values, merge=name not in roles.exact, categorical=categorical)
+        reason = None if categorical else why_useless(column, values)
+        if reason:
+            notes.append(f"left out column {name!r}: it looks like {reason} (--categorical keeps it)")
+        else:
+            columns.append(column)
+            notes += column_notes
+    if not columns:
+        raise InputError("; ".join(["no column is left to learn from", *notes]))
+    return Schema(len(columns), True, tuple(columns))
+
+
+def _with_class_order(data: Dataset, first: Sequence[Any]) -> Dataset:
+    assert data.classes is not None
+    ranks = {str(label): rank for rank, label in enumerate(first)}
+    order = np.argsort([ranks.get(str(label), len(ranks)) for label in data.classes.tolist()], kind="stable")
+    return replace(data, classes=data.classes[order], y=np.argsort(order).astype(np.int32)[data.y])
+
+
+def _validation_rows(
+    given: Table | tuple[Matrix, Values], reader: Target, data: Dataset, weight: str | None
+) -> Dataset:
+    try:
+        weights = None
+        if isinstance(given, Table):
+            X, values = given, given.columns[find_column(reader.column.name, given.columns)]
+            if weight := weight and match_column(weight, given.columns):
+                weights = _weights(weight, given.columns[weight], reader, values)
+        else:
+            X, values = given
+        y, rows, _ = _labelled_rows(reader, X, values)
+        classify = data.classes is not None
+        return make_dataset(rows, y, classify=classify, sample_weight=weights, schema=data.schema, classes=data.classes)
+    except InputError as error:
+        raise InputError(f"validation rows: {error}") from None
