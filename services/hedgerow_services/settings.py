@@ -1,0 +1,50 @@
+"""Every setting. Each is read from the environment variable HEDGEROW_<NAME>."""
+
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from hedgerow_services.errors import ConfigurationError
+
+ENVIRONMENT_PREFIX = "HEDGEROW_"
+
+
+class Settings(BaseSettings):
+    """What the client, the server and the workers share. A role with settings of its own extends this."""
+
+    model_config = SettingsConfigDict(env_prefix=ENVIRONMENT_PREFIX, env_ignore_empty=True, frozen=True)
+
+    address: str = "127.0.0.1:50051"
+    token: SecretStr | None = None
+    home: Path = Field(default_factory=lambda: platformdirs.user_data_path("hedgerow"))
+
+    redis_url: SecretStr | None = None  # redis://, rediss:// or unix://; unset, the Redis of `hedgerow up`
+    redis_password: SecretStr | None = None
+    redis_password_file: Path | None = None
+    redis_memory: ByteSize | None = None  # of the private Redis; unset, half of the machine's
+
+    worker_slots: PositiveInt = 1  # jobs that one worker runs at once; they share its cores evenly
+    warm_up: bool = True  # whether an idle worker compiles every algorithm ahead of its first job
+    lease_seconds: PositiveFloat = 10  # the silence after which a worker's job goes to another
+    max_attempts: PositiveInt = 3  # workers that a job may lose before it fails
+    job_time_limit: PositiveFloat = 24 * 3600  # seconds, for a job that states none
+    shutdown_seconds: PositiveFloat = 5  # how long a stopping worker goes on before handing its job back
+
+    dataset_retention: PositiveFloat = 3600  # seconds after its upload, or after its last job ended
+    job_retention: PositiveFloat = 7 * 24 * 3600  # seconds after it ended
+
+    def __init__(self, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            name = "".join(map(str, problem["loc"][:1])).upper()
+            raise ConfigurationError(f"{ENVIRONMENT_PREFIX}{name}: {problem['msg']}") from None
+
+    @property
+    def private_socket(self) -> Path:
+        """Where the Redis of `hedgerow up` listens."""
+        return self.home.expanduser().absolute() / "redis" / "redis.sock"

@@ -1,0 +1,41 @@
+"""Whether the callers of one version can be handed another."""
+
+from hedgerow_services.store.records import VersionRecord
+
+_MOST_LISTED = 8
+
+
+def differences(old: VersionRecord, new: VersionRecord) -> list[str]:
+    """Each change of task, required columns, kinds, positions or classes. New categories break no caller."""
+    found = _column_differences(old, new)
+    if old.task != new.task:
+        found.insert(0, f"the task was {old.task} and is {new.task}")
+    elif list(map(repr, old.classes)) != list(map(repr, new.classes)):  # as text, so that 1, 1.0 and True differ
+        found.insert(0, _class_difference(list(map(repr, old.classes)), list(map(repr, new.classes))))
+    if len(found) > _MOST_LISTED:
+        found[_MOST_LISTED:] = [f"and {len(found) - _MOST_LISTED} more"]
+    return found
+
+
+def _class_difference(old: list[str], new: list[str]) -> str:
+    changes = {"added": [c for c in new if c not in old], "removed": [c for c in old if c not in new]}
+    listed = [f"{how} {', '.join(labels[:_MOST_LISTED])}" for how, labels in changes.items() if labels]
+    return f"classes: {' and '.join(listed)}" if listed else "the classes are in another order"
+
+
+def _column_differences(old: VersionRecord, new: VersionRecord) -> list[str]:
+    if not (old.columns and new.columns):
+        before, after = (f"{side.width} {'named' if side.columns else 'unnamed'} columns" for side in (old, new))
+        return [] if before == after else [f"the input was {before} and is {after}"]
+    places = {column.name: (position, column.kind) for position, column in enumerate(old.columns, 1)}
+    changed, moved = [], []
+    for position, column in enumerate(new.columns, 1):
+        if column.name not in places:
+            changed.append(f"column {column.name!r} is newly required")
+            continue
+        old_position, old_kind = places.pop(column.name)
+        if old_kind != column.kind:
+            changed.append(f"column {column.name!r} was a {old_kind} and is a {column.kind}")
+        if old_position != position:
+            moved.append(f"column {column.name!r} moved from position {old_position} to {position}")
+    return [*changed, *(f"column {name!r} is no longer used" for name in places), *moved]

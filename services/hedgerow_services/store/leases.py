@@ -1,0 +1,137 @@
+"""Jobs as workers see them: a lease to work on one, and what its holder may write.
+
+Each lease has a token of its own, and every write names it. Once a lease has expired, or its job has ended, the
+token is refused, so a worker that wakes late can change nothing. Every write may be repeated.
+"""
+
+import json
+import uuid
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from hedgerow_services.errors import UnavailableError
+from hedgerow_services.store.blobs import drafted, read_item
+from hedgerow_services.store.compatibility import differences
+from hedgerow_services.store.connection import Connection
+from hedgerow_services.store.jobs import job_record
+from hedgerow_services.store.models import Models, NewVersion, sealed
+from hedgerow_services.store.records import JobRecord
+
+
+class LeaseLostError(Exception):
+    """The job has ended or gone to another worker, so this one must stop."""
+
+
+class Backlog(NamedTuple):
+    queued: int
+    wanting_help: list[str]  # a job once for each of its parts that nobody has taken
+    idle_slots: int
+
+
+class Part(NamedTuple):
+    name: str
+    work: bytes
+
+
+@dataclass(frozen=True)
+class Lease:
+    """The right to lead a job, or to help with its parts."""
+
+    connection: Connection
+    record: JobRecord
+    token: str
+    seconds: float
+
+    def renew(self, progress: float | None = None, note: str | None = None) -> None:
+        self._run("renew", seconds=self.seconds, progress=progress, note=note)
+
+    def release(self) -> None:
+        """Hand back whatever is unfinished, without blame."""
+        self.connection.run("release", job=self.record.job, token=self.token)
+
+    def fail(self, error: str) -> None:
+        self._run("fail_job", error=error[:2000])
+
+    def publish(self, new: NewVersion) -> None:
+        """Add the version, promote it if asked, and end the job: all or nothing."""
+        models, spec = Models(self.connection), self.record.spec
+        with models.draft(new) as draft:
+            outcome = "live changed"
+            while outcome == "live changed":
+                live = models.find(spec.model) if spec.promote and not spec.force else None
+                found = differences(live, new.record) if live else []
+                refusal = [f"not promoted, as it differs from the live version: {'; '.join(found)}"] if found else []
+                outcome = self._run(
+                    "finish_job",
+                    draft=draft.reference,
+                    record=sealed(new),
+                    notes=json.dumps([*new.record.notes, *refusal]),
+                    promote=spec.promote and not found,
+                    compared_with=(live.version if live else 0) if spec.promote and not spec.force else None,
+                )
+        _require_whole(outcome)
+
+    def offer_part(self, name: str, work: bytes) -> None:
+        """Let any worker take a part. One that an earlier leader offered stays as it is, finished or not."""
+        if not self._run("has_part", part=name)["exists"]:
+            with drafted(self.connection, content=work) as draft:
+                _require_whole(self._run("offer_part", part=name, draft=draft.reference))
+
+    def take_part(self) -> Part | None:
+        """The part that this lease already holds, or else the first that nobody has taken."""
+        taken = self._run("take_part")
+        return Part(taken["part"], self._read(taken["blob"])) if taken else None
+
+    def finish_part(self, name: str, result: bytes) -> None:
+        with drafted(self.connection, content=result) as draft:
+            _require_whole(self._run("finish_part", part=name, draft=draft.reference))
+
+    def finished_parts(self) -> set[str]:
+        return set(self._run("finished_parts"))
+
+    def part_result(self, name: str) -> bytes:
+        return self._read(self._run("part_result", part=name))
+
+    def _read(self, blob: str) -> bytes:
+        return read_item(self.connection, blob, "content", "a part of the job")
+
+    def _run(self, operation: str, **arguments: Any) -> Any:
+        outcome = self.connection.run(operation, job=self.record.job, token=self.token, **arguments)
+        if outcome is False:
+            raise LeaseLostError
+        return outcome
+
+
+class Leases:
+    def __init__(self, connection: Connection, seconds: float, max_attempts: int) -> None:
+        self._connection, self._seconds, self._max_attempts = connection, seconds, max_attempts
+
+    def lead_next(self, worker: str) -> Lease | None:
+        """Start the job that has waited longest."""
+        return self._acquire("lead_next", worker=worker)
+
+    def help_with(self, job: str) -> Lease | None:
+        """Join a running job, if it has a part that nobody has taken."""
+        return self._acquire("help_with", job=job)
+
+    def announce(self, worker: str, slots: int) -> None:
+        """Say that a worker is alive, for as long as a lease lasts. With no slots, that it has left."""
+        self._connection.run("announce", worker=worker, slots=slots, seconds=self._seconds)
+
+    def reap(self) -> None:
+        """Take back expired leases, end jobs that are out of time or attempts, and forget expired records."""
+        self._connection.run("reap", seconds=self._seconds, max_attempts=self._max_attempts)
+
+    def backlog(self) -> Backlog:
+        found = self._connection.run("backlog")
+        return Backlog(found["queued"], list(found["wanting_help"]), found["idle_slots"])
+
+    def _acquire(self, operation: str, **arguments: str) -> Lease | None:
+        token = uuid.uuid4().hex
+        found = self._connection.run(operation, token=token, seconds=self._seconds, **arguments)
+        return Lease(self._connection, job_record(found), token, self._seconds) if found else None
+
+
+def _require_whole(outcome: str) -> None:
+    if outcome == "expired":
+        raise UnavailableError("a write paused for so long that its start expired")

@@ -1,0 +1,181 @@
+"""What the store holds, as values. Times are seconds since 1970 on the Redis server's clock."""
+
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from hedgerow.catalogue import Task
+from hedgerow.errors import InputError, unknown_name
+
+JobState: TypeAlias = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+Label: TypeAlias = bool | int | float | str
+
+_Positive: TypeAlias = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+_Share: TypeAlias = Annotated[float, Field(gt=0, le=1)]
+
+
+class Record(BaseModel):
+    """A stored value. Unknown fields are ignored, so a release can add one without a new format."""
+
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants", protected_namespaces=())
+
+
+class DatasetRecord(Record):
+    dataset: str
+    rows: int
+    columns: list[str]  # of a sparse table, only those beside its matrix
+    sparse_width: int | None = None
+    row_groups: int
+    size_bytes: int
+    fingerprint: str  # SHA-256 of the uploaded bytes
+
+
+class JobSpec(Record):
+    """What to train. Build one from untrusted values with `checked`."""
+
+    model: str
+    dataset: str
+    target: str
+    algorithm: str = "forest"
+    parameters: dict[str, Any] = {}
+    task: Task | None = None  # inferred from the target if not given
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+
+    # Columns
+    ignore: list[str] = []
+    categorical: list[str] = []
+    exact: list[str] = []  # columns whose spellings are never merged
+    weight: str | None = None
+
+    # Scoring. At most one of time, group and validation, which then governs every split.
+    time: str | None = None
+    group: str | None = None
+    validation: str | None = None  # a second data set
+    metric: str | None = None  # log_loss or rmse if not given
+    folds: Annotated[int, Field(ge=2, le=100)] | None = None  # asks for cross-validation
+
+    # Classifiers. At most one of threshold, miss_cost, min_precision and min_recall.
+    calibrate: bool = False
+    positive_class: str | None = None
+    threshold: Annotated[float, Field(ge=0, le=1)] | None = None
+    miss_cost: _Positive | None = None  # of missing a positive row, where a false alarm costs 1
+    min_precision: _Share | None = None
+    min_recall: _Share | None = None
+
+    # Search. Either of `grid` and `search` asks for one; without a grid, the algorithm's usual values are tried.
+    search: Literal["grid", "random"] | None = None
+    grid: dict[str, list[Any]] = {}
+    trials: Annotated[int, Field(ge=1, le=1000)] | None = None  # of a random search; 20 if not given
+
+    # The algorithm `auto`
+    time_budget: _Positive | None = None  # seconds of search; 60 if not given
+    max_latency_us: _Positive | None = None
+    max_size_bytes: Annotated[int, Field(gt=0)] | None = None
+
+    time_limit: _Positive | None = None  # seconds from the job's first start
+    promote: bool = False
+    force: bool = False  # promote even if the columns or classes differ from the live version's
+    idempotency_key: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+
+    @classmethod
+    def checked(cls, /, **values: Any) -> Self:
+        """The spec, or an `InputError` of one line."""
+        for name in values.keys() - cls.model_fields.keys():
+            raise InputError(unknown_name("job option", name, cls.model_fields))
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise InputError(f"job option {problem['loc'][0]!r}: {problem['msg']}") from None
+
+
+class JobRecord(Record):
+    job: str
+    state: JobState
+    model: str
+    spec: JobSpec  # with its task and the table's own spelling of each column
+    version: int | None = None  # what a success published
+    live: bool = False  # whether that version became live at once
+    progress: float = 0.0
+    note: str = ""  # what the job is doing, or why it waits
+    notes: list[str] = []  # for the user, once it has succeeded: the version's, and why it was not promoted
+    error: str = ""
+    attempts: int = 0  # times that a worker has started it
+    worker: str = ""
+    submitted: float
+    started: float | None = None
+    finished: float | None = None
+
+    @property
+    def is_final(self) -> bool:
+        return self.state not in ("queued", "running")
+
+
+class ColumnRecord(Record):
+    name: str
+    kind: str
+    categories: list[str] = []  # the first hundred
+    category_count: int = 0
+
+
+class Standing(Record):
+    """One line of a leaderboard."""
+
+    algorithm: str
+    parameters: dict[str, Any]
+    score: float | None = None  # by the version's metric, on the search's own folds
+    rows: int = 0  # how many it was fitted on when last scored
+    size_bytes: int | None = None
+    latency_us: float | None = None
+    fit_seconds: float = 0.0
+    outcome: str = ""  # "best", "finished", or why it was dropped
+
+
+class VersionRecord(Record):
+    """A published model. The store gives it `model`, `version`, `created`, `size_bytes` and `checksum`."""
+
+    model: str = ""
+    version: int = 0
+    created: float = 0.0
+    size_bytes: int = 0
+    checksum: str = ""  # SHA-256 of the model file
+
+    algorithm: str
+    task: Task
+    parameters: dict[str, Any] = {}
+    columns: list[ColumnRecord] = []  # empty for a model of unnamed numbers
+    width: int  # the number of input columns
+    classes: list[Label] = []
+    positive_class: Label | None = None
+    threshold: float | None = None
+    calibrated: bool = False
+
+    # The rest is empty for an imported model.
+    job: str = ""
+    target: str = ""
+    seed: int | None = None
+    fingerprint: str = ""
+    rows: int = 0
+    timings: dict[str, float] = {}  # seconds
+    metric: str = ""
+    scores: dict[str, float] = {}
+    baseline: dict[str, float] = {}  # of always answering the class shares, or the mean
+    scored_on: str = ""  # "out-of-bag", "5-fold cross-validation by group", ...
+    scored_rows: int = 0
+    leaderboard: list[Standing] = []  # best first
+    notes: list[str] = []
+
+
+class ModelRecord(Record):
+    model: str
+    versions: list[int]  # rising
+    aliases: dict[str, int]
+    refusals: dict[int, str] = {}  # the versions that a server would not serve, and why
+
+
+class AliasChange(Record):
+    alias: str
+    version: int | None  # None when the alias was removed
+    previous: int | None
+    action: Literal["promote", "rollback", "remove"]
+    time: float

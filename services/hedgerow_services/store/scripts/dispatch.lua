@@ -1,0 +1,1 @@
+return cjson.encode(operations[ARGV[1]](cjson.decode(ARGV[2])) or false)
