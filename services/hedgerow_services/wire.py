@@ -1,7 +1,6 @@
 """Arrays and row groups as messages and bytes, and back. Decoding trusts nothing that it is sent."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeAlias
@@ -10,7 +9,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from hedgerow.arrays import Array, Integers, Matrix
-from hedgerow.data.table import Table, Text, Values
+from hedgerow.data.table import Table, Text, Values, require_distinct
 from hedgerow.errors import InputError
 from hedgerow_services.v1 import rows_pb2
 
@@ -115,7 +114,7 @@ def from_buffer(data: bytes, dtype: np.dtype[Any], shape: list[int], what: str) 
     if math.prod(shape) * dtype.itemsize != len(data) or not (data or _is_plausible(shape)):
         raise InputError(f"{what} has {len(data)} bytes, which is not the size of {dtype.name} in the shape {shape}")
     if dtype.kind == "b":
-        return np.ndarray(shape, np.uint8, data) != 0
+        return np.ndarray(shape, np.uint8, data).astype(bool)
     return np.ndarray(shape, dtype, data)
 
 
@@ -140,20 +139,21 @@ def _column_message(name: str, values: Values) -> rows_pb2.Column:
         used, codes = np.unique(np.append(values.codes, -1), return_inverse=True)
         narrow_codes = (codes[:-1] - 1).astype(np.min_scalar_type(-len(used)))
         texts = [values.values[code] for code in used[1:].tolist()]
-        return rows_pb2.Column(name=name, values=array_message(narrow_codes), is_text=True, texts=texts)
+        return rows_pb2.Column(
+            name=name, values=array_message(narrow_codes), is_text=True, texts=texts, declared=values.declared
+        )
     except UnicodeEncodeError as error:
         raise InputError(f"column {name!r} holds text that is not valid Unicode") from error
 
 
 def read_rows(message: rows_pb2.RowGroup) -> Rows:
+    require_distinct(column.name for column in message.columns)
     table = Table({column.name: _read_column(column) for column in message.columns})
-    if len(table.columns) != len(message.columns):
-        [(name, _)] = Counter(column.name for column in message.columns).most_common(1)
-        raise InputError(f"there is more than one column named {name!r}")
-    rows = _read_sparse(message.sparse, table) if message.HasField("sparse") else table
-    for name, values in table.columns.items():
-        if len(values) != len(rows):
-            raise InputError(f"column {name!r} has {len(values)} rows, but the others have {len(rows)}")
+    if not message.HasField("sparse"):
+        return table
+    rows = _read_sparse(message.sparse, table)
+    if table.columns and len(table) != len(rows):
+        raise InputError(f"there are {len(rows)} sparse rows, but the columns that go with them have {len(table)}")
     return rows
 
 
@@ -166,7 +166,7 @@ def _read_column(message: rows_pb2.Column) -> Values:
         raise InputError(f"{what} has a code that is neither -1 nor a position in its texts")
     if len(set(texts)) != len(texts):
         raise InputError(f"the texts of {what} are not distinct")
-    return Text(codes.astype(np.int32), texts)
+    return Text(codes.astype(np.int32), texts, message.declared)
 
 
 def _read_sparse(message: rows_pb2.SparseMatrix, columns: Table) -> SparseRows:
