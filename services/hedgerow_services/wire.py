@@ -91,10 +91,13 @@ def _fixed_bytes_per_row(rows: Rows) -> int:
     return 1 + sum(4 if isinstance(values, Text) else values.itemsize for values in rows.columns.values())
 
 
-def array_message(array: Array) -> rows_pb2.Array:
+def fill_array(message: rows_pb2.Array, array: Array) -> None:
+    """Write into a field of a larger message, which saves copying the data there afterwards."""
     if array.dtype not in _DTYPE_NAMES:
         array = array.astype("<M8[us]" if array.dtype.kind == "M" else _DTYPES.get(array.dtype.name, "<f8"))
-    return rows_pb2.Array(dtype=_DTYPE_NAMES[array.dtype], shape=array.shape, data=array.tobytes())
+    message.dtype = _DTYPE_NAMES[array.dtype]
+    message.shape.extend(array.shape)
+    message.data = array.tobytes()
 
 
 def read_array(message: rows_pb2.Array, what: str, ndim: int | None = None, kinds: str = "biufM") -> Array:
@@ -123,27 +126,29 @@ def _is_plausible(shape: list[int]) -> bool:
 
 
 def rows_message(rows: Rows) -> rows_pb2.RowGroup:
-    if isinstance(rows, Table):
-        return rows_pb2.RowGroup(columns=[_column_message(name, values) for name, values in rows.columns.items()])
-    parts = {name: array_message(getattr(rows, name)) for name in ("indptr", "indices", "values")}
-    message = rows_message(rows.columns)
-    message.sparse.CopyFrom(rows_pb2.SparseMatrix(width=rows.width, **parts))
+    message = rows_pb2.RowGroup()
+    if isinstance(rows, SparseRows):
+        message.sparse.width = rows.width
+        for part in ("indptr", "indices", "values"):
+            fill_array(getattr(message.sparse, part), getattr(rows, part))
+        rows = rows.columns
+    for name, values in rows.columns.items():
+        try:
+            _fill_column(message.columns.add(name=name), values)
+        except UnicodeEncodeError as error:
+            raise InputError(f"column {name!r} holds text that is not valid Unicode") from error
     return message
 
 
-def _column_message(name: str, values: Values) -> rows_pb2.Column:
-    try:
-        if not isinstance(values, Text):
-            return rows_pb2.Column(name=name, values=array_message(values))
-        # A slice of a column shares the whole column's texts. Send only those that these rows use.
-        used, codes = np.unique(np.append(values.codes, -1), return_inverse=True)
-        narrow_codes = (codes[:-1] - 1).astype(np.min_scalar_type(-len(used)))
-        texts = [values.values[code] for code in used[1:].tolist()]
-        return rows_pb2.Column(
-            name=name, values=array_message(narrow_codes), is_text=True, texts=texts, declared=values.declared
-        )
-    except UnicodeEncodeError as error:
-        raise InputError(f"column {name!r} holds text that is not valid Unicode") from error
+def _fill_column(message: rows_pb2.Column, values: Values) -> None:
+    if not isinstance(values, Text):
+        fill_array(message.values, values)
+        return
+    # A slice of a column shares the whole column's texts. Send only those that these rows use.
+    used, codes = np.unique(np.append(values.codes, -1), return_inverse=True)
+    fill_array(message.values, (codes[:-1] - 1).astype(np.min_scalar_type(-len(used))))
+    message.texts.extend([values.values[code] for code in used[1:].tolist()])
+    message.is_text, message.declared = True, values.declared
 
 
 def read_rows(message: rows_pb2.RowGroup) -> Rows:

@@ -8,21 +8,77 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class ModelRequest(_message.Message):
+    __slots__ = ("model",)
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    def __init__(self, model: _Optional[str] = ...) -> None: ...
+
+class Signature(_message.Message):
+    __slots__ = ("model", "version", "task", "columns", "width", "classes", "has_probabilities", "extras")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    TASK_FIELD_NUMBER: _ClassVar[int]
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    WIDTH_FIELD_NUMBER: _ClassVar[int]
+    CLASSES_FIELD_NUMBER: _ClassVar[int]
+    HAS_PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
+    EXTRAS_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    version: int
+    task: str
+    columns: _containers.RepeatedCompositeFieldContainer[InputColumn]
+    width: int
+    classes: _containers.RepeatedCompositeFieldContainer[Label]
+    has_probabilities: bool
+    extras: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, model: _Optional[str] = ..., version: _Optional[int] = ..., task: _Optional[str] = ..., columns: _Optional[_Iterable[_Union[InputColumn, _Mapping]]] = ..., width: _Optional[int] = ..., classes: _Optional[_Iterable[_Union[Label, _Mapping]]] = ..., has_probabilities: _Optional[bool] = ..., extras: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class InputColumn(_message.Message):
+    __slots__ = ("name", "kind", "categories", "category_count")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    CATEGORIES_FIELD_NUMBER: _ClassVar[int]
+    CATEGORY_COUNT_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    kind: str
+    categories: _containers.RepeatedScalarFieldContainer[str]
+    category_count: int
+    def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., categories: _Optional[_Iterable[str]] = ..., category_count: _Optional[int] = ...) -> None: ...
+
+class Label(_message.Message):
+    __slots__ = ("text", "integer", "number", "boolean")
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    INTEGER_FIELD_NUMBER: _ClassVar[int]
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    BOOLEAN_FIELD_NUMBER: _ClassVar[int]
+    text: str
+    integer: int
+    number: float
+    boolean: bool
+    def __init__(self, text: _Optional[str] = ..., integer: _Optional[int] = ..., number: _Optional[float] = ..., boolean: _Optional[bool] = ...) -> None: ...
+
 class PredictRequest(_message.Message):
-    __slots__ = ("model", "rows", "matrix", "table", "id", "extras")
+    __slots__ = ("model", "rows", "matrix", "table", "id", "extras", "packed", "by_position", "first_row")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     ROWS_FIELD_NUMBER: _ClassVar[int]
     MATRIX_FIELD_NUMBER: _ClassVar[int]
     TABLE_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
     EXTRAS_FIELD_NUMBER: _ClassVar[int]
+    PACKED_FIELD_NUMBER: _ClassVar[int]
+    BY_POSITION_FIELD_NUMBER: _ClassVar[int]
+    FIRST_ROW_FIELD_NUMBER: _ClassVar[int]
     model: str
     rows: _containers.RepeatedCompositeFieldContainer[_struct_pb2.Struct]
     matrix: _rows_pb2.Array
     table: _rows_pb2.RowGroup
     id: str
     extras: Extras
-    def __init__(self, model: _Optional[str] = ..., rows: _Optional[_Iterable[_Union[_struct_pb2.Struct, _Mapping]]] = ..., matrix: _Optional[_Union[_rows_pb2.Array, _Mapping]] = ..., table: _Optional[_Union[_rows_pb2.RowGroup, _Mapping]] = ..., id: _Optional[str] = ..., extras: _Optional[_Union[Extras, _Mapping]] = ...) -> None: ...
+    packed: bool
+    by_position: bool
+    first_row: int
+    def __init__(self, model: _Optional[str] = ..., rows: _Optional[_Iterable[_Union[_struct_pb2.Struct, _Mapping]]] = ..., matrix: _Optional[_Union[_rows_pb2.Array, _Mapping]] = ..., table: _Optional[_Union[_rows_pb2.RowGroup, _Mapping]] = ..., id: _Optional[str] = ..., extras: _Optional[_Union[Extras, _Mapping]] = ..., packed: _Optional[bool] = ..., by_position: _Optional[bool] = ..., first_row: _Optional[int] = ...) -> None: ...
 
 class Extras(_message.Message):
     __slots__ = ("decision_function", "interval", "paths", "contributions")

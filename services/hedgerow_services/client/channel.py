@@ -1,0 +1,155 @@
+"""How a client reaches a server: address, TLS, token, retries, and the errors that statuses stand for."""
+
+import json
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+import grpc
+from google.protobuf.message_factory import GetMessageClass
+
+from hedgerow_services.credentials import read_setting_file, read_token
+from hedgerow_services.errors import (
+    ConflictError,
+    HedgerowError,
+    InputError,
+    NotFoundError,
+    UnavailableError,
+)
+from hedgerow_services.settings import Settings
+from hedgerow_services.v1 import models_pb2, prediction_pb2, training_pb2
+
+MAX_ROWS_KEY = "hedgerow-max-rows"
+"""The trailing metadata in which a server that refuses a request for its rows says how many it would take."""
+
+_METHODS = [
+    method
+    for module in (prediction_pb2, training_pb2, models_pb2)
+    for service in module.DESCRIPTOR.services_by_name.values()
+    for method in service.methods
+]
+
+# Repeating one of these after a lost reply would do the work twice, or report a failure of what succeeded. A job is
+# safe to submit again, because the client gives each an idempotency key.
+_NEVER_REPEATED = ("Rollback", "RemoveAlias", "Delete", "Import", "PredictStream")
+_RETRIES = {
+    "name": [
+        {"service": method.containing_service.full_name, "method": method.name}
+        for method in _METHODS
+        if method.name not in _NEVER_REPEATED
+    ],
+    "retryPolicy": {
+        "maxAttempts": 5,
+        "initialBackoff": "0.05s",
+        "maxBackoff": "1s",
+        "backoffMultiplier": 2,
+        "retryableStatusCodes": ["UNAVAILABLE"],
+    },
+}
+_OPTIONS = [
+    ("grpc.service_config", json.dumps({"methodConfig": [_RETRIES]})),
+    ("grpc.max_receive_message_length", -1),
+    ("grpc.per_rpc_retry_buffer_size", 2**22),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 500),
+    ("grpc.keepalive_time_ms", 30_000),
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.use_local_subchannel_pool", 1),  # a connection for each client, so that clients spread over processes
+]
+
+
+class DeadlineError(HedgerowError, TimeoutError):
+    """The call was not answered in time."""
+
+
+class AccessError(HedgerowError):
+    """The token is absent, wrong, or of a role that may not do this."""
+
+
+class LimitError(HedgerowError):
+    """The request is past one of the server's limits, or the store is full."""
+
+    max_rows: int | None = None
+
+
+_ERRORS: dict[str, type[HedgerowError]] = {
+    "INVALID_ARGUMENT": InputError,
+    "NOT_FOUND": NotFoundError,
+    "FAILED_PRECONDITION": ConflictError,
+    "UNAVAILABLE": UnavailableError,
+    "DEADLINE_EXCEEDED": DeadlineError,
+    "UNAUTHENTICATED": AccessError,
+    "PERMISSION_DENIED": AccessError,
+    "RESOURCE_EXHAUSTED": LimitError,
+}
+
+
+class Deadline:
+    """The time left for the next request: what remains of `overall`, if that is given, or else `each`."""
+
+    def __init__(self, overall: float | None, each: float | None) -> None:
+        self._end, self._each = None if overall is None else time.monotonic() + overall, each
+
+    def remaining(self) -> float | None:
+        return self._each if self._end is None else max(self._end - time.monotonic(), 0)
+
+
+class ClientSettings(Settings):
+    token_file: Path | None = None
+    tls: bool = False  # trust the system's certificate authorities
+    tls_ca: Path | None = None  # trust this one
+
+
+class Target:
+    """A server, and how to present oneself to it. What is not given comes from the environment."""
+
+    def __init__(
+        self, address: str | None, token: str | None, tls: bool | None, tls_ca: str | os.PathLike[str] | None
+    ) -> None:
+        given: dict[str, Any] = {"address": address, "token": token, "tls": tls, "tls_ca": tls_ca}
+        settings = ClientSettings(**{name: value for name, value in given.items() if value is not None})
+        self.address = settings.address
+        secret = read_token(settings.token, settings.token_file, "HEDGEROW_TOKEN")
+        self.metadata = (("authorization", f"Bearer {secret}"),) if secret else None
+        self._credentials = None
+        if settings.tls or (settings.tls_ca and tls is not False):
+            authority = read_setting_file(settings.tls_ca, "HEDGEROW_TLS_CA") if settings.tls_ca else None
+            self._credentials = grpc.ssl_channel_credentials(authority)
+
+    def open(self, library: Any) -> Any:
+        """A channel of `grpc` or of `grpc.aio`."""
+        if self._credentials is None:
+            return library.insecure_channel(self.address, _OPTIONS)
+        return library.secure_channel(self.address, self._credentials, _OPTIONS)
+
+    def error(self, failure: Any) -> HedgerowError:
+        """Our error for one of gRPC's."""
+        trailers = dict(tuple(failure.trailing_metadata() or ()))
+        message = failure.details()
+        if failure.code() is grpc.StatusCode.UNAVAILABLE and message.startswith("failed to connect"):
+            cause = message.rpartition("last error: ")[2]
+            message = f"no server answers at {self.address}: start one with `hedgerow up`, or check HEDGEROW_ADDRESS"
+            message += "" if "refused" in cause else f" and the TLS settings ({cause})"
+        error = error_for(failure.code().name, message)
+        if isinstance(error, LimitError) and MAX_ROWS_KEY in trailers:
+            error.max_rows = int(trailers[MAX_ROWS_KEY])
+        return error
+
+
+def error_for(code: str, message: str) -> HedgerowError:
+    return _ERRORS.get(code, HedgerowError)(message)
+
+
+def methods_of(channel: Any) -> dict[str, Any]:
+    """Every method of `hedgerow.v1` on this channel, by name."""
+    methods = {}
+    for method in _METHODS:
+        sides = ("stream" if streams else "unary" for streams in (method.client_streaming, method.server_streaming))
+        methods[method.name] = getattr(channel, "_".join(sides))(
+            f"/{method.containing_service.full_name}/{method.name}",
+            request_serializer=GetMessageClass(method.input_type).SerializeToString,
+            response_deserializer=GetMessageClass(method.output_type).FromString,
+            _registered_method=True,
+        )
+    return methods

@@ -1,0 +1,207 @@
+"""A prediction as an exchange of messages, apart from how they travel. Both clients drive this one exchange."""
+
+import math
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any, TypeAlias, TypedDict
+
+import numpy as np
+
+from hedgerow.arrays import Array, Floats, Integers
+from hedgerow.data.cells import fold
+from hedgerow.data.table import Table
+from hedgerow.errors import HedgerowError, InputError, unknown_name
+from hedgerow_services.client.channel import LimitError, error_for
+from hedgerow_services.client.inputs import as_rows, is_path
+from hedgerow_services.messages import read_labels
+from hedgerow_services.v1.prediction_pb2 import ModelRequest, PredictRequest, PredictResponse, Signature
+from hedgerow_services.wire import Rows, SparseRows, fill_array, read_array, row_groups
+
+PART_BYTES = 2**20
+PART_ROWS = 4096
+"""The most that one request carries. Parts this small leave the server free for other callers in between."""
+
+PARTS_IN_FLIGHT = 3
+
+Calls: TypeAlias = tuple[str, Iterable[Any]]
+Exchange: TypeAlias = Generator[Calls, list[Any], "Prediction"]
+"""Yields a method's name with requests to it, and is sent their responses in order, or thrown the first error."""
+
+
+class Extras(TypedDict, total=False):
+    """What to return besides predictions and probabilities."""
+
+    decision_function: bool
+    interval: float | None  # the coverage, such as 0.9
+    paths: bool
+    contributions: bool
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """One version's answers, in the order of the rows. What was not asked for, or does not apply, is None."""
+
+    model: str
+    version: int
+    predictions: Array  # labels in the type that they had in training, or values
+    classes: Array | None = None
+    probabilities: Floats | None = None  # (rows, classes)
+    unseen: dict[str, Integers] = field(default_factory=dict)  # by column, the rows with a category new to the model
+    decision_function: Floats | None = None
+    intervals: Floats | None = None  # (rows, 2)
+    paths: list[list[str]] | None = None
+    contribution_base: Floats | None = None  # (outputs,)
+    contributions: Floats | None = None  # (rows, columns, outputs)
+    columns: list[str] | None = None  # of the contributions
+
+
+def exchange(model: str, source: Any, extras: Extras, first_row: int = 0) -> Exchange:
+    """Split the rows into parts, and join the answers. Every part is answered by the same version."""
+    for name in extras.keys() - Extras.__optional_keys__:
+        raise InputError(unknown_name("option", name, Extras.__optional_keys__))
+    if (request := _plain_row_request(source, model, extras, first_row)) is not None:
+        return _read_prediction((yield "Predict", [request]))
+    if is_path(source):
+        [signature] = yield "GetSignature", [ModelRequest(model=model)]
+        model, source = f"{signature.model}@{signature.version}", _FileRows(source, signature)
+    else:
+        try:
+            source = [as_rows(source)]
+        except InputError:  # perhaps in a column that the model has no use for
+            [signature] = yield "GetSignature", [ModelRequest(model=model)]
+            needed = {fold(column.name) for column in signature.columns}
+            source = [as_rows(source, lambda name: fold(name) in needed)]
+    part_rows = PART_ROWS
+    while True:
+        template = PredictRequest(model=model, extras=dict(extras), first_row=first_row)
+        try:
+            responses = yield "Predict", _parts(source, template, part_rows)
+        except LimitError as error:
+            if error.max_rows is None or error.max_rows >= part_rows:
+                raise
+            part_rows = error.max_rows
+            continue
+        if len({response.version for response in responses}) == 1:
+            return _read_prediction(responses)
+        model = f"{responses[-1].model}@{responses[-1].version}"  # an alias moved meanwhile
+
+
+def single_request(model: str, source: Any, extras: Extras) -> PredictRequest:
+    """All the rows in one request, as a stream sends them."""
+    if (request := _plain_row_request(source, model, extras, 0)) is not None:
+        return request
+    [request] = _parts([as_rows(source)], PredictRequest(model=model, extras=dict(extras)), 2**31, 2**40)
+    return request
+
+
+def _plain_row_request(row: Any, model: str, extras: Extras, first_row: int) -> PredictRequest | None:
+    """The request for a dictionary of cells that JSON holds exactly, which needs no columns made; else None."""
+    if type(row) is not dict or not row:
+        return None
+    request = PredictRequest(model=model, packed=True, extras=dict(extras) if extras else None, first_row=first_row)
+    fields = request.rows.add().fields
+    try:
+        for name, cell in row.items():
+            if isinstance(cell, float) or (type(cell) is int and abs(cell) <= 2**53):
+                fields[name].number_value = cell
+            elif type(cell) is str:
+                fields[name].string_value = cell
+            elif type(cell) is bool:
+                fields[name].bool_value = cell
+            elif cell is None:
+                fields[name].SetInParent()
+            else:
+                return None
+    except (TypeError, UnicodeEncodeError):  # a name that is not text, or text that is not Unicode
+        return None
+    return request
+
+
+class _FileRows:
+    """A file's rows in batches, with the types that the model expects. Each iteration reads the file anew."""
+
+    def __init__(self, path: Any, signature: Signature) -> None:
+        self._path, self._signature = path, signature
+
+    def __iter__(self) -> Iterator[tuple[Rows, bool]]:
+        from hedgerow_services.files import read_batches
+
+        kinds: Any = {column.name: column.kind for column in self._signature.columns}
+        return ((batch.rows, True) for batch in read_batches(self._path, kinds=kinds, width=self._signature.width))
+
+
+def _parts(
+    batches: Iterable[tuple[Rows | Array, bool]], template: PredictRequest, max_rows: int, max_bytes: int = PART_BYTES
+) -> Iterator[PredictRequest]:
+    first_row = template.first_row
+
+    def next_request(n_rows: int) -> PredictRequest:
+        nonlocal first_row
+        request = PredictRequest()
+        request.CopyFrom(template)
+        request.first_row = first_row
+        first_row += n_rows
+        return request
+
+    for rows, named in batches:
+        if isinstance(rows, np.ndarray):
+            most = max(1, min(max_rows, max_bytes // max(rows[:1].nbytes, 1)))
+            n_parts = math.ceil(len(rows) / most)
+            for part in np.array_split(rows, n_parts) if n_parts > 1 else [rows] * n_parts:
+                request = next_request(len(part))
+                fill_array(request.matrix, part)
+                yield request
+            continue
+        if isinstance(rows, SparseRows):
+            rows = SparseRows(rows.indptr, rows.indices, rows.values, rows.width)
+        for n_rows, group in row_groups(rows, max_bytes, max_rows):
+            request = next_request(n_rows)
+            request.table.CopyFrom(group)
+            request.by_position = isinstance(rows, Table) and not named
+            yield request
+    if first_row == template.first_row:
+        raise InputError("there are no rows to predict")
+
+
+def stream_result(response: PredictResponse) -> Prediction | HedgerowError:
+    if response.HasField("error"):
+        return error_for(response.error.code, response.error.message)
+    return _read_prediction([response])
+
+
+def _read_prediction(responses: list[PredictResponse]) -> Prediction:
+    first = responses[0]
+
+    def joined(name: Any) -> Any:
+        if not first.packed.HasField(name):
+            return None
+        return np.concatenate([read_array(getattr(response.packed, name), name) for response in responses])
+
+    classes = read_labels(first.classes) if first.HasField("classes") else None
+    predictions, contributions = joined("predictions"), joined("contributions")
+    explained = contributions is not None
+    return Prediction(
+        first.model,
+        first.version,
+        predictions if classes is None else classes[predictions],
+        classes,
+        joined("probabilities"),
+        _unseen(responses),
+        joined("decision_function"),
+        joined("intervals"),
+        [path.tests[:] for path in chain.from_iterable(response.packed.paths for response in responses)] or None,
+        read_array(first.packed.contribution_base, "the base").copy() if explained else None,
+        contributions,
+        first.columns[:] if explained else None,
+    )
+
+
+def _unseen(responses: list[PredictResponse]) -> dict[str, Integers]:
+    by_column: dict[str, list[Integers]] = {}
+    start = 0
+    for response in responses:
+        for unseen in response.unseen:
+            by_column.setdefault(unseen.column, []).append(np.array(unseen.rows[:], np.intp) + start)
+        start += response.packed.predictions.shape[0]
+    return {column: np.concatenate(parts) for column, parts in by_column.items()}
