@@ -1,5 +1,7 @@
 """Every setting. Each is read from the environment variable HEDGEROW_<NAME>."""
 
+import hashlib
+import os
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,8 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from hedgerow_services.errors import ConfigurationError
 
 ENVIRONMENT_PREFIX = "HEDGEROW_"
+
+_LONGEST_SOCKET_PATH = 100
 
 
 class Settings(BaseSettings):
@@ -45,6 +49,28 @@ class Settings(BaseSettings):
             raise ConfigurationError(f"{ENVIRONMENT_PREFIX}{name}: {problem['msg']}") from None
 
     @property
+    def port(self) -> int:
+        port = self.address.rpartition(":")[2]
+        if not port.isdecimal():
+            raise ConfigurationError(f"{ENVIRONMENT_PREFIX}ADDRESS must be HOST:PORT")
+        return int(port)
+
+    @property
+    def redis_folder(self) -> Path:
+        """Where the Redis of `hedgerow up` keeps its data."""
+        return self.home.expanduser().resolve() / "redis"
+
+    @property
     def private_socket(self) -> Path:
-        """Where the Redis of `hedgerow up` listens."""
-        return self.home.expanduser().absolute() / "redis" / "redis.sock"
+        """Where that Redis listens: beside its data, unless the path would be too long for a socket."""
+        beside = self.redis_folder / "redis.sock"
+        if len(bytes(beside)) <= _LONGEST_SOCKET_PATH:
+            return beside
+        return Path("/tmp") / f"hedgerow-{os.getuid()}-{hashlib.sha256(bytes(beside)).hexdigest()[:16]}" / beside.name
+
+    def as_environment(self) -> dict[str, str]:
+        """The variables that give a child process these settings. An empty one counts as unset."""
+        values = {name: value.get_secret_value() if isinstance(value, SecretStr) else value for name, value in self}
+        return {
+            f"{ENVIRONMENT_PREFIX}{name.upper()}": "" if value is None else str(value) for name, value in values.items()
+        }

@@ -1,6 +1,9 @@
 """One Redis: how to reach it, whether it is fit for use, and how to run the store's script on it."""
 
+import itertools
 import json
+import logging
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.resources import files
@@ -113,6 +116,20 @@ class Connection:
             raise ConfigurationError(
                 f"Redis holds data in format {stored}, and this release reads format {FORMAT_VERSION}: upgrade Hedgerow"
             )
+
+    def check_when_reachable(self, patience: float = 60.0) -> None:
+        """`check`, waiting for a Redis that is still starting."""
+        give_up = time.monotonic() + patience
+        attempts = itertools.count()
+        while True:
+            try:
+                return self.check()
+            except UnavailableError as error:
+                if time.monotonic() > give_up:
+                    raise
+                if next(attempts) == 10:
+                    logging.getLogger(__name__).warning("%s; waiting for it (HEDGEROW_REDIS_URL)", error)
+                time.sleep(0.1)
 
     def close(self) -> None:
         self._client.close()

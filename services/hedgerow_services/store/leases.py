@@ -15,7 +15,7 @@ from hedgerow_services.store.compatibility import differences
 from hedgerow_services.store.connection import Connection
 from hedgerow_services.store.jobs import job_record
 from hedgerow_services.store.models import Models, NewVersion, sealed
-from hedgerow_services.store.records import JobRecord
+from hedgerow_services.store.records import JobRecord, Layout
 
 
 class LeaseLostError(Exception):
@@ -51,6 +51,12 @@ class Lease:
 
     def fail(self, error: str) -> None:
         self._run("fail_job", error=error[:2000])
+
+    def layout(self) -> Layout:
+        """The same for every worker of the job, even if another version goes live meanwhile."""
+        live = Models(self.connection).find(self.record.model)
+        layout = Layout(columns=[column.name for column in live.columns], classes=live.classes) if live else Layout()
+        return Layout.model_validate_json(self._run("settle_layout", layout=layout.model_dump_json()))
 
     def publish(self, new: NewVersion) -> None:
         """Add the version, promote it if asked, and end the job: all or nothing."""

@@ -111,6 +111,13 @@ class JobRecord(Record):
         return self.state not in ("queued", "running")
 
 
+class Layout(Record):
+    """The order of columns and classes that a job inherits from the version which was live when it first started."""
+
+    columns: list[str] = []
+    classes: list[Label] = []
+
+
 class ColumnRecord(Record):
     name: str
     kind: str

@@ -70,7 +70,7 @@ end
 function operations.get_job(args)
   local fields = read_hash(key('job', args.job))
   if not fields.state then return false end
-  fields.job, fields.token = args.job, nil
+  fields.job, fields.token, fields.layout = args.job, nil, nil
   fields.unattended = is_open(args.job) and #live_workers() == 0
   return fields
 end
@@ -132,6 +132,12 @@ function operations.renew(args)
   grant_lease(args)
   if args.progress and leads(args) then set_job(args.job, 'progress', args.progress, 'note', args.note) end
   return true
+end
+
+function operations.settle_layout(args)
+  if not holds_lease(args) then return false end
+  redis.call('HSETNX', key('job', args.job), 'layout', args.layout)
+  return job_field(args.job, 'layout')
 end
 
 function operations.release(args)

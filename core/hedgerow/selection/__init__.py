@@ -1,0 +1,1 @@
+"""Choosing and judging models: honest scores, calibration and thresholds, search, and work that can be shared."""

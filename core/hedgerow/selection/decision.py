@@ -1,0 +1,241 @@
+"""Calibration and thresholds for any classifier, learned from its answers on held-out rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import Field
+from sklearn.utils.metaestimators import available_if
+
+from hedgerow import catalogue
+from hedgerow.arrays import Array, Floats, Integers, Matrix
+from hedgerow.data.dataset import Dataset
+from hedgerow.errors import InputError, unknown_name
+from hedgerow.estimator import Classifier, estimator
+from hedgerow.parameters import Positive, Share
+from hedgerow.progress import Progress
+from hedgerow.selection.fitting import fit, seeded
+from hedgerow.selection.held_out import HeldOut, fit_and_hold_out
+from hedgerow.selection.metrics import Answers, score
+from hedgerow.selection.score_calibration import ScoreCalibration
+from hedgerow.selection.splits import held_out_source, numbered
+from hedgerow.selection.thresholds import ThresholdCurve
+from hedgerow.selection.work import Runner, Source
+from hedgerow.storage.state import require, stored_record
+
+DEFAULT_THRESHOLD = 0.5
+
+_THRESHOLD_RULES = ("threshold", "miss_cost", "min_precision", "min_recall")
+_SMOOTHINGS = (1e-2, 1e-3, 1e-8)  # a forest's 0 means "no tree of a hundred"; a booster's 1e-6 means what it says
+_CROSS_FITTING_FOLDS = 5
+
+
+@stored_record
+@dataclass(frozen=True)
+class DecisionRule:
+    """From a classifier's outputs to probabilities, and from those to labels."""
+
+    calibration: ScoreCalibration | None = None
+    smoothing: float | None = None  # probabilities p become the scores log(p + smoothing); None if they are scores
+    positive: int = 1
+    threshold: float | None = None  # the positive class is chosen above it; None for the most probable class
+
+    def probabilities(self, outputs: Floats) -> Floats:
+        return outputs if self.calibration is None else self.calibration.probabilities(_scores(outputs, self.smoothing))
+
+    def choose(self, probabilities: Floats) -> Integers:
+        if self.threshold is None:
+            return np.asarray(probabilities.argmax(axis=1))
+        return np.where(probabilities[:, self.positive] > self.threshold, self.positive, 1 - self.positive)
+
+    def applied_to(self, answers: Answers) -> Answers:
+        probabilities = self.probabilities(answers.outputs)
+        return replace(answers, outputs=probabilities, chosen=self.choose(probabilities), are_probabilities=True)
+
+
+def _scores(outputs: Floats, smoothing: float | None) -> Floats:
+    return outputs if smoothing is None else np.log(outputs + smoothing)
+
+
+def _calibrated_rule(answers: Answers) -> DecisionRule:
+    rules = [
+        DecisionRule(ScoreCalibration.fit(_scores(answers.outputs, smoothing), answers.y, answers.weights), smoothing)
+        for smoothing in (_SMOOTHINGS if answers.are_probabilities else (None,))
+    ]
+    return min(rules, key=lambda rule: score(rule.applied_to(answers), "log_loss") or 0.0)
+
+
+def positive_position(positive_class: Any, classes: Array) -> int:
+    """Of two classes, the one named (as itself or as text), or else the second."""
+    labels = classes.tolist()
+    if positive_class is None:
+        return 1
+    if len(labels) != 2:
+        raise InputError(f"a positive class needs two classes, and there are {len(labels)}")
+    for spell in (str, lambda label: str(label).strip().casefold()):
+        if spell(positive_class) in (spelled := [spell(label) for label in labels]):
+            return spelled.index(spell(positive_class))
+    raise InputError(unknown_name("positive class", positive_class, labels))
+
+
+def _inner_has(ability: str) -> Any:
+    return available_if(lambda self: hasattr(getattr(self, "estimator_", self.estimator), ability))
+
+
+@estimator
+class DecisionClassifier(Classifier):
+    """Any classifier, with calibrated probabilities or a threshold for the positive one of two classes.
+
+    Give at most one of `threshold`, `miss_cost` (of a missed positive, where a false alarm costs 1), `min_precision`
+    and `min_recall`. A classifier that gives scores and no probabilities is always calibrated.
+    """
+
+    estimator: Classifier | None = None  # a random forest
+    calibrate: bool = True
+    positive_class: str | int | float | bool | None = None
+    threshold: Annotated[float, Field(ge=0, le=1)] | None = None
+    miss_cost: Positive | None = None
+    min_precision: Share | None = None
+    min_recall: Share | None = None
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        if len(given := self._threshold_rules()) > 1:
+            raise InputError(f"give only one of {' and '.join(given)}")
+
+    def check_classes(self, classes: Array) -> None:
+        """Raise `InputError` if these settings cannot apply to these classes."""
+        positive_position(self.positive_class, classes)
+        if len(classes) != 2 and (given := self._threshold_rules()):
+            raise InputError(f"{given[0]} needs two classes, and there are {len(classes)}")
+
+    def learns_from_rows(self, model: Classifier) -> bool:
+        """Whether the rule for this model has to be learned, and so needs held-out rows."""
+        return self._calibrates(model.has_probabilities) or self._learns_threshold()
+
+    def adopt(self, model: Classifier, data: Dataset, held: HeldOut | None) -> Self:
+        """Become fitted, around a model that is fitted on `data`. `held` is needed if `learns_from_rows`."""
+        self._start_fit(data)
+        self.estimator_ = model
+        if held and self.learns_from_rows(model):
+            self.rule_ = self._learned_rule(held.answers)
+            self._require_target_met(self.rule_.applied_to(held.answers))
+        else:
+            self.rule_ = self._given_rule(DecisionRule())
+        return self
+
+    def cross_fitted(self, held: HeldOut, data: Dataset, seed: int) -> HeldOut:
+        """The held-out answers under a rule, where each row's rule was learned without that row."""
+        if not self.learns_from_rows(self.estimator_):
+            return replace(held, answers=self.rule_.applied_to(held.answers))
+        folds = numbered(held_out_source(data)).take(held.rows).fold_rows(_CROSS_FITTING_FOLDS, seed)
+        answers = Answers.joined(
+            [
+                self._learned_rule(held.answers.take(seen)).applied_to(held.answers.take(unseen))
+                for seen, unseen in folds
+            ]
+        )
+        order = np.concatenate([unseen for _, unseen in folds])
+        return replace(held, rows=held.rows[order], answers=answers, baseline=held.baseline.take(order))
+
+    def predict_encoded(self, matrix: Matrix) -> Floats:
+        return self.rule_.probabilities(self.estimator_.predict_encoded(matrix))
+
+    def choose(self, outputs: Floats) -> Integers:
+        return self.rule_.choose(outputs)
+
+    @property
+    def threshold_(self) -> float | None:
+        return self.rule_.threshold
+
+    @property
+    def feature_importances_(self) -> Floats:
+        return np.asarray(self.estimator_.feature_importances_)
+
+    # What the inner model can say of a row, before calibration.
+
+    @_inner_has("decision_function_encoded")  # type: ignore[untyped-decorator]
+    def decision_function_encoded(self, matrix: Matrix) -> Any:
+        return self.estimator_.decision_function_encoded(matrix)
+
+    @_inner_has("explain_encoded")  # type: ignore[untyped-decorator]
+    def explain_encoded(self, matrix: Matrix) -> Any:
+        return self.estimator_.explain_encoded(matrix)
+
+    @_inner_has("decision_path_encoded")  # type: ignore[untyped-decorator]
+    def decision_path_encoded(self, matrix: Matrix) -> Any:
+        return self.estimator_.decision_path_encoded(matrix)
+
+    @_inner_has("staged_predict_encoded")  # type: ignore[untyped-decorator]
+    def staged_predict_encoded(self, matrix: Matrix) -> Iterator[Floats]:
+        return map(self.rule_.probabilities, self.estimator_.staged_predict_encoded(matrix))
+
+    @_inner_has("decision_function")  # type: ignore[untyped-decorator]
+    def decision_function(self, X: Any) -> Any:
+        return self.decision_function_encoded(self.encode(X))
+
+    @_inner_has("explain")  # type: ignore[untyped-decorator]
+    def explain(self, X: Any) -> Any:
+        return self.explain_encoded(self.encode(X))
+
+    @_inner_has("decision_path")  # type: ignore[untyped-decorator]
+    def decision_path(self, X: Any) -> Any:
+        return self.decision_path_encoded(self.encode(X))
+
+    def _fit(self, data: Dataset, progress: Progress) -> None:
+        self.check_classes(self.classes_)
+        seed, runner = self._seed(), Runner(Source(lambda: data))
+        inner = catalogue.build("forest", "classification") if self.estimator is None else self.estimator
+        model: Any = seeded(inner, seed)
+        if self.learns_from_rows(model):
+            model, held = fit_and_hold_out(model, None, seed, runner, progress)
+        else:
+            model, held = fit(model, None, runner, progress).model, None
+        self.adopt(model, data, held)
+
+    def _threshold_rules(self) -> list[str]:
+        return [name for name in _THRESHOLD_RULES if getattr(self, name) is not None]
+
+    def _learns_threshold(self) -> bool:
+        return self.threshold is None and bool(self._threshold_rules())
+
+    def _calibrates(self, has_probabilities: bool) -> bool:
+        return self.calibrate or not has_probabilities
+
+    def _given_rule(self, rule: DecisionRule) -> DecisionRule:
+        if len(self.classes_) != 2:
+            return rule
+        threshold = DEFAULT_THRESHOLD if self.threshold is None else float(self.threshold)
+        return replace(rule, positive=positive_position(self.positive_class, self.classes_), threshold=threshold)
+
+    def _learned_rule(self, answers: Answers) -> DecisionRule:
+        rule = _calibrated_rule(answers) if self._calibrates(answers.are_probabilities) else DecisionRule()
+        rule = self._given_rule(rule)
+        if not self._learns_threshold():
+            return rule
+        probabilities = rule.probabilities(answers.outputs)[:, rule.positive]
+        curve = ThresholdCurve(probabilities, answers.y == rule.positive, answers.weights)
+        if self.min_precision:
+            return replace(rule, threshold=curve.for_precision(self.min_precision))
+        if self.min_recall:
+            return replace(rule, threshold=curve.for_recall(self.min_recall))
+        return replace(rule, threshold=curve.cheapest(self.miss_cost or 1.0))
+
+    def _require_target_met(self, answers: Answers) -> None:
+        if self._learns_threshold() and not (answers.y == self.rule_.positive).any():
+            raise InputError("no held-out row has the positive class, so no threshold can be chosen")
+        if self.min_precision:
+            reached = score(answers, "precision", self.rule_.positive) or 0.0
+            if reached < self.min_precision - 1e-9:
+                raise InputError(
+                    f"no threshold reaches a precision of {self.min_precision} on held-out rows; "
+                    f"the best is {reached:.3f}"
+                )
+
+    def _check_state(self) -> None:
+        inner, rule, n_classes = self.estimator_, self.rule_, len(self.classes_)
+        require(isinstance(inner, Classifier) and isinstance(rule, DecisionRule), "the decision rule")
+        require(inner.schema_ == self.schema_ and len(inner.classes_) == n_classes, "the inner model's columns")
+        require(rule.calibration is None or rule.calibration.bias.shape == (n_classes,), "the calibration's size")
+        require(rule.threshold is None or (n_classes == 2 and rule.positive in (0, 1)), "the threshold")

@@ -1,0 +1,117 @@
+"""A fitted model together with its answers on rows that it was not fitted on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from hedgerow.arrays import Integers
+from hedgerow.data.dataset import Dataset
+from hedgerow.estimator import Estimator
+from hedgerow.progress import Progress
+from hedgerow.selection.fitting import fit
+from hedgerow.selection.metrics import Answers
+from hedgerow.selection.splits import Split, default_folds, describe_split, numbered
+from hedgerow.selection.work import Runner, Source
+from hedgerow.storage.state import stored_record
+
+# A row is out of bag for about 37% of the members. With few, its answer is much worse than the ensemble's.
+_LEAST_MEMBERS_FOR_OUT_OF_BAG = 30
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    method: str
+    rows: Integers  # among the validation rows if there are any, else among the training rows
+    answers: Answers
+    baseline: Answers
+    witness: tuple[Estimator, Split | None] | None = None  # a model, and a split whose held-out rows it never saw
+
+
+@stored_record
+@dataclass(frozen=True)
+class AnswerFold:
+    """Fit on one fold's rows and answer for its held-out rows. The first fold also returns its model."""
+
+    model: Estimator
+    split: Split
+
+    def run(self, source: Source, progress: Progress) -> tuple[Answers, Estimator | None]:
+        fitted, held = source.split(self.split)
+        model = clone(self.model).fit_encoded(fitted, progress)
+        return Answers.of(model, held), None if self.split.fold else model
+
+
+def fit_and_hold_out(
+    model: Estimator, n_folds: int | None, seed: int, runner: Runner, progress: Progress
+) -> tuple[Estimator, HeldOut]:
+    """The model fitted on every row, and honest answers got in the cheapest way that the data's rule allows."""
+    data = runner.source.data
+    if data.validation is not None:
+        return _fit_with_validation(model, seed, runner, progress)
+    if n_folds is None and _allows_out_of_bag(model, data):
+        return _fit_out_of_bag(model, runner, progress)
+    splits = Split(seed, n_folds or default_folds(data)).each_fold(data)
+    share = len(splits) / (len(splits) + 1)
+    held = hold_out(model, splits, runner, progress.part(0, share))
+    return fit(model, None, runner, progress.part(share, 1)).model, held
+
+
+def hold_out(model: Estimator, splits: Sequence[Split], runner: Runner, progress: Progress) -> HeldOut:
+    """Fit a copy of the model on each split, and gather the answers."""
+    data = runner.source.data
+    if len(splits) == 1:
+        witness = fit(model, splits[0], runner, progress).model
+        answers = [Answers.of(witness, runner.source.split(splits[0])[1])]
+    else:
+        sharing = runner if runner.is_worth_sharing(data.X.size * 100) else Runner(runner.source)
+        results = sharing.run((AnswerFold(model, split) for split in splits), len(splits), progress)
+        answers, witness = [fold_answers for fold_answers, _ in results], results[0][1]
+    folds = [split.row_numbers(data) for split in splits]
+    return HeldOut(
+        describe_split(data, len(splits)),
+        np.concatenate([held.X for _, held in folds]),
+        Answers.joined(answers),
+        Answers.joined([Answers.trivial(fitted, held) for fitted, held in folds]),
+        (witness, splits[0]),
+    )
+
+
+def _fit_with_validation(model: Estimator, seed: int, runner: Runner, progress: Progress) -> tuple[Estimator, HeldOut]:
+    data = runner.source.data
+    assert data.validation is not None
+    fitted, consulted = fit(model, None, runner, progress.part(0, 0.8))
+    if consulted:
+        return fitted, hold_out(model, Split(seed, 2).each_fold(data), runner, progress.part(0.8, 1))
+    answers, baseline = Answers.of(fitted, data.validation), Answers.trivial(data, data.validation)
+    return fitted, HeldOut(describe_split(data, 1), np.arange(len(data.validation)), answers, baseline, (fitted, None))
+
+
+def _allows_out_of_bag(model: Any, data: Dataset) -> bool:
+    """A bootstrap ignores time and groups, so under either rule its left-out rows are not honest."""
+    return (
+        data.time is None
+        and data.groups is None
+        and np.count_nonzero(data.row_weights) > 1
+        and hasattr(model, "oob_score")
+        and model.bootstrap
+        and not getattr(model, "disjoint", False)
+        and model.n_estimators >= _LEAST_MEMBERS_FOR_OUT_OF_BAG
+    )
+
+
+def _fit_out_of_bag(model: Any, runner: Runner, progress: Progress) -> tuple[Estimator, HeldOut]:
+    data = runner.source.data
+    fitted: Any = fit(clone(model).set_params(oob_score=True), None, runner, progress).model
+    outputs = fitted.oob_prediction_ if data.classes is None else fitted.oob_decision_function_
+    if not model.oob_score:  # leave the model as if it had never been asked
+        fitted.set_params(oob_score=False)
+        for name in [name for name in fitted.get_state() if name.startswith("oob_")]:
+            delattr(fitted, name)
+    answered = ~np.isnan(outputs.reshape(len(data), -1)[:, 0]) & (data.row_weights > 0)
+    held = numbered(data).take(np.flatnonzero(answered))
+    return fitted, HeldOut(
+        "out-of-bag rows", held.X, Answers.of(fitted, held, outputs[held.X]), Answers.trivial(data, held)
+    )

@@ -1,0 +1,183 @@
+"""Scores of a model's answers on rows that it was not fitted on."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+from sklearn import metrics
+
+from hedgerow.arrays import Array, Floats, Integers
+from hedgerow.data.dataset import Dataset
+from hedgerow.errors import InputError, unknown_name
+from hedgerow.estimator import Classifier, Estimator
+from hedgerow.storage.state import stored_record
+
+_LEAST_PROBABILITY = 1e-15
+
+
+@stored_record
+@dataclass(frozen=True)
+class Answers:
+    """What a model said of some rows, beside the truth."""
+
+    y: Array
+    weights: Floats
+    outputs: Floats  # as `predict_encoded` gives them
+    chosen: Integers | None = None  # the labels' positions; None for regression
+    are_probabilities: bool = False
+
+    @classmethod
+    def of(cls, model: Estimator, rows: Dataset, outputs: Floats | None = None) -> Self:
+        outputs = model.predict_encoded(rows.X) if outputs is None else outputs
+        if isinstance(model, Classifier):
+            return cls(rows.y, rows.row_weights, outputs, model.choose(outputs), model.has_probabilities)
+        return cls(rows.y, rows.row_weights, outputs)
+
+    @classmethod
+    def trivial(cls, fitted: Dataset, held: Dataset) -> Self:
+        """The baseline, which ignores the inputs: the fitted rows' mean, or their class shares."""
+        if fitted.classes is None:
+            return cls(held.y, held.row_weights, np.full(len(held), np.average(fitted.y, weights=fitted.weights)))
+        totals = np.bincount(fitted.y, fitted.weights, fitted.n_classes)
+        outputs = np.broadcast_to(totals / totals.sum(), (len(held), len(totals)))
+        return cls(held.y, held.row_weights, outputs, np.full(len(held), totals.argmax()), True)
+
+    @staticmethod
+    def joined(parts: Sequence["Answers"]) -> "Answers":
+        if len(parts) == 1:
+            return parts[0]
+        columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._per_row()}
+        return replace(parts[0], **columns)
+
+    def take(self, rows: Integers) -> Self:
+        return replace(self, **{name: getattr(self, name)[rows] for name in self._per_row()})
+
+    def _per_row(self) -> list[str]:
+        return [name for name in ("y", "weights", "outputs", "chosen") if getattr(self, name) is not None]
+
+    def mean(self, per_row: Array) -> float:
+        return float(np.average(per_row, weights=self.weights))
+
+
+@dataclass(frozen=True)
+class Metric:
+    measure: Callable[[Answers, int], float]  # of the answers and the positive class's position; NaN if undefined
+    needs: Literal["numbers", "labels", "probabilities", "two classes"]
+    higher_is_better: bool = True
+
+    def loss(self, score: float | None) -> float:
+        """The score as something to minimise. An undefined one is the worst."""
+        if score is None or math.isnan(score):
+            return math.inf
+        return -score if self.higher_is_better else score
+
+
+def _log_loss(answers: Answers, _: int) -> float:
+    given_to_truth = answers.outputs[np.arange(len(answers.y)), answers.y]
+    return answers.mean(-np.log(np.maximum(given_to_truth, _LEAST_PROBABILITY)))
+
+
+def _class_totals(answers: Answers) -> tuple[Array, Array, Array]:
+    """For each class, the weight of the rows rightly given it, of those that have it, and of those given it."""
+    assert answers.chosen is not None
+    n_classes = answers.outputs.shape[1]
+    return (
+        np.bincount(answers.y, answers.weights * (answers.chosen == answers.y), n_classes),
+        np.bincount(answers.y, answers.weights, n_classes),
+        np.bincount(answers.chosen, answers.weights, n_classes),
+    )
+
+
+def _balanced_accuracy(answers: Answers, _: int) -> float:
+    right, actual, _given = _class_totals(answers)
+    return float(np.mean(right[actual > 0] / actual[actual > 0]))
+
+
+def _f1(answers: Answers, positive: int) -> float:
+    """Of the positive class if there are two, else the mean over the classes that occur."""
+    right, actual, given = _class_totals(answers)
+    counted = np.arange(2) == positive if len(right) == 2 else actual + given > 0
+    return float(np.mean(2 * right[counted] / (actual + given)[counted]))
+
+
+def _precision(answers: Answers, positive: int) -> float:
+    right, _, given = _class_totals(answers)
+    return float(right[positive] / given[positive]) if given[positive] else 0.0
+
+
+def _recall(answers: Answers, positive: int) -> float:
+    right, actual, _ = _class_totals(answers)
+    return float(right[positive] / actual[positive])
+
+
+def _by_ranking(measure: Callable[..., float]) -> Callable[[Answers, int], float]:
+    def ranked(answers: Answers, positive: int) -> float:
+        truth, scores = answers.y == positive, answers.outputs[:, positive]
+        if not 0 < answers.mean(truth) < 1:
+            return math.nan
+        if not answers.are_probabilities:
+            scores = scores - answers.outputs[:, 1 - positive]
+        return float(measure(truth, scores, sample_weight=answers.weights))
+
+    return ranked
+
+
+def _rmse(answers: Answers, _: int) -> float:
+    return math.sqrt(answers.mean((answers.outputs - answers.y) ** 2))
+
+
+def _r2(answers: Answers, _: int) -> float:
+    variance = answers.mean((answers.y - answers.mean(answers.y)) ** 2)
+    return 1 - answers.mean((answers.outputs - answers.y) ** 2) / variance if variance else math.nan
+
+
+METRICS = {
+    "log_loss": Metric(_log_loss, "probabilities", higher_is_better=False),
+    "accuracy": Metric(lambda answers, _: answers.mean(answers.chosen == answers.y), "labels"),
+    "balanced_accuracy": Metric(_balanced_accuracy, "labels"),
+    "f1": Metric(_f1, "labels"),
+    "roc_auc": Metric(_by_ranking(metrics.roc_auc_score), "two classes"),
+    "average_precision": Metric(_by_ranking(metrics.average_precision_score), "two classes"),
+    "precision": Metric(_precision, "two classes"),
+    "recall": Metric(_recall, "two classes"),
+    "rmse": Metric(_rmse, "numbers", higher_is_better=False),
+    "mae": Metric(lambda answers, _: answers.mean(abs(answers.outputs - answers.y)), "numbers", higher_is_better=False),
+    "r2": Metric(_r2, "numbers"),
+}
+
+
+def usable_metrics(n_classes: int, has_probabilities: bool) -> list[str]:
+    """The metrics for a kind of model, with the default first. Regression has 0 classes."""
+    met = {
+        "numbers": n_classes == 0,
+        "labels": n_classes > 0,
+        "probabilities": n_classes > 0 and has_probabilities,
+        "two classes": n_classes == 2,
+    }
+    return [name for name, metric in METRICS.items() if met[metric.needs]]
+
+
+def choose_metric(name: str | None, n_classes: int, has_probabilities: bool) -> str:
+    """The named metric if it suits the model, or without a name the default."""
+    usable = usable_metrics(n_classes, has_probabilities)
+    spelled = (name or usable[0]).lower().replace("-", "_")
+    if spelled not in METRICS:
+        raise InputError(unknown_name("metric", name, usable))
+    if spelled not in usable:
+        raise InputError(f"metric {name!r} needs {METRICS[spelled].needs}; this model allows {', '.join(usable)}")
+    return spelled
+
+
+def score(answers: Answers, metric: str, positive: int = 1) -> float | None:
+    """None where the metric is undefined, as ROC AUC is on rows of one class."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        value = METRICS[metric].measure(answers, positive)
+    return value if math.isfinite(value) else None
+
+
+def all_scores(answers: Answers, positive: int = 1) -> dict[str, float]:
+    n_classes = 0 if answers.chosen is None else answers.outputs.shape[1]
+    scores = {name: score(answers, name, positive) for name in usable_metrics(n_classes, answers.are_probabilities)}
+    return {name: value for name, value in scores.items() if value is not None}

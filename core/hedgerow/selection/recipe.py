@@ -1,0 +1,71 @@
+"""What to train and how to judge it, as plain values."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from hedgerow.arrays import Array
+from hedgerow.catalogue import ALGORITHMS, Task
+from hedgerow.errors import InputError, unknown_name
+from hedgerow.selection.auto import Limits
+from hedgerow.selection.decision import DecisionClassifier
+from hedgerow.selection.metrics import choose_metric
+from hedgerow.selection.search import Candidate, combinations, usual_values
+
+AUTO = "auto"
+
+_DEFAULT_TRIALS = 20
+
+
+@dataclass(frozen=True)
+class Recipe:
+    algorithm: str = "forest"  # a name in the catalogue, or "auto"
+    parameters: dict[str, Any] = field(default_factory=dict)
+    seed: int = 0
+    metric: str | None = None
+    folds: int | None = None  # asks for cross-validation
+    search: Literal["grid", "random"] | None = None
+    grid: dict[str, list[Any]] = field(default_factory=dict)  # without one, a search tries the usual values
+    trials: int | None = None
+    limits: Limits | None = None  # of "auto"
+    decision: DecisionClassifier | None = None  # unfitted, and without an estimator
+
+    @property
+    def searches(self) -> bool:
+        return self.algorithm == AUTO or bool(self.search or self.grid or self.trials)
+
+    def candidates(self, task: Task) -> list[Candidate]:
+        """The one model asked for, or each that a grid or random search will try."""
+        if not self.searches:
+            return [Candidate(self.algorithm, self.parameters)]
+        grid = self.grid or usual_values(self.algorithm, task, self.parameters)
+        if not grid:
+            raise InputError(f"nothing is left to search for {self.algorithm!r}: give the values to try")
+        for name in grid.keys() & self.parameters.keys():
+            raise InputError(f"parameter {name!r} is both set and searched")
+        if self.search == "grid" and self.trials:
+            raise InputError("trials is for a random search; a grid search tries every combination")
+        trials = self.trials or (_DEFAULT_TRIALS if self.search == "random" else None)
+        return [Candidate(self.algorithm, self.parameters | drawn) for drawn in combinations(grid, trials, self.seed)]
+
+    def check(self, classes: Array | None) -> str:
+        """Raise `InputError` for whatever can be known to be wrong without the rows. Returns the metric."""
+        if self.algorithm not in (*ALGORITHMS, AUTO):
+            raise InputError(unknown_name("algorithm", self.algorithm, [*ALGORITHMS, AUTO]))
+        if self.algorithm != AUTO:
+            if self.limits:
+                raise InputError("a time budget and limits on latency and size are for the algorithm 'auto'")
+            task: Task = "regression" if classes is None else "classification"
+            models = [candidate.build(task, self.seed) for candidate in self.candidates(task)]
+        elif self.parameters or self.search or self.grid or self.trials:
+            raise InputError("the algorithm 'auto' chooses its own parameters: name an algorithm to set or search them")
+        else:
+            models = []
+        if self.decision is not None:
+            if classes is None:
+                raise InputError("calibration, a positive class and a threshold are for classification only")
+            self.decision.check_parameters()
+            self.decision.check_classes(classes)
+        has_probabilities = all(getattr(model, "has_probabilities", False) for model in models)
+        gains_probabilities = self.decision is not None and not self.searches
+        n_classes = 0 if classes is None else len(classes)
+        return choose_metric(self.metric, n_classes, has_probabilities or gains_probabilities)

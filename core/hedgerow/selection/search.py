@@ -1,0 +1,167 @@
+"""Trying candidate models on rows that the final score will never use."""
+
+import itertools
+import math
+import time
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.model_selection import ParameterSampler
+
+from hedgerow import catalogue
+from hedgerow.arrays import Matrix
+from hedgerow.catalogue import Task
+from hedgerow.errors import InputError
+from hedgerow.estimator import Estimator
+from hedgerow.parameters import parameter_names
+from hedgerow.progress import Progress
+from hedgerow.selection.metrics import METRICS, Answers, score
+from hedgerow.selection.splits import Split
+from hedgerow.selection.work import Runner, Source
+from hedgerow.storage.model_file import dumps
+from hedgerow.storage.state import stored_record
+
+MOST_CANDIDATES = 1000
+FINISHED = "finished"
+OUT_OF_TIME = "out of time"
+
+
+@stored_record
+@dataclass(frozen=True)
+class Measures:
+    """How a candidate did, on one fold or on several."""
+
+    score: float | None = None
+    rows: int = 0
+    fit_seconds: float = 0.0
+    size_bytes: int | None = None
+    latency_us: float | None = None
+    failure: str = ""
+
+
+@dataclass
+class Candidate:
+    """An algorithm with parameters as JSON values, and its line on the leaderboard."""
+
+    algorithm: str
+    parameters: dict[str, Any]
+    measures: Measures = field(default_factory=Measures)
+    outcome: str = ""
+
+    def build(self, task: Task, seed: int) -> Estimator:
+        return catalogue.build(self.algorithm, task, {"random_state": seed, **self.parameters})
+
+
+def usual_values(algorithm: str, task: Task, fixed: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """The catalogue's search space, less the parameters that are fixed or that this task's estimator lacks."""
+    free = set(parameter_names(catalogue.estimator_class(algorithm, task))) - fixed.keys()
+    return {name: list(values) for name, values in catalogue.ALGORITHMS[algorithm].search_space.items() if name in free}
+
+
+def combinations(grid: Mapping[str, Sequence[Any]], trials: int | None, seed: int) -> list[dict[str, Any]]:
+    """Every combination of the values, or as many different ones as `trials`, at random."""
+    for name, values in grid.items():
+        if not values:
+            raise InputError(f"the search has no values for {name!r}")
+    count = math.prod(map(len, grid.values()))
+    if trials is not None and trials < count:
+        if count >= 2**31:
+            raise InputError("the search has too many combinations to draw from: give fewer values")
+        return list(ParameterSampler(grid, trials, random_state=seed))
+    if count > MOST_CANDIDATES:
+        raise InputError(
+            f"the grid has {count} combinations, and at most {MOST_CANDIDATES} are tried: search at random"
+        )
+    return [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
+
+
+def footprint(model: Estimator, rows: Matrix) -> tuple[int, float]:
+    """The size of the model's file, and its median time in microseconds to answer one encoded row."""
+    times = []
+    for position in range(21):
+        row = rows[[position % rows.shape[0]]]
+        start = time.perf_counter()
+        model.predict_encoded(row)
+        times.append(time.perf_counter() - start)
+    return len(dumps(model)), float(np.median(times)) * 1e6
+
+
+class _OutOfTimeError(Exception):
+    pass
+
+
+@stored_record
+@dataclass(frozen=True)
+class Trial:
+    """Fit a candidate on one fold, and score it."""
+
+    model: Estimator
+    split: Split
+    metric: str
+    positive: int
+    deadline: float = math.inf  # on the wall clock, since the trial may run on another machine
+    max_seconds: float = math.inf
+
+    def run(self, source: Source, progress: Progress) -> Measures:
+        if time.time() > self.deadline:
+            return Measures(failure=OUT_OF_TIME)
+        fitted, held = source.split(self.split)
+        start = time.time()
+
+        def report(fraction: float, _: str) -> None:
+            progress.report(fraction, "searching")
+            if fraction < 1 and time.time() > min(self.deadline, start + self.max_seconds):
+                raise _OutOfTimeError
+
+        try:
+            with warnings.catch_warnings(action="ignore"):  # those of the winner come again when it is refitted
+                model = clone(self.model).fit_encoded(fitted, Progress(report))
+        except _OutOfTimeError:
+            return Measures(failure=OUT_OF_TIME)
+        except InputError as error:
+            return Measures(failure=str(error))
+        seconds = time.time() - start
+        size, latency = (None, None) if self.split.fold else footprint(model, held.X)
+        return Measures(score(Answers.of(model, held), self.metric, self.positive), len(fitted), seconds, size, latency)
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Scores candidates by one metric, with the same folds for each."""
+
+    runner: Runner
+    task: Task
+    metric: str
+    positive: int
+    seed: int
+
+    def trial(self, candidate: Candidate, split: Split, **limits: float) -> Trial:
+        return Trial(candidate.build(self.task, self.seed), split, self.metric, self.positive, **limits)
+
+    def loss(self, candidate: Candidate) -> float:
+        return METRICS[self.metric].loss(candidate.measures.score)
+
+
+def over_folds(folds: Sequence[Measures]) -> Measures:
+    """The mean score of the folds, or the first failure."""
+    for fold in folds:
+        if fold.failure:
+            return fold
+    scores = [fold.score for fold in folds if fold.score is not None]
+    mean = float(np.mean(scores)) if scores else None
+    return replace(folds[0], score=mean, fit_seconds=float(np.mean([fold.fit_seconds for fold in folds])))
+
+
+def search(candidates: Sequence[Candidate], n_folds: int, judge: Judge, progress: Progress) -> list[Candidate]:
+    """Try every candidate on every fold, and return them best first."""
+    splits = Split(judge.seed, n_folds, inner=True).each_fold(judge.runner.source.data)
+    trials = (judge.trial(candidate, split) for split in splits for candidate in candidates)
+    results = judge.runner.run(trials, len(splits) * len(candidates), progress)
+    for position, candidate in enumerate(candidates):
+        candidate.measures = over_folds(results[position :: len(candidates)])
+        candidate.outcome = candidate.measures.failure or FINISHED
+    return sorted(candidates, key=judge.loss)

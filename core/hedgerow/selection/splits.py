@@ -1,0 +1,81 @@
+"""A split of a table's rows as a small value, so that any worker can make the same one from the same table."""
+
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+
+from hedgerow.data.dataset import Dataset
+from hedgerow.storage.state import stored_record
+
+HELD_OUT_SHARE = 0.2
+
+_DEFAULT_FOLDS = 5
+_MOST_ROWS_TO_CROSS_VALIDATE = 5000
+
+
+@stored_record
+@dataclass(frozen=True)
+class Split:
+    """One fold of `n_folds`, where a single fold means holding out a fifth of the rows.
+
+    Validation rows are dealt into halves: one is held out, and the model may consult the other, to stop early for
+    instance. No model is scored on rows that it could consult.
+    """
+
+    seed: int
+    n_folds: int = 1
+    fold: int = 0
+    inner: bool = False  # split only the rows that `Split(seed)` fits, and so never touch those that it holds out
+    max_rows: int | None = None  # fit on a sample
+
+    def apply(self, data: Dataset) -> tuple[Dataset, Dataset]:
+        """The (fitted, held-out) rows."""
+        fitted, held = self.row_numbers(data)
+        validation = fitted.validation and data.validation and data.validation.take(fitted.validation.X)
+        source = data if len(fitted) == len(data) else data.take(fitted.X)
+        return replace(source, validation=validation), held_out_source(data).take(held.X)
+
+    def row_numbers(self, data: Dataset) -> tuple[Dataset, Dataset]:
+        """`apply` without copying any inputs: in place of X stand the row numbers."""
+        fitted, held = next(islice(self._all_folds(data), self.fold, None))
+        if self.max_rows is not None and self.max_rows < len(fitted):
+            sample = np.random.default_rng(self.seed).choice(len(fitted), self.max_rows, replace=False)
+            fitted = fitted.take(np.sort(sample))
+        return fitted, held
+
+    def each_fold(self, data: Dataset) -> list["Split"]:
+        """This split for every fold, of which there are fewer than `n_folds` if groups or times are few."""
+        return [replace(self, fold=fold) for fold in range(len(self._all_folds(data)))]
+
+    def _all_folds(self, data: Dataset) -> list[tuple[Dataset, Dataset]]:
+        rows = Split(self.seed).row_numbers(data)[0] if self.inner else numbered(data)
+        if rows.validation is not None:
+            halves = rows.validation.folds(2, self.seed)
+            return [(replace(rows, validation=consulted), held) for consulted, held in halves][: self.n_folds]
+        if self.n_folds == 1:
+            return [rows.hold_out(HELD_OUT_SHARE, self.seed)]
+        return list(rows.folds(self.n_folds, self.seed))
+
+
+def default_folds(data: Dataset) -> int:
+    """Cross-validation where rows are scarce, and one held-out part where they are not."""
+    return _DEFAULT_FOLDS if len(data) <= _MOST_ROWS_TO_CROSS_VALIDATE else 1
+
+
+def numbered(data: Dataset) -> Dataset:
+    """The data with its row numbers in place of X."""
+    validation = data.validation and numbered(data.validation)
+    return replace(data, X=np.arange(len(data)), validation=validation, derived={})
+
+
+def held_out_source(data: Dataset) -> Dataset:
+    """The rows from which every held-out part is drawn."""
+    return data.validation or data
+
+
+def describe_split(data: Dataset, n_folds: int) -> str:
+    if data.validation is not None:
+        return "validation rows"
+    rule = " by time" if data.time is not None else " by group" if data.groups is not None else ""
+    return (f"{n_folds}-fold cross-validation" if n_folds > 1 else "held-out rows") + rule

@@ -1,0 +1,110 @@
+"""From a recipe and rows to a finished model with honest scores: all that a job does, but for storage."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from sklearn.base import clone
+
+from hedgerow.data.dataset import Dataset
+from hedgerow.errors import InputError
+from hedgerow.estimator import Estimator
+from hedgerow.progress import Progress
+from hedgerow.selection.auto import Limits, auto_search
+from hedgerow.selection.decision import positive_position
+from hedgerow.selection.fitting import fit
+from hedgerow.selection.held_out import HeldOut, fit_and_hold_out, hold_out
+from hedgerow.selection.metrics import all_scores
+from hedgerow.selection.recipe import AUTO, Recipe
+from hedgerow.selection.search import Candidate, Judge, footprint, search
+from hedgerow.selection.splits import Split, default_folds
+from hedgerow.selection.work import Runner, Source
+
+_SEARCH_SHARE = 0.85  # of the progress
+_FEWEST_ROWS_TO_INSIST_ON_SCORES = 20
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: Estimator  # fitted on every row
+    chosen: Candidate
+    held: HeldOut | None  # None if the rows were too few to hold any out
+    leaderboard: list[Candidate] = field(default_factory=list)
+    metric: str = ""
+    scores: dict[str, float] = field(default_factory=dict)
+    baseline: dict[str, float] = field(default_factory=dict)
+
+
+def train(recipe: Recipe, data: Dataset, progress: Progress | None = None, runner: Runner | None = None) -> Trained:
+    """Follow a recipe, in this process unless given a runner over the same data."""
+    metric = recipe.check(data.classes)
+    positive = 1
+    if recipe.decision is not None and data.classes is not None:
+        positive = positive_position(recipe.decision.positive_class, data.classes)
+    task: Any = "regression" if data.classes is None else "classification"
+    judge = Judge(runner or Runner(Source(lambda: data)), task, metric, positive, recipe.seed)
+    trained = (_train_best if recipe.searches else _train_one)(recipe, judge, progress or Progress())
+    model, held = trained.model, trained.held
+    if recipe.decision is not None:
+        decision = clone(recipe.decision).set_params(estimator=clone(model))
+        if held is None and decision.learns_from_rows(model):
+            raise InputError("there are too few rows to hold any out for calibration or a threshold")
+        model = decision.adopt(model, data, held)
+        held = held and decision.cross_fitted(held, data, recipe.seed)
+    scores, baseline = (all_scores(held.answers, positive), all_scores(held.baseline, positive)) if held else ({}, {})
+    return replace(trained, model=model, held=held, metric=metric, scores=scores, baseline=baseline)
+
+
+def _train_one(recipe: Recipe, judge: Judge, progress: Progress) -> Trained:
+    [chosen] = recipe.candidates(judge.task)
+    model, data = chosen.build(judge.task, judge.seed), judge.runner.source.data
+    try:
+        fitted, held = fit_and_hold_out(model, recipe.folds, judge.seed, judge.runner, progress)
+    except InputError:
+        # A part of a tiny table may be impossible to fit though the whole is not. Other errors come again below.
+        rules = (recipe.folds, data.time, data.groups, data.validation)
+        if len(data) >= _FEWEST_ROWS_TO_INSIST_ON_SCORES or any(rule is not None for rule in rules):
+            raise
+        return Trained(fit(model, None, judge.runner, progress).model, chosen, None)
+    return Trained(fitted, chosen, held)
+
+
+def _train_best(recipe: Recipe, judge: Judge, progress: Progress) -> Trained:
+    """Search without a fifth of the rows, fit the winner on all of them, and score its settings on that fifth."""
+    data, limits = judge.runner.source.data, recipe.limits or Limits()
+    n_folds, searching = recipe.folds or default_folds(data), progress.part(0, _SEARCH_SHARE)
+    if recipe.algorithm == AUTO:
+        leaderboard = auto_search(limits, n_folds, judge, searching)
+    else:
+        leaderboard = search(recipe.candidates(judge.task), n_folds, judge, searching)
+    finishing = progress.part(_SEARCH_SHARE, 1)
+    chosen, fitted = _best_within_limits(leaderboard, limits, judge, finishing.part(0, 0.5))
+    held = hold_out(clone(fitted), [Split(judge.seed)], judge.runner, finishing.part(0.5, 1))
+    others = [candidate for candidate in leaderboard if candidate is not chosen]
+    return Trained(fitted, chosen, replace(held, method=f"{held.method} that the search never saw"), [chosen, *others])
+
+
+def _best_within_limits(
+    leaderboard: list[Candidate], limits: Limits, judge: Judge, progress: Progress
+) -> tuple[Candidate, Estimator]:
+    """A model grows with its rows, so the limits are checked again on the one that would be published."""
+    for candidate in leaderboard:
+        if candidate.measures.score is None or limits.exceeded_by(candidate.measures):
+            continue
+        fitted = fit(candidate.build(judge.task, judge.seed), None, judge.runner, progress).model
+        size, latency = footprint(fitted, judge.runner.source.data.X)
+        candidate.measures = replace(candidate.measures, size_bytes=size, latency_us=latency)
+        candidate.outcome = limits.exceeded_by(candidate.measures) or "best"
+        if candidate.outcome == "best":
+            return candidate, fitted
+    raise InputError(_why_none_won(leaderboard, judge.metric))
+
+
+def _why_none_won(leaderboard: list[Candidate], metric: str) -> str:
+    scored = [candidate.measures for candidate in leaderboard if candidate.measures.score is not None]
+    if not scored:
+        failure = leaderboard[0].measures.failure or f"{metric} is undefined on the held-out rows"
+        return f"no candidate could be scored: {failure}"
+    return (
+        f"no candidate is within the limits: the smallest has {min(each.size_bytes or 0 for each in scored)} bytes "
+        f"and the quickest takes {min(each.latency_us or 0 for each in scored):.0f} µs"
+    )

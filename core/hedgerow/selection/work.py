@@ -1,0 +1,61 @@
+"""Training as independent pieces of work. A `Runner` does them, here or on other machines.
+
+A piece of work is a storable value that names its rows by a `Split`, and its result is storable too.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any, Protocol
+
+from hedgerow.data.dataset import Dataset
+from hedgerow.progress import Progress
+from hedgerow.selection.splits import Split
+
+
+class Source:
+    """The training rows, loaded when first needed. The last split is kept, and with it whatever models derived."""
+
+    def __init__(self, load: Callable[[], Dataset]) -> None:
+        self._load = load
+        self._splits: dict[Split, tuple[Dataset, Dataset]] = {}
+
+    @cached_property
+    def data(self) -> Dataset:
+        return self._load()
+
+    def split(self, split: Split) -> tuple[Dataset, Dataset]:
+        if split not in self._splits:
+            self.forget_split()
+            self._splits[split] = split.apply(self.data)
+        return self._splits[split]
+
+    def fitted_rows(self, split: Split | None) -> Dataset:
+        if split is not None:
+            return self.split(split)[0]
+        self.forget_split()
+        return self.data
+
+    def forget_split(self) -> None:
+        self._splits.clear()
+
+
+class Work(Protocol):
+    def run(self, source: Source, progress: Progress) -> Any: ...
+
+
+class Runner:
+    """Does each piece in turn, in this process."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+
+    def run(self, pieces: Iterable[Work], count: int, progress: Progress) -> list[Any]:
+        """The results of `count` pieces, in order."""
+        return [
+            piece.run(self.source, progress.part(position / count, (position + 1) / count))
+            for position, piece in enumerate(pieces)
+        ]
+
+    def is_worth_sharing(self, cost: int) -> bool:
+        """Whether to cut up a fit that reads about `cost` cells, summed over its members."""
+        return False

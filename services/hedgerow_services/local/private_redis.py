@@ -1,0 +1,59 @@
+"""The Redis of `hedgerow up`: persistent, and reached only through a socket in a folder that only its owner opens."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+
+from hedgerow_services.errors import ConfigurationError
+from hedgerow_services.local.processes import Service
+from hedgerow_services.local.redis_program import find_redis
+from hedgerow_services.settings import Settings
+
+DURABILITY = {"appendonly": "yes", "appendfsync": "always", "save": "", "maxmemory-policy": "noeviction"}
+"""Every write is on disk before it is acknowledged, and nothing is ever evicted."""
+
+
+def private_redis(settings: Settings, **overrides: str) -> Service:
+    """The server for the settings' home, not yet started. `overrides` are Redis settings."""
+    options = {
+        "port": "0",
+        "unixsocket": str(_private_folder(settings.private_socket.parent) / settings.private_socket.name),
+        "unixsocketperm": "700",
+        "dir": str(_private_folder(settings.redis_folder)),
+        "logfile": "redis.log",
+        "loglevel": "warning",
+        "maxmemory": str(int(settings.redis_memory or psutil.virtual_memory().total // 2)),
+        **DURABILITY,
+        **overrides,
+    }
+    arguments = [part for name, value in options.items() for part in (f"--{name}", value)]
+    return Service("Redis", [str(find_redis()), *arguments])
+
+
+@contextmanager
+def exclusive_home(settings: Settings) -> Iterator[None]:
+    """Two servers appending to one file would ruin it."""
+    with (_private_folder(settings.redis_folder) / "lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise ConfigurationError(
+                f"Hedgerow is already running in {settings.home}: stop it, or choose another HEDGEROW_HOME"
+            ) from None
+        yield
+
+
+def _private_folder(folder: Path) -> Path:
+    try:
+        folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+        folder.mkdir(0o700, exist_ok=True)
+        if folder.lstat().st_uid != os.getuid():
+            raise ConfigurationError(f"{folder} belongs to another user: choose another HEDGEROW_HOME")
+        folder.chmod(0o700)
+    except OSError as error:
+        raise ConfigurationError(f"{folder} cannot be used ({error.strerror}): choose another HEDGEROW_HOME") from None
+    return folder

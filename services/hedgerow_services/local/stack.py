@@ -1,0 +1,150 @@
+"""Running Redis, a worker and a server together, and starting again any that dies."""
+
+import os
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+
+import grpc
+import psutil
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from hedgerow_services.errors import ConfigurationError, UnavailableError
+from hedgerow_services.local.private_redis import exclusive_home, private_redis
+from hedgerow_services.local.processes import Service
+from hedgerow_services.settings import Settings
+from hedgerow_services.store.store import Store
+
+_HOST = "127.0.0.1"
+_POLL_SECONDS = 0.05
+_RESTART_SECONDS = 1.0
+_STOP_SECONDS = 15.0
+
+
+def run_up(settings: Settings, port: int | None = None, on_ready: Callable[[str], object] | None = None) -> None:
+    """Run the stack until Ctrl-C, SIGTERM or SIGHUP."""
+    try:
+        with running_stack(settings, port) as address:
+            print(
+                f"Hedgerow is ready at {address}, with its data in {settings.home}. Ctrl-C stops it.", file=sys.stderr
+            )
+            if on_ready:
+                on_ready(address)
+            threading.Event().wait()
+    except KeyboardInterrupt:
+        print("Hedgerow has stopped.", file=sys.stderr)
+
+
+@contextmanager
+def running_stack(settings: Settings, port: int | None = None) -> Iterator[str]:
+    """The address of a stack that is ready, for as long as the context lasts. Port 0 means any free port."""
+    settings = settings.model_copy(update=dict.fromkeys(["redis_url", "redis_password", "redis_password_file"]))
+    with _signals_interrupt(), exclusive_home(settings), ThreadPoolExecutor(1, "supervisor") as thread:
+        supervisor = _Supervisor(settings, _free_port(settings.port if port is None else port))
+        supervising = thread.submit(supervisor.run)
+        try:
+            while not supervisor.ready.wait(_POLL_SECONDS):
+                if supervising.done():
+                    supervising.result()
+            yield supervisor.address
+        finally:
+            supervisor.stopping.set()
+
+
+class _Supervisor:
+    """Everything is started and stopped from the one thread that calls `run`, which no signal interrupts."""
+
+    def __init__(self, settings: Settings, port: int) -> None:
+        self.address = f"{_HOST}:{port}"
+        self.ready, self.stopping = threading.Event(), threading.Event()
+        self._settings, self._store = settings, Store(settings)
+        command, environment = [sys.executable, "-m", "hedgerow_services"], os.environ | settings.as_environment()
+        self._redis = private_redis(settings)
+        self._roles = [
+            Service("the server", [*command, "serve", "--port", str(port)], environment),
+            Service("the worker", [*command, "worker"], environment),
+        ]
+
+    def run(self) -> None:
+        services = [self._redis, *self._roles]
+        try:
+            self._end_stray_redis()
+            for service in services:
+                service.start()
+            while not (self.stopping.wait(_POLL_SECONDS) or self._is_ready(services)):
+                pass
+            self.ready.set()
+            while not self.stopping.wait(_RESTART_SECONDS):
+                for service in services:
+                    if not service.is_running:
+                        print(f"Starting {service.name} again, as it has stopped.", file=sys.stderr)
+                        service.start()
+        finally:
+            self._store.connection.close()
+            for group in (self._roles, [self._redis]):  # Redis last, so that a running job can be handed back
+                for service in group:
+                    service.ask_to_stop()
+                for service in group:
+                    service.await_stop(self._settings.shutdown_seconds + _STOP_SECONDS)
+
+    def _end_stray_redis(self) -> None:
+        """A supervisor that was killed may have left its Redis on this home's socket, which a second must not join."""
+        with suppress(UnavailableError), self._store.connection.client() as client:
+            stray = client.info("server")["process_id"]
+            client.shutdown()
+            with suppress(psutil.Error):
+                psutil.Process(stray).wait(_STOP_SECONDS)
+
+    def _is_ready(self, services: list[Service]) -> bool:
+        for service in services:
+            if not service.is_running:
+                log = self._settings.redis_folder / "redis.log" if service is self._redis else "its message above"
+                raise ConfigurationError(f"{service.name} stopped while starting: see {log}")
+        try:
+            return self._store.jobs.counts()["workers"] > 0 and _is_serving(self.address)
+        except UnavailableError:
+            return False
+
+
+def _is_serving(address: str) -> bool:
+    with grpc.insecure_channel(
+        address, [("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0)]
+    ) as channel:
+        try:
+            reply = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(), timeout=1)
+        except grpc.RpcError:
+            return False
+    return bool(reply.status == health_pb2.HealthCheckResponse.SERVING)
+
+
+def _free_port(port: int) -> int:
+    try:
+        with socket.create_server((_HOST, port)) as listener:
+            return int(listener.getsockname()[1])
+    except (OSError, OverflowError):
+        raise ConfigurationError(f"port {port} is in use or not allowed: choose another with --port") from None
+
+
+@contextmanager
+def _signals_interrupt() -> Iterator[None]:
+    """Make the first signal to stop act as Ctrl-C does, and later ones wait for the clean-up that it began."""
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    numbers = [signal.SIGINT, signal.SIGTERM] if on_main_thread else []
+    if on_main_thread and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+        numbers.append(signal.SIGHUP)
+
+    def interrupt(*_: object) -> None:
+        for number in numbers:
+            signal.signal(number, lambda *_: None)
+        raise KeyboardInterrupt
+
+    before = {number: signal.signal(number, interrupt) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

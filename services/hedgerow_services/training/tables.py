@@ -1,0 +1,83 @@
+"""From stored row groups back to one table, and from that to a job's training rows."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from hedgerow.arrays import Array
+from hedgerow.data.dataset import Dataset
+from hedgerow.data.preparation import Roles, prepare
+from hedgerow.data.table import Table, Text, Values, to_text
+from hedgerow.errors import InputError
+from hedgerow_services.store.datasets import Datasets
+from hedgerow_services.store.records import DatasetRecord, JobSpec, Layout
+from hedgerow_services.wire import SparseRows
+
+
+class _ColumnBuilder:
+    """One column, filled in place so that the table is in memory once. Row groups may differ in its type."""
+
+    def __init__(self, name: str, n_rows: int) -> None:
+        self._name, self._n_rows, self._filled = name, n_rows, 0
+        self._cells: Array | None = None
+        self._codes: dict[str, int] | None = None  # set once the column is known to be text
+        self._declared = False
+
+    def add(self, values: Values) -> None:
+        if isinstance(values, Text) and self._codes is None:
+            earlier = None if self._cells is None else self._cells[: self._filled]
+            self._cells, self._codes, self._filled = None, {}, 0
+            if earlier is not None:
+                self.add(earlier)
+        cells = values if isinstance(values, np.ndarray) and self._codes is None else self._coded(to_text(values))
+        if self._cells is None:
+            self._cells = np.empty(self._n_rows, cells.dtype)
+        elif (cells.dtype.kind == "M") != (self._cells.dtype.kind == "M"):
+            raise InputError(f"column {self._name!r} holds dates in some row groups and numbers in others")
+        self._cells = self._cells.astype(np.promote_types(self._cells.dtype, cells.dtype), copy=False)
+        self._cells[self._filled : self._filled + len(cells)] = cells
+        self._filled += len(cells)
+
+    def finish(self) -> Values:
+        assert self._cells is not None
+        return self._cells if self._codes is None else Text(self._cells, list(self._codes), self._declared)
+
+    def _coded(self, text: Text) -> Array:
+        assert self._codes is not None
+        self._declared |= text.declared
+        codes = [self._codes.setdefault(value, len(self._codes)) for value in text.values]
+        return np.array([*codes, -1], np.int32)[text.codes]
+
+
+def read_table(datasets: Datasets, record: DatasetRecord, only: Collection[str] | None = None) -> tuple[Table, Any]:
+    """A data set's columns, and its sparse matrix if it has one. With `only`, just those columns."""
+    builders = {name: _ColumnBuilder(name, record.rows) for name in (record.columns if only is None else only)}
+    blocks = []
+    for rows in datasets.row_groups(record):
+        if isinstance(rows, SparseRows) and only is None:
+            blocks.append(rows.to_csr())
+        columns = rows.columns.columns if isinstance(rows, SparseRows) else rows.columns
+        for name, builder in builders.items():
+            builder.add(columns[name])
+    table = Table({name: builder.finish() for name, builder in builders.items()})
+    return table, sparse.vstack(blocks, format="csr") if blocks else None
+
+
+def training_rows(datasets: Datasets, spec: JobSpec, layout: Layout) -> tuple[Dataset, list[str]]:
+    """The job's encoded rows, and what the user should be told about them. Every worker gets the same."""
+    table, matrix = read_table(datasets, datasets.get(spec.dataset))
+    validation: Any = None
+    if spec.validation:
+        validation, validation_matrix = read_table(datasets, datasets.get(spec.validation))
+        if matrix is not None:
+            # A LIBSVM file is as wide as its last feature, which differs from file to file.
+            validation_matrix.resize(len(validation), matrix.shape[1])
+            validation = (validation_matrix, validation.columns[spec.target])
+    roles = Roles(spec.task, spec.ignore, spec.categorical, spec.exact, spec.weight, spec.time, spec.group)
+    if matrix is None:
+        prepared = prepare(table, spec.target, roles, validation, layout.columns, layout.classes)
+    else:
+        prepared = prepare(matrix, table.columns[spec.target], Roles(spec.task), validation, (), layout.classes)
+    return prepared.data, prepared.notes

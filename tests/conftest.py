@@ -1,0 +1,33 @@
+"""Real processes for the tests: a Redis, and the whole stack."""
+
+import pytest
+
+from hedgerow_services.local.stack import running_stack
+from hedgerow_services.settings import Settings
+from hedgerow_services.store.store import Store
+from tests.support.processes import Stack, started_redis
+
+
+@pytest.fixture(scope="session")
+def shared_redis(tmp_path_factory):
+    settings = Settings(home=tmp_path_factory.mktemp("redis"), redis_url=None, warm_up=False)
+    with started_redis(settings, appendonly="no"):
+        yield settings
+
+
+@pytest.fixture
+def store(shared_redis):
+    """An empty store on a real Redis, with no worker. `store.settings.as_environment()` points a process at it."""
+    store = Store(shared_redis)
+    with store.connection.client() as client:
+        client.flushall()
+    yield store
+    store.connection.close()
+
+
+@pytest.fixture(scope="session")
+def stack(tmp_path_factory):
+    """Redis, a worker and a server, as `hedgerow up` runs them. It is shared, so give each model its own name."""
+    settings = Settings(home=tmp_path_factory.mktemp("stack"), redis_url=None, token=None, warm_up=False)
+    with running_stack(settings, port=0) as address:
+        yield Stack(settings.model_copy(update={"address": address}))
