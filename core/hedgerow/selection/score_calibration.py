@@ -1,4 +1,4 @@
-"""From scores to probabilities: softmax(slope * scores + bias), which for two classes is Platt scaling."""
+"""From a classifier's scores to probabilities: Platt's scaling, for any number of classes."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -9,51 +9,62 @@ from scipy.optimize import minimize
 from hedgerow.arrays import Floats, Integers
 from hedgerow.storage.state import require, stored_record
 
-_LEAST_SLOPE = 1e-6
+# Precisions of the Gaussian priors, which decide only where held-out rows are few.
+_BIAS_PRECISION = 1.0
+_LOG_SLOPE_PRECISION = 0.1
+_LOG_SLOPE_LIMIT = 30.0
 
 
 @stored_record
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ScoreCalibration:
-    slope: float  # positive, so that a higher score never means a lower probability
-    bias: Floats  # (n_classes,)
+    """softmax(slope * scores + biases). The slope is positive, so a higher score is never less probable."""
+
+    slope: float
+    biases: Floats
 
     def __post_init__(self) -> None:
-        require(0 < self.slope < np.inf and self.bias.ndim == 1 and np.isfinite(self.bias).all(), "the calibration")
+        require(0 < self.slope < np.inf, "a calibration's slope is not positive")
+        require(self.biases.ndim == 1 and np.isfinite(self.biases).all(), "a calibration's biases are not finite")
 
     @classmethod
     def fit(cls, scores: Floats, y: Integers, weights: Floats | None = None) -> Self:
-        """Minimise the cross-entropy on held-out (n_rows, n_classes) scores. The problem is convex.
+        """Minimise the log loss on held-out rows: finite `scores` (n_rows, n_classes) and the true classes `y`.
 
-        As in Platt (1999), a row of a class with N rows aims at (N + 1) / (N + 2) and not at 1, which keeps the answer
-        finite when the scores separate the classes. The rest is spread evenly over the other classes.
+        Targets are smoothed by Laplace's rule, so rows that the scores separate perfectly give a finite slope.
         """
         n_rows, n_classes = scores.shape
+        if not n_rows:
+            return cls(1.0, np.zeros(n_classes))
         shares = np.full(n_rows, 1 / n_rows) if weights is None else weights / weights.sum()
-        doubt = 1 / (np.bincount(y, shares > 0, n_classes)[y] + 2)
-        targets = np.repeat((doubt / max(n_classes - 1, 1))[:, None], n_classes, axis=1)
-        targets[np.arange(n_rows), y] = 1 - doubt * (n_classes > 1)
-        centred = scores - scores.mean(axis=1, keepdims=True)
-        spread = float(np.sqrt(shares @ (centred**2).mean(axis=1))) or 1.0
-        centred /= spread
+        scores = scores - scores.max(axis=1, keepdims=True)
+        doubt = 2 / (n_rows + 2)  # the share of each target that is spread over all the classes
+        target_score = shares @ ((1 - doubt) * scores[np.arange(n_rows), y] + doubt * scores.mean(axis=1))
+        target_shares = (1 - doubt) * np.bincount(y, shares, n_classes) + doubt / n_classes
+        precisions = np.append(np.full(n_classes, _BIAS_PRECISION), _LOG_SLOPE_PRECISION) / n_rows
 
-        def loss_and_gradient(point: Floats) -> tuple[float, Floats]:
-            logits = point[0] * centred + point[1:]
-            logits -= logits.max(axis=1, keepdims=True)
-            odds = np.exp(logits)
+        def objective(parameters: Floats) -> tuple[float, Floats]:
+            biases, slope = parameters[:-1], np.exp(parameters[-1])
+            logits = slope * scores + biases
+            highest = logits.max(axis=1)
+            odds = np.exp(logits - highest[:, None])
             totals = odds.sum(axis=1)
-            errors = odds / totals[:, None] - targets
-            loss = shares @ (np.log(totals) - np.einsum("ij,ij->i", targets, logits))
-            return float(loss), np.append(shares @ np.einsum("ij,ij->i", errors, centred), shares @ errors)
+            odds *= (shares / totals)[:, None]
+            loss = shares @ (highest + np.log(totals)) - slope * target_score - target_shares @ biases
+            gradient = np.append(odds.sum(axis=0) - target_shares, slope * ((odds * scores).sum() - target_score))
+            return loss + precisions @ parameters**2 / 2, gradient + precisions * parameters
 
-        start = np.append(1.0, np.zeros(n_classes))
-        bounds = [(_LEAST_SLOPE, None)] + [(None, None)] * n_classes
-        best = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-9).x
-        return cls(float(best[0]) / spread, best[1:].copy())
+        start = np.append(np.zeros(n_classes), -np.log(max(1.0, -float(scores.mean()))))
+        bounds = [(None, None)] * n_classes + [(-_LOG_SLOPE_LIMIT, _LOG_SLOPE_LIMIT)]
+        best = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"gtol": 1e-7}).x
+        return cls(float(np.exp(best[-1])), best[:-1].copy())
 
     def probabilities(self, scores: Floats) -> Floats:
-        odds: Floats = self.slope * scores + self.bias
-        odds -= odds.max(axis=1, keepdims=True)
-        np.exp(odds, out=odds)
-        odds /= odds.sum(axis=1, keepdims=True)
-        return odds
+        return softmax(self.slope * scores + self.biases)
+
+
+def softmax(logits: Floats) -> Floats:
+    """Of each row. SciPy's costs several times as much on the single rows that are served."""
+    odds: Floats = np.exp(logits - logits.max(axis=1, keepdims=True))
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds
