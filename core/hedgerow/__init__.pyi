@@ -1,5 +1,11 @@
+from . import kernels as kernels
 from .errors import InputError as InputError
 from .errors import ModelFileError as ModelFileError
 from .selection.decision import DecisionClassifier as DecisionClassifier
 from .storage.model_file import load as load
 from .storage.model_file import save as save
+from .svm.discriminant import KernelLDA as KernelLDA
+from .svm.linear import LinearSVC as LinearSVC
+from .svm.linear import LinearSVR as LinearSVR
+from .svm.machines import SVC as SVC
+from .svm.machines import SVR as SVR

@@ -1,0 +1,218 @@
+"""Kernel values, 64 by 64 at a time: the only place where a kernel's formula is evaluated on pairs of rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow.arrays import Array
+from hedgerow.compiled.jit import kernel, subroutine
+from hedgerow.svm.simd import (
+    PANEL,
+    TILE_ROWS,
+    add_rows,
+    decay,
+    distance_row,
+    distance_tile,
+    product_row,
+    product_tile,
+)
+
+DENSE, SPARSE, GRAM = range(3)
+
+# A program is a kernel expression in postfix order. The first five operations push a block of values.
+LINEAR, POLYNOMIAL, RBF, LAPLACIAN, SIGMOID, SUM, PRODUCT, WEIGHT, RESCALE = range(9)
+INSTRUCTION = np.dtype([("operation", "i8"), ("count", "i8"), ("scale", "f8"), ("offset", "f8")])
+
+
+class Points(NamedTuple):
+    """Rows in the form that compiled code reads. Arrays that the layout does not use are empty."""
+
+    layout: int
+    values: Array  # DENSE: (n, n_features). GRAM: the kernel values themselves. SPARSE: (0, n_features).
+    starts: Array  # SPARSE: the three arrays of a CSR matrix, and each row's squared norm
+    columns: Array
+    entries: Array
+    norms: Array
+    factors: Array  # (n_rescalings, n): g(x) for each RESCALE instruction
+
+
+class Scratch(NamedTuple):
+    """One thread's working memory."""
+
+    stack: Array  # (depth + 1, 64, 64)
+    slots: Array  # SPARSE: the row of `spread` that holds each feature, or -1; all -1 between calls
+    spread: Array  # SPARSE: a panel of only those features that the targets have
+    shared_slots: Array  # SPARSE: the features that one source shares with the targets
+    shared_entries: Array
+
+
+@subroutine()
+def pack_panel(points: Points, rows: Array, panel: Array) -> None:
+    """Lay up to 64 dense rows side by side. Spare lanes repeat the last row, so that their values stay finite."""
+    for first in range(0, len(panel), 16):  # a few cache lines of the panel at a time
+        part = panel[first : first + 16]
+        for lane in range(PANEL):
+            row = points.values[rows[min(lane, len(rows) - 1)], first:]
+            for feature in range(len(part)):
+                part[feature, lane] = row[feature]
+
+
+@kernel()
+def pack_panels(points: Points, rows: Array, panels: Array) -> None:
+    for first in range(0, len(rows), PANEL):
+        pack_panel(points, rows[first : first + PANEL], panels[first // PANEL])
+
+
+@subroutine()
+def _compare_dense(values: Array, rows: Array, panel: Array, distance: bool, out: Array) -> None:
+    tiled = len(rows) - len(rows) % TILE_ROWS
+    for first in range(0, tiled, TILE_ROWS):
+        if distance:
+            distance_tile(values, rows[first:], panel, out[first:])
+        else:
+            product_tile(values, rows[first:], panel, out[first:])
+    for first in range(tiled, len(rows)):
+        if distance:
+            distance_row(values, rows[first:], panel, out[first:])
+        else:
+            product_row(values, rows[first:], panel, out[first:])
+
+
+@subroutine()
+def _compare_sparse(
+    sources: Points, rows: Array, targets: Points, lanes: Array, distance: bool, scratch: Scratch, out: Array
+) -> None:
+    slots, spread = scratch.slots, scratch.spread
+    n_slots = 0
+    for lane in range(len(lanes)):
+        for entry in range(targets.starts[lanes[lane]], targets.starts[lanes[lane] + 1]):
+            feature = targets.columns[entry]
+            if slots[feature] < 0:
+                slots[feature] = n_slots
+                for other in range(PANEL):
+                    spread[n_slots, other] = 0
+                n_slots += 1
+            spread[slots[feature], lane] = targets.entries[entry]
+    for position in range(len(rows)):
+        row, n_shared = rows[position], 0
+        for entry in range(sources.starts[row], sources.starts[row + 1]):
+            slot = slots[sources.columns[entry]]
+            scratch.shared_slots[n_shared] = slot
+            scratch.shared_entries[n_shared] = sources.entries[entry]
+            n_shared += slot >= 0
+        for lane in range(PANEL):
+            out[position, lane] = 0
+        add_rows(out[position], spread, scratch.shared_slots[:n_shared], scratch.shared_entries)
+        for lane in range(len(lanes) if distance else 0):
+            out[position, lane] = max(sources.norms[row] + targets.norms[lanes[lane]] - 2 * out[position, lane], 0)
+    for lane in range(len(lanes)):
+        for entry in range(targets.starts[lanes[lane]], targets.starts[lanes[lane] + 1]):
+            slots[targets.columns[entry]] = -1
+
+
+@subroutine()
+def _transform(operation: int, count: int, scale: float, offset: float, top: Array, spare: Array) -> None:
+    """Turn squared distances or inner products into the values of one basic kernel."""
+    real = top.dtype.type
+    gamma, coef0, one = real(scale), real(offset), real(1)
+    if operation == RBF:
+        for t in range(len(top)):
+            top[t] = decay(gamma * top[t])
+    elif operation == LAPLACIAN:
+        for t in range(len(top)):
+            top[t] = decay(gamma * np.sqrt(top[t]))
+    elif operation == SIGMOID:
+        for t in range(len(top)):
+            argument = gamma * top[t] + coef0
+            falling = decay(abs(argument + argument))
+            top[t] = np.copysign((one - falling) / (one + falling), argument)
+    elif operation == POLYNOMIAL:
+        for t in range(len(top)):
+            spare[t] = gamma * top[t] + coef0
+            top[t] = spare[t] if count else one
+        for _ in range(count - 1):
+            for t in range(len(top)):
+                top[t] *= spare[t]
+
+
+@subroutine()
+def evaluate_block(
+    program: Array, sources: Points, rows: Array, targets: Points, lanes: Array, panel: Array, scratch: Scratch
+) -> None:
+    """scratch.stack[0, r, t] = k(sources[rows[r]], targets[lanes[t]]), for up to 64 rows and lanes.
+
+    For the dense layout, `panel` is `lanes` packed. Columns past the last lane hold finite values of no meaning.
+    """
+    stack = scratch.stack
+    if sources.layout == GRAM:
+        for r in range(len(rows)):
+            known, block_row = sources.values[rows[r]], stack[0, r]
+            for t in range(len(lanes)):
+                block_row[t] = known[np.uint32(lanes[t])]
+        return
+    flat, size, depth = stack.reshape((len(stack), PANEL * PANEL)), len(rows) * PANEL, 0
+    for step in range(len(program)):
+        instruction = program[step]
+        operation = instruction.operation
+        depth += 1 if operation <= SIGMOID else -1 if operation <= PRODUCT else 0
+        block, top, above = stack[depth - 1], flat[depth - 1, :size], flat[depth]
+        if operation <= SIGMOID:
+            distance = RBF <= operation <= LAPLACIAN
+            if sources.layout == DENSE:
+                _compare_dense(sources.values, rows, panel, distance, block)
+            else:
+                _compare_sparse(sources, rows, targets, lanes, distance, scratch, block)
+            _transform(operation, instruction.count, instruction.scale, instruction.offset, top, above)
+        elif operation <= PRODUCT:
+            for t in range(len(top)):
+                top[t] = top[t] + above[t] if operation == SUM else top[t] * above[t]
+        elif operation == WEIGHT:
+            weight = top.dtype.type(instruction.scale)
+            for t in range(len(top)):
+                top[t] *= weight
+        else:
+            for t in range(len(lanes)):
+                above[t] = targets.factors[instruction.count, lanes[t]]
+            for r in range(len(rows)):
+                factor = sources.factors[instruction.count, rows[r]]
+                for t in range(len(lanes)):
+                    block[r, t] *= factor * above[t]
+
+
+@subroutine()
+def fill_columns(
+    program: Array,
+    sources: Points,
+    rows: Array,
+    targets: Points,
+    lanes: Array,
+    panel: Array,
+    scratch: Scratch,
+    out: Array,
+    column: int,
+) -> None:
+    """out[r, column + t] = k(sources[rows[r]], targets[lanes[t]]), for any number of rows and up to 64 lanes."""
+    for first in range(0, len(rows), PANEL):
+        some = rows[first : first + PANEL]
+        evaluate_block(program, sources, some, targets, lanes, panel, scratch)
+        for r in range(len(some)):
+            destination = out[first + r, column:]
+            for t in range(len(lanes)):
+                destination[t] = scratch.stack[0, r, t]
+
+
+@kernel()
+def fill_strip(
+    program: Array,
+    sources: Points,
+    rows: Array,
+    targets: Points,
+    lanes: Array,
+    panel: Array,
+    scratch: Scratch,
+    out: Array,
+    column: int,
+) -> None:
+    """`fill_columns`, for lanes that are not packed yet."""
+    pack_panel(targets, lanes, panel)
+    fill_columns(program, sources, rows, targets, lanes, panel, scratch, out, column)

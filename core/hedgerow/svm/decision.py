@@ -1,0 +1,220 @@
+"""Fitted decision functions. Each kind maps encoded rows to (n_functions, n_rows) values, and checks itself on load."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from hedgerow.arrays import Array, Floats, Matrix
+from hedgerow.data.schema import Schema
+from hedgerow.errors import InputError
+from hedgerow.kernels import Kernel, Linear
+from hedgerow.storage.state import require, stored_record
+from hedgerow.svm.blocks import pack_panels
+from hedgerow.svm.expansion_loops import Functions, evaluate_few, evaluate_many
+from hedgerow.svm.features import FeatureMap
+from hedgerow.svm.gram import Evaluator, aligned, count_panels, empty_panels
+from hedgerow.svm.simd import PANEL
+
+MAX_BLOCK_ROWS = 2**14
+_FEW_ROWS = 24  # more than this fill enough of a panel to be its lanes
+_MAX_COLLAPSED = 2**24  # weights that a linear kernel's functions may be collapsed into
+
+
+def is_finite(array: Any, *shape: int) -> bool:
+    """Whether loaded state is a float64 array of this shape, with no NaN or infinity."""
+    return bool(array.dtype == np.float64 and array.shape == shape and np.isfinite(array).all())
+
+
+@stored_record
+@dataclass(frozen=True, eq=False)
+class SparseRows:
+    """A CSR matrix that can be stored."""
+
+    starts: Array
+    columns: Array
+    entries: Floats
+    width: int
+
+    def __post_init__(self) -> None:
+        starts, columns = self.starts, self.columns
+        types = (starts.dtype.name, columns.dtype.name, self.entries.dtype.name, type(self.width))
+        require(types == ("int64", "int32", "float64", int), "a sparse matrix's types")
+        require(starts.ndim == 1 and columns.shape == self.entries.shape == (starts[-1],), "a sparse matrix's shape")
+        require(starts[0] == 0 and (np.diff(starts) >= 0).all(), "a sparse matrix's rows are out of order")
+        require(((columns >= 0) & (columns < self.width)).all(), "a sparse matrix's column is out of range")
+
+    @classmethod
+    def of(cls, matrix: Matrix) -> Self:
+        parts = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data.astype(np.float64)
+        return cls(*parts, int(matrix.shape[1]))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.starts) - 1, self.width
+
+    def to_csr(self) -> Matrix:
+        return sparse.csr_array((self.entries, self.columns, self.starts), shape=self.shape)
+
+
+@stored_record
+@dataclass(frozen=True, eq=False)
+class Hyperplanes:
+    """f(x) = <w, features(x)> + offset"""
+
+    features: FeatureMap
+    weights: Floats  # (width, n_functions)
+    offsets: Floats
+
+    def __post_init__(self) -> None:
+        require(isinstance(self.features, FeatureMap), "it has no feature map")
+        require(is_finite(self.offsets, len(self.offsets)), "its offsets")
+        require(is_finite(self.weights, self.features.width, len(self.offsets)), "its weights")
+
+    @property
+    def row_cost(self) -> float:
+        """Roughly the cycles that one row takes."""
+        return (32 if self.features.sparse_output else self.features.width) * (2 + len(self.offsets) / 8)
+
+    def accepts(self, schema: Schema) -> bool:
+        return np.array_equal(self.features.category_counts, schema.category_counts)
+
+    def evaluate(self, rows: Matrix) -> Floats:
+        return np.ascontiguousarray((self.features.transform(rows) @ self.weights + self.offsets).T)
+
+    def unscaled(self) -> tuple[Floats, Floats]:
+        return self.features.unscaled(self.weights.T, self.offsets)
+
+
+@stored_record
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    """f(x) = sum of coefficient * k(features(vector) - origin, features(x) - origin), plus an offset."""
+
+    features: FeatureMap
+    kernel: Kernel
+    origin: Floats | None  # only where a shift changes nothing but the rounding
+    vectors: Floats | SparseRows  # encoded rows
+    coefficients: SparseRows  # (n_functions, n_vectors)
+    offsets: Floats
+    single: bool  # whether float32 kernel values are accurate enough
+
+    def __post_init__(self) -> None:
+        features, vectors = self.features, self.vectors
+        require(isinstance(features, FeatureMap) and isinstance(self.kernel, Kernel), "it has no kernel")
+        require(isinstance(vectors, SparseRows) or (vectors.dtype == np.float64 and vectors.ndim == 2), "its vectors")
+        require(vectors.shape[1] == len(features.category_counts), "its vectors' width")
+        _check_coefficients(self.coefficients, self.offsets, vectors.shape[0])
+        require(np.isfinite(self._evaluator.program["scale"]).all(), "a kernel's setting is not a number")
+        require(self.origin is None or is_finite(self.origin, features.width), "its origin")
+        require(not (features.sparse_output and (self.single or self.origin is not None)), "sparse rows are shifted")
+
+    @cached_property
+    def _evaluator(self) -> Evaluator:
+        return Evaluator(self.kernel)
+
+    @cached_property
+    def vector_rows(self) -> Matrix:
+        return self.vectors.to_csr() if isinstance(self.vectors, SparseRows) else self.vectors
+
+    @cached_property
+    def row_cost(self) -> float:
+        if self._collapsed is not None:
+            return self._collapsed.row_cost
+        per_vector = 16 if self.features.sparse_output else 1 + self.features.width / 28
+        return float(self.vectors.shape[0] * per_vector) + len(self.coefficients.entries) / 6 + 4 * len(self.offsets)
+
+    def accepts(self, schema: Schema) -> bool:
+        return np.array_equal(self.features.category_counts, schema.category_counts)
+
+    def hyperplanes(self) -> Hyperplanes:
+        """The same functions, for the linear kernel."""
+        weights = self.coefficients.to_csr() @ self._prepare(self.vector_rows)
+        weights = weights.toarray() if sparse.issparse(weights) else weights
+        offsets = self.offsets if self.origin is None else self.offsets - weights @ self.origin
+        return Hyperplanes(self.features, np.ascontiguousarray(weights.T), offsets)
+
+    @cached_property
+    def _collapsed(self) -> Hyperplanes | None:
+        is_small = len(self.offsets) * self.features.width <= _MAX_COLLAPSED
+        return self.hyperplanes() if isinstance(self.kernel, Linear) and is_small else None
+
+    def _prepare(self, rows: Matrix) -> Matrix:
+        prepared = self.features.transform(rows)
+        if self.origin is not None:
+            prepared -= self.origin
+        return prepared
+
+    def _points(self, rows: Matrix) -> Any:
+        with np.errstate(over="ignore"):  # a row too far for float32 is infinitely far, and its kernel values are 0
+            return self._evaluator.points(self._prepare(rows), np.float32 if self.single else np.float64)
+
+    @cached_property
+    def _numbers(self) -> Array:
+        return np.arange(max(self.vectors.shape[0], MAX_BLOCK_ROWS), dtype=np.int32)
+
+    @cached_property
+    def _functions(self) -> Functions:
+        vectors, n_vectors, terms = self._points(self.vector_rows), self.vectors.shape[0], self.coefficients
+        panels = empty_panels(vectors, count_panels(n_vectors))
+        pack_panels(vectors, self._numbers[:n_vectors], panels)
+        program = self._evaluator.program
+        return Functions(program, vectors, panels, terms.starts, terms.columns, terms.entries, self.offsets)
+
+    def evaluate(self, rows: Matrix) -> Floats:
+        """For at most MAX_BLOCK_ROWS rows."""
+        if self._collapsed is not None:
+            return self._collapsed.evaluate(rows)
+        functions, queries = self._functions, self._points(rows)
+        scratch = self._evaluator.scratch(functions.vectors, queries)
+        out = np.empty((len(self.offsets), rows.shape[0]))
+        if rows.shape[0] <= _FEW_ROWS and not self.features.sparse_output:
+            evaluate_few(functions, queries, self._numbers, scratch, out)
+        else:
+            values = aligned((self.vectors.shape[0], PANEL), queries.values.dtype)
+            if rows.shape[0] < PANEL:
+                values[:] = 0  # spare lanes are summed too, and stray bits could be slow denormals
+            evaluate_many(functions, queries, self._numbers, scratch, empty_panels(queries, 1)[0], values, out)
+        return out
+
+
+@stored_record
+@dataclass(frozen=True, eq=False)
+class GramExpansion:
+    """The same for a precomputed kernel, whose input rows hold the kernel values with every training row."""
+
+    columns: Array  # the training rows that are vectors
+    coefficients: SparseRows
+    offsets: Floats
+
+    def __post_init__(self) -> None:
+        require(self.columns.dtype == np.int64 and self.columns.ndim == 1, "its vectors")
+        _check_coefficients(self.coefficients, self.offsets, len(self.columns))
+
+    @property
+    def row_cost(self) -> float:
+        return 4.0 * len(self.columns) + len(self.coefficients.entries) + len(self.offsets)
+
+    def accepts(self, schema: Schema) -> bool:
+        return bool(((self.columns >= 0) & (self.columns < len(schema.category_counts))).all())
+
+    def evaluate(self, rows: Matrix) -> Floats:
+        check_kernel_values(rows)
+        return np.ascontiguousarray(self.coefficients.to_csr() @ rows[:, self.columns].T + self.offsets[:, None])
+
+
+Decision: TypeAlias = Hyperplanes | Expansion | GramExpansion
+
+
+def check_kernel_values(rows: Matrix) -> None:
+    if sparse.issparse(rows):
+        raise InputError("a precomputed kernel matrix must be dense, not sparse")
+    if np.isnan(rows).any():
+        raise InputError("a precomputed kernel matrix cannot contain NaN")
+
+
+def _check_coefficients(coefficients: SparseRows, offsets: Floats, n_vectors: int) -> None:
+    require(isinstance(coefficients, SparseRows) and np.isfinite(coefficients.entries).all(), "its coefficients")
+    require(coefficients.width == n_vectors and is_finite(offsets, coefficients.shape[0]), "its coefficients' shape")

@@ -1,0 +1,209 @@
+"""From encoded rows to plain numbers: imputing, standardising, and one column for each category."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from hedgerow.arrays import Array, Floats, Matrix
+from hedgerow.compiled.jit import kernel
+from hedgerow.storage.state import require, stored_record
+
+DENSE_SHARE = 0.05  # rows with at least this share of non-zeros are faster to handle as dense ones
+_FILL, _CENTRE, _SCALE = range(3)
+
+
+@kernel()
+def _summarise(values: Array, weights: Floats) -> Floats:
+    """Each column's weighted mean and standard deviation, and whether it has gaps.
+
+    Values are first mapped onto [-1, 1], so no square overflows and a constant column's deviation is exactly zero.
+    """
+    width = values.shape[1]
+    sums = np.zeros((6, width))
+    low, high, total, first, second, gaps = sums[0], sums[1], sums[2], sums[3], sums[4], sums[5]
+    for column in range(width):
+        low[column], high[column] = np.inf, -np.inf
+    for row in range(len(values)):
+        for column in range(width):
+            value = values[row, column]
+            low[column] = value if value < low[column] else low[column]
+            high[column] = value if value > high[column] else high[column]
+    middle, inverse_radius = low, high
+    for column in range(width):
+        radius = high[column] / 2 - low[column] / 2
+        middle[column] = low[column] + radius if radius >= 0 else 0
+        inverse_radius[column] = 1 / radius if radius > 1e-300 else 0
+    for row in range(len(values)):
+        for column in range(width):
+            value = values[row, column]
+            weight = weights[row] if value == value else 0.0
+            unit = (value - middle[column]) * inverse_radius[column] if value == value else 0.0
+            total[column] += weight
+            first[column] += weight * unit
+            second[column] += weight * unit * unit
+        for column in range(width):
+            gaps[column] += values[row, column] != values[row, column]
+    summary = np.zeros((3, width))
+    for column in range(width):
+        summary[0, column], summary[2, column] = middle[column], gaps[column]
+        if inverse_radius[column]:
+            mean = first[column] / total[column]
+            summary[0, column] += mean / inverse_radius[column]
+            summary[1, column] = np.sqrt(max(second[column] / total[column] - mean**2, 0)) / inverse_radius[column]
+    return summary
+
+
+def target_scale(y: Floats, weights: Floats) -> tuple[float, float]:
+    """The mean of a regression's targets, and their standard deviation, or 1 if they are constant."""
+    mean, deviation, _ = _summarise(y.reshape(-1, 1), weights)[:, 0]
+    return float(mean), float(deviation) or 1.0
+
+
+@kernel()
+def _convert(
+    rows: Array, scaling: Floats, flagged: Array, category_counts: Array, offsets: Array, values: Floats, columns: Array
+) -> None:
+    """One value for each feature and each flag; and, if there are categories, the column where each belongs."""
+    fill, centre, scale, width = scaling[_FILL], scaling[_CENTRE], scaling[_SCALE], rows.shape[1]
+    for row in range(len(rows)):
+        for feature in range(width):
+            value = rows[row, feature]
+            values[row, feature] = ((value if value == value else fill[feature]) - centre[feature]) * scale[feature]
+        for flag in range(len(flagged)):
+            values[row, width + flag] = np.isnan(rows[row, flagged[flag]])
+        for slot in range(columns.shape[1]):
+            columns[row, slot] = offsets[slot]
+            if slot < width and category_counts[slot]:
+                is_known = 0 <= rows[row, slot] < category_counts[slot]
+                values[row, slot] = is_known
+                columns[row, slot] += int(rows[row, slot]) if is_known else 0
+
+
+@stored_record
+@dataclass(frozen=True, eq=False)
+class FeatureMap:
+    """Numbers become (value - centre) * scale, with the training mean for a gap. A category becomes 0/1 columns.
+
+    Each feature that had gaps in training gets a last 0/1 column that marks them.
+    """
+
+    scaling: Floats  # (3, n_features): fill, centre, scale
+    flagged: Array
+    category_counts: Array
+    sparse_input: bool  # then nothing is centred or flagged, so that zeros stay zeros
+
+    def __post_init__(self) -> None:
+        counts, flagged = self.category_counts, self.flagged
+        require(counts.dtype == flagged.dtype == np.int32 and counts.ndim == flagged.ndim == 1, "a feature map's types")
+        require(self.scaling.dtype == np.float64 and self.scaling.shape == (3, len(counts)), "a feature map's shape")
+        require(np.isfinite(self.scaling).all() and (counts >= 0).all(), "a feature map's values")
+        require(((flagged >= 0) & (flagged < len(counts))).all(), "a flagged feature is out of range")
+        require(not (self.sparse_input and (counts.any() or len(flagged))), "a sparse feature map has categories")
+
+    @classmethod
+    def fit(cls, rows: Matrix, weights: Floats, category_counts: Array, standardize: bool, centre: bool = True) -> Self:
+        if sparse.issparse(rows):
+            mean, deviation = _summarise_sparse(canonical(rows), weights)
+            centre, gaps = False, np.zeros(0)
+        else:
+            mean, deviation, gaps = _summarise(np.ascontiguousarray(rows), weights)
+        scaling = np.array([mean, np.zeros(len(mean)), np.ones(len(mean))])
+        if standardize:
+            scaling[_CENTRE] = centre * mean
+            scaling[_SCALE] = np.divide(1, deviation, out=np.zeros(len(mean)), where=deviation > 1e-300)
+        return cls(scaling, np.flatnonzero(gaps).astype(np.int32), category_counts, sparse.issparse(rows))
+
+    @cached_property
+    def _offsets(self) -> Array:
+        """The first column of each feature and each flag, and then the number of columns."""
+        widths = np.concatenate([[0], np.maximum(self.category_counts, 1), np.ones(len(self.flagged), np.int32)])
+        return np.cumsum(widths)
+
+    @cached_property
+    def width(self) -> int:
+        return int(self._offsets[-1])
+
+    @cached_property
+    def sparse_output(self) -> bool:
+        return self.sparse_input or len(self._offsets) < DENSE_SHARE * self.width
+
+    @cached_property
+    def _has_categories(self) -> bool:
+        return bool(self.category_counts.any())
+
+    def transform(self, rows: Matrix) -> Matrix:
+        """float64 rows: a canonical CSR array if `sparse_output`, and otherwise a C-ordered array."""
+        if self.sparse_input:
+            return self._transform_sparse(rows if isinstance(rows, sparse.csr_array) else sparse.csr_array(rows))
+        rows = np.ascontiguousarray(rows) if isinstance(rows, np.ndarray) else rows.toarray()
+        n_rows, n_slots = len(rows), len(self._offsets) - 1
+        values = np.empty((n_rows, n_slots))
+        columns = np.empty((n_rows, n_slots if self._has_categories else 0), np.int32)
+        _convert(rows, self.scaling, self.flagged, self.category_counts, self._offsets, values, columns)
+        if not self._has_categories:
+            return values
+        if self.sparse_output:
+            starts = np.arange(n_rows + 1) * n_slots
+            return sparse.csr_array((values.ravel(), columns.ravel(), starts), shape=(n_rows, self.width))
+        expanded = np.zeros((n_rows, self.width))
+        expanded[np.arange(n_rows)[:, None], columns] = values
+        return expanded
+
+    def _transform_sparse(self, rows: Matrix) -> Matrix:
+        rows = canonical(rows)
+        entries = rows.data * self.scaling[_SCALE].take(rows.indices)
+        gaps = np.flatnonzero(np.isnan(entries))
+        entries[gaps] = self.scaling[_FILL, rows.indices[gaps]] * self.scaling[_SCALE, rows.indices[gaps]]
+        return sparse.csr_array((entries, rows.indices, rows.indptr), shape=rows.shape)
+
+    def unscaled(self, weights: Floats, offsets: Floats) -> tuple[Floats, Floats]:
+        """The same hyperplanes, (n, width) and (n,), for numbers in their own units."""
+        centre, scale = np.zeros(self.width), np.ones(self.width)
+        numbers = np.flatnonzero(self.category_counts == 0)
+        centre[self._offsets[numbers]], scale[self._offsets[numbers]] = self.scaling[_CENTRE:, numbers]
+        return weights * scale, offsets - (weights * scale) @ centre
+
+
+def canonical(rows: Matrix) -> Matrix:
+    """A CSR array with sorted columns and no repeated entry; the one given is never changed."""
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    return rows
+
+
+@kernel()
+def _sum_sparse(starts: Array, columns: Array, entries: Array, weights: Floats, sums: Floats) -> None:
+    """For each column: the weight of its gaps and of its non-zeros, and the first two moments of those about one."""
+    for row in range(len(weights)):
+        for entry in range(starts[row], starts[row + 1]):
+            column, value = sums[columns[entry]], entries[entry]
+            if value != value:
+                column[0] += weights[row]
+            elif value != 0:
+                column[4] = column[4] if column[1] else value
+                column[1] += weights[row]
+                column[2] += weights[row] * (value - column[4])
+                column[3] += weights[row] * (value - column[4]) ** 2
+
+
+def _summarise_sparse(rows: Matrix, weights: Floats) -> tuple[Floats, Floats]:
+    """Each column's mean, and its standard deviation over the square root of its share of non-zeros.
+
+    That is the usual deviation for a full column, and the size of the non-zeros for a rare one: dividing by the plain
+    deviation would make the rarest words of a text the largest. Truly sparse rows are also brought to about unit
+    length, which is what the default C suits in text.
+    """
+    sums = np.zeros((rows.shape[1], 5))
+    _sum_sparse(rows.indptr, rows.indices, rows.data, weights, sums)
+    gap_weight, weight, first, second, reference = sums.T
+    divisor = np.where(weight > 0, weight, 1)
+    share = weight / np.maximum(weights.sum() - gap_weight, divisor)
+    share[share > 1 - 1e-12] = 1
+    mean = reference + first / divisor
+    variance = np.maximum(second / divisor - (first / divisor) ** 2, 0)
+    squared_length = max(share.sum(), 1) if share.mean() < DENSE_SHARE else 1
+    return share * mean, np.sqrt(squared_length * (variance + (1 - share) * mean**2))

@@ -1,0 +1,155 @@
+"""The machine operations under kernel methods, written as LLVM vector code for float32 and float64 alike.
+
+Rows are handled in *panels* of 64: a panel holds one feature of its 64 rows side by side, (n_features, 64).
+Every sum here runs in one fixed order, so a kernel value has the same bits however the rows are blocked.
+Arrays must be C-contiguous.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from llvmlite.binding import get_host_cpu_features
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic as numba_intrinsic
+
+from hedgerow.compiled.jit import subroutine
+
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = numba_intrinsic
+
+PANEL = 64
+TILE_ROWS = 4
+POSITION_LIMIT = 1024  # `ranked` keeps positions below this
+
+_FEATURES = get_host_cpu_features().flatten() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
+_TILE_BITS = 4 * 512 if "+avx512f" in _FEATURES else 2 * 256  # the sums of a tile fill half of the registers
+
+
+def _fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    element, lanes = (a.type.element, f"v{a.type.count}") if isinstance(a.type, ir.VectorType) else (a.type, "")
+    name = f"llvm.fmuladd.{lanes}{element.intrinsic_name}"
+    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(a.type, [a.type] * 3), name)
+    return builder.call(function, [a, b, c])
+
+
+def _broadcast(builder: Any, value: Any, lanes: int) -> Any:
+    vector = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, cgutils.int32_t(0))
+    return builder.shuffle_vector(vector, vector, ir.VectorType(cgutils.int32_t, lanes)(None))
+
+
+def _lanes_at(builder: Any, array: Any, row: Any, first: int, lanes: int) -> Any:
+    """A pointer to `lanes` values of an (n, 64) array, from [row, first]."""
+    address = builder.gep(array.data, [builder.add(builder.mul(row, row.type(PANEL)), row.type(first))])
+    return builder.bitcast(address, ir.VectorType(array.data.type.pointee, lanes).as_pointer())
+
+
+def _arrays(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+    return [context.make_array(kind)(context, builder, x) for kind, x in zip(signature.args, arguments, strict=True)]
+
+
+def _tile(height: int, distance: bool) -> Callable[..., Any]:
+    """`tile(values, rows, panel, out)` compares the first `height` of `rows` with a panel, holding sums in registers.
+
+    out[r, t] is the squared distance, or the inner product, of values[rows[r]] and panel[:, t]. A distance sums
+    squared differences. |x|^2 + |z|^2 - 2<x, z> would lose the digits of close rows that are far from the origin.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        values, rows, panel, out = _arrays(context, builder, signature, arguments)
+        lanes = _TILE_BITS // signature.args[0].dtype.bitwidth
+        width = builder.extract_value(values.shape, 1)
+        numbers = [builder.load(builder.gep(rows.data, [width.type(r)])) for r in range(height)]
+        starts = [builder.gep(values.data, [builder.mul(builder.sext(row, width.type), width)]) for row in numbers]
+        zero = ir.VectorType(values.data.type.pointee, lanes)(None)
+        for first in range(0, PANEL, lanes):
+            sums = [cgutils.alloca_once_value(builder, zero) for _ in starts]
+            with cgutils.for_range(builder, width) as loop:
+                z = builder.load(_lanes_at(builder, panel, loop.index, first, lanes), align=1)
+                for start, total in zip(starts, sums, strict=True):
+                    x = _broadcast(builder, builder.load(builder.gep(start, [loop.index])), lanes)
+                    a, b = (builder.fsub(z, x),) * 2 if distance else (z, x)
+                    builder.store(_fma(builder, a, b, builder.load(total)), total)
+            for r, total in enumerate(sums):
+                builder.store(builder.load(total), _lanes_at(builder, out, width.type(r), first, lanes), align=1)
+
+    @intrinsic
+    def tile(_: Any, values: Any, rows: Any, panel: Any, out: Any) -> Any:
+        return types.void(values, rows, panel, out), generate
+
+    return tile
+
+
+distance_tile, distance_row = _tile(TILE_ROWS, distance=True), _tile(1, distance=True)
+product_tile, product_row = _tile(TILE_ROWS, distance=False), _tile(1, distance=False)
+
+
+@intrinsic
+def _add_rows(_: Any, total: Any, matrix: Any, rows: Any, weights: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        total, matrix, rows, weights = _arrays(context, builder, signature, arguments)
+        lanes = PANEL if _TILE_BITS > 512 else PANEL // 2
+        count = rows.nitems
+        for first in range(0, PANEL, lanes):
+            destination = _lanes_at(builder, total, count.type(0), first, lanes)
+            sums = cgutils.alloca_once_value(builder, builder.load(destination, align=1))
+            with cgutils.for_range(builder, count) as loop:
+                row = builder.sext(builder.load(builder.gep(rows.data, [loop.index])), count.type)
+                term = builder.load(_lanes_at(builder, matrix, row, first, lanes), align=1)
+                weight = _broadcast(builder, builder.load(builder.gep(weights.data, [loop.index])), lanes)
+                builder.store(_fma(builder, builder.fpext(term, weight.type), weight, builder.load(sums)), sums)
+            builder.store(builder.load(sums), destination, align=1)
+
+    return types.void(total, matrix, rows, weights), generate
+
+
+@subroutine(inline=True)
+def add_rows(total: Any, matrix: Any, rows: Any, weights: Any) -> None:
+    """total[:64] += sum of weights[e] * matrix[rows[e]], for an (n, 64) matrix, in the precision of `total`."""
+    _add_rows(total, matrix, rows, weights)
+
+
+@intrinsic
+def decay(_: Any, value: Any) -> Any:
+    """exp(-value) for value >= 0, to the last bit or two. Unlike the C library's, it vectorises.
+
+    exp(-value) = 2^k exp(r) with |r| <= ln(2)/2, where a Taylor series serves. Adding `rounder` leaves k in the low
+    bits of the sum, from where it is shifted into the exponent. Results that could become denormal are zero.
+    """
+    mantissa, degree, cutoff = (23, 7, 50.0) if value.bitwidth == 32 else (52, 13, 300.0)
+    ln2_high, ln2_low = 0.693359375, -2.1219444005469058e-4
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (x,) = arguments
+        real, integer = x.type, ir.IntType(value.bitwidth)
+        rounder = real(1.5 * 2**mantissa)
+        rounded = _fma(builder, x, real(-1 / math.log(2)), rounder)
+        k = builder.fsub(rounded, rounder)
+        r = _fma(builder, k, real(-ln2_low), _fma(builder, k, real(-ln2_high), builder.fneg(x)))
+        series = real(1 / math.factorial(degree))
+        for power in reversed(range(degree)):
+            series = _fma(builder, series, r, real(1 / math.factorial(power)))
+        exponent = builder.shl(builder.bitcast(rounded, integer), integer(mantissa))
+        result = builder.bitcast(builder.add(builder.bitcast(series, integer), exponent), real)
+        return builder.select(builder.fcmp_ordered("<", x, real(cutoff)), result, real(0))
+
+    return value(value), generate
+
+
+@intrinsic
+def ranked(_: Any, value: Any, position: Any) -> Any:
+    """An integer that orders as the float `value` does, with `position` in its low bits.
+
+    The maximum of these is an arg-max that vectorises; it confuses only values that agree to 13 bits or more.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        integer = ir.IntType(value.bitwidth)
+        bits = builder.bitcast(arguments[0], integer)
+        flip = builder.lshr(builder.ashr(bits, integer(value.bitwidth - 1)), integer(1))
+        high = builder.and_(builder.xor(bits, flip), integer(-POSITION_LIMIT))
+        return builder.or_(high, builder.trunc(arguments[1], integer))
+
+    return types.Integer.from_bitwidth(value.bitwidth)(value, types.int64), generate
