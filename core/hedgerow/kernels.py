@@ -9,10 +9,8 @@ Every composition here keeps a positive semi-definite kernel so.
 """
 
 import ast
-import dataclasses
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from numbers import Real
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar, dataclass_transform
 
 import numpy as np
@@ -38,13 +36,11 @@ def _expression(cls: Class) -> Class:
     return stored_record(cls)
 
 
-@dataclass(frozen=True)
 class _Checked:
     def __post_init__(self) -> None:
         check_parameters(type(self), vars(self))
 
 
-@dataclass(frozen=True)
 class Kernel(_Checked):
     """A function k(x, z) of two rows. `+` and `*` compose kernels, and a positive number weights one.
 
@@ -84,7 +80,7 @@ class Kernel(_Checked):
             for name, value in vars(self).items()
             if isinstance(value, Kernel) or name in ("gamma", "degree", "coef0")
         }
-        return dataclasses.replace(self, **changes)
+        return type(self)(**(vars(self) | changes))
 
 
 @_expression
@@ -164,6 +160,11 @@ class Rescaled(Kernel):
     kernel: Kernel
     by: Callable[[Matrix], Floats]
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.by, Kernel):
+            raise InputError("a kernel is rescaled by a function of one row, such as norm_power(-0.5), not by a kernel")
+
 
 @_expression
 class NormPower(_Checked):
@@ -190,7 +191,7 @@ def squared_norms(rows: Matrix) -> Floats:
     return norms
 
 
-_BY_NAME: dict[str, Callable[..., Any]] = {
+_BY_NAME: dict[str, type] = {
     "linear": Linear,
     "poly": Polynomial,
     "polynomial": Polynomial,
@@ -224,9 +225,8 @@ def _read(node: ast.expr) -> Any:
     match node:
         case ast.BinOp(left, ast.Add() | ast.Mult() as operator, right):
             first, second = _read(left), _read(right)
-            if not all(isinstance(operand, Kernel | Real) for operand in (first, second)):
-                raise TypeError
-            return first + second if isinstance(operator, ast.Add) else first * second
+            if isinstance(first, Kernel) or isinstance(second, Kernel):
+                return first + second if isinstance(operator, ast.Add) else first * second
         case ast.Name(name):
             return _build(name, [], {})
         case ast.Call(ast.Name(name), arguments, keywords):
@@ -239,6 +239,5 @@ def _build(name: str, arguments: list[Any], settings: dict[str, Any]) -> Any:
     constructor = _BY_NAME.get(name.lower())
     if constructor is None:
         raise InputError(unknown_name("kernel", name, _BY_NAME))
-    assert isinstance(constructor, type)
     check_parameters(constructor, settings)
     return constructor(*arguments, **settings)

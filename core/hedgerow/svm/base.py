@@ -22,6 +22,7 @@ from hedgerow.progress import Progress
 from hedgerow.selection.score_calibration import ScoreCalibration
 from hedgerow.storage.state import require
 from hedgerow.svm.decision import MAX_BLOCK_ROWS, Decision, Expansion, Hyperplanes
+from hedgerow.svm.gram import Defaults
 from hedgerow.svm.resources import serial_blas
 from hedgerow.svm.sample import Sample, distinct_rows
 from hedgerow.svm.simd import PANEL
@@ -45,7 +46,7 @@ class KernelMethod(Estimator):
     kernel: str | Kernel = "rbf"
     degree: Degree = 3
     gamma: Gamma = "scale"
-    coef0: Finite = 0.0
+    coef0: Finite | None = None
     standardize: bool = True
 
     def check_parameters(self) -> None:
@@ -84,7 +85,7 @@ class KernelMethod(Estimator):
         raise NotImplementedError
 
     def _space(self, data: Dataset, sample: Sample) -> Space:
-        defaults = {"gamma": self.gamma, "degree": self.degree, "coef0": self.coef0}
+        defaults = Defaults(self.gamma, self.degree, self.coef0, centred=self.standardize)
         return Space.build(data, sample, self._chosen_kernel(), defaults, self.standardize)
 
     def _evaluate(self, matrix: Matrix, finish: Callable[[Floats], Floats]) -> Floats:

@@ -86,8 +86,7 @@ class KernelLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelClassif
         useful = np.flatnonzero(strengths > _NEGLIGIBLE)[::-1][: len(priors) - 1]
         strengths, vectors = strengths[useful], vectors[:, useful]
         vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(useful))])
-        bias_correction = n_rows / (n_rows - len(priors)) if n_rows > len(priors) else 1.0
-        within = strengths * np.maximum(1 - strengths, _NEGLIGIBLE) * bias_correction
+        within = strengths * np.maximum(1 - strengths, _NEGLIGIBLE)
         self.functions_ = build(vectors / np.sqrt(within))
         self.centroids_: Floats = vectors * (strengths / np.sqrt(within)) / np.sqrt(priors)[:, None]
         self.class_offsets_: Floats = (

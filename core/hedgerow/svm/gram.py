@@ -173,16 +173,29 @@ def _factor(term: kernels.Normalized | kernels.Rescaled, rows: Matrix) -> Floats
     return factor
 
 
-def resolve(kernel: Kernel, rows: Matrix, weights: Floats, defaults: dict[str, Any]) -> Kernel:
+@dataclass(frozen=True)
+class Defaults:
+    """For the settings that a kernel leaves open."""
+
+    gamma: kernels.Gamma = "scale"
+    degree: int = 3
+    coef0: float | None = None
+    centred: bool = False
+
+
+def resolve(kernel: Kernel, rows: Matrix, weights: Floats, defaults: Defaults) -> Kernel:
     """The kernel with a number for every setting.
 
     "auto" is 1 / n_features and "scale" is 1 / (n_features * the weighted variance of all the values), as in
-    scikit-learn. The Laplacian kernel takes their square roots, since its distance is not squared.
+    scikit-learn. The Laplacian kernel takes their square roots, since its distance is not squared. An open coef0 is 0,
+    except for a polynomial of centred rows: with 0, an even degree could not tell x from -x, so it is 1.
     """
     width = rows.shape[1]
 
     def settle(owner: Kernel, name: str, value: Any) -> Any:
-        value = defaults[name] if value is None else value
+        value = getattr(defaults, name) if value is None else value
+        if value is None:
+            return float(defaults.centred and isinstance(owner, kernels.Polynomial))
         if not isinstance(value, str):
             return value
         variance = _variance(rows, weights) if value == "scale" else 1.0
@@ -209,7 +222,6 @@ def kernel_matrix(kernel: Kernel, X: Any, Z: Any) -> Floats:
         raise InputError(f"X has {given[0].shape[1]} columns, but Z has {given[-1].shape[1]}")
     if any(sparse.issparse(rows) for rows in given):
         given = [sparse.coo_array(rows).tocsr() for rows in given]
-    defaults = {"gamma": "scale", "degree": 3, "coef0": 0.0}
-    evaluator = Evaluator(resolve(kernel, given[0], np.ones(given[0].shape[0]), defaults))
+    evaluator = Evaluator(resolve(kernel, given[0], np.ones(given[0].shape[0]), Defaults()))
     points = [evaluator.points(rows, np.float64) for rows in given]
     return evaluator.matrix(points[0], points[-1], None)

@@ -139,7 +139,10 @@ class LinearProblem:
             self.loss = self.loss._replace(anchors=self.pulls.copy(), stiffness=stiffness / scale * self.costs)
             gradient = self._refresh()
             allowed = 0.1 * min(gap, 1)  # the share of the objective that this round's inexactness may add to the gap
-            enough = allowed if self.objective.sparsify else math.sqrt(2 * allowed * primal)
+            if self.objective.sparsify:  # the gap grows with the worst violation, and `_violation` sums them
+                enough = allowed * (1 + np.count_nonzero(self.weights) / 4)
+            else:
+                enough = math.sqrt(2 * allowed * primal)
             first = self._violation(gradient, self.weights)
             self.iterations += first <= enough
             while (in_limits := self._may_continue(gap, goal, "duality gap")) and (

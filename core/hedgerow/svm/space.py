@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import linalg, sparse
@@ -16,7 +16,7 @@ from hedgerow.svm.cholesky import factorise
 from hedgerow.svm.decision import Expansion, GramExpansion, SparseRows, check_kernel_values
 from hedgerow.svm.features import DENSE_SHARE, FeatureMap
 from hedgerow.svm.geometry import Geometry
-from hedgerow.svm.gram import Evaluator, resolve
+from hedgerow.svm.gram import Defaults, Evaluator, resolve
 from hedgerow.svm.resources import require_memory
 from hedgerow.svm.sample import Sample
 from hedgerow.threads import row_blocks, run_parallel
@@ -35,9 +35,7 @@ class Space:
     origin: Floats | None
 
     @classmethod
-    def build(
-        cls, data: Dataset, sample: Sample, kernel: Kernel | None, defaults: dict[str, Any], standardize: bool
-    ) -> Self:
+    def build(cls, data: Dataset, sample: Sample, kernel: Kernel | None, defaults: Defaults, standardize: bool) -> Self:
         n_points = len(sample.rows)
         if kernel is None:
             require_memory(8.0 * n_points**2, f"a copy of the kernel matrix of {n_points:,} rows", "use fewer rows")

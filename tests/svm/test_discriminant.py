@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+from scipy import linalg
+from sklearn.datasets import load_iris, load_wine, make_circles
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+from hedgerow import KernelLDA
+from tests.svm.reference import GAMMA, KERNELS, labelled
+
+
+def assert_same_axes(ours, theirs, tolerance):
+    np.testing.assert_allclose(ours * np.sign((ours * theirs).sum(axis=0)), theirs, atol=tolerance)
+
+
+@pytest.mark.parametrize("standardize", [True, False])
+@pytest.mark.parametrize(
+    "data",
+    [
+        load_iris(return_X_y=True),
+        load_wine(return_X_y=True),
+        labelled(300),
+        labelled(400, 3, 6, n_clusters_per_class=1),
+    ],
+    ids=["iris", "wine", "two classes", "more classes than columns"],
+)
+def test_the_linear_kernel_is_ordinary_lda(data, standardize):
+    X, y = data
+    ours, theirs = KernelLDA(kernel="linear", standardize=standardize).fit(X, y), LinearDiscriminantAnalysis().fit(X, y)
+    np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-6)
+    np.testing.assert_allclose(ours.explained_variance_ratio_, theirs.explained_variance_ratio_, atol=1e-6)
+    assert_same_axes(ours.transform(X), theirs.transform(X), 1e-6)
+
+
+def test_a_kernel_gives_fishers_generalised_eigenvectors():
+    """The textbook's form: between a = value * (within + ridge K) a, on kernel columns."""
+    X, y = labelled(420, n_classes=3)
+    gram = KERNELS["laplacian"](X, X)
+    means = np.array([gram[y == label].mean(axis=0) for label in range(3)])[y]
+    within, between = (gram - means).T @ (gram - means), (means - gram.mean(axis=0)).T @ (means - gram.mean(axis=0))
+    ridge = 0.5 * (gram.diagonal().mean() - gram.mean())
+    vectors = linalg.eigh(between, (within + ridge * gram) / 420)[1][:, :-3:-1]
+    model = KernelLDA(kernel="laplacian", gamma=GAMMA, regularization=0.5, standardize=False).fit(X, y)
+    assert_same_axes(model.transform(X), (gram - gram.mean(axis=0)) @ vectors, 1e-4)
+
+
+def test_every_row_as_a_landmark_gives_the_exact_model():
+    X, y = labelled(300, n_classes=4)
+    exact, low_rank = (KernelLDA(n_landmarks=n).fit(X[:200], y[:200]) for n in (None, 200))
+    np.testing.assert_allclose(low_rank.predict_proba(X), exact.predict_proba(X), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"n_landmarks": 30}, {"kernel": "poly", "degree": 2}, {"kernel": "sigmoid", "coef0": -1.0}]
+)
+def test_rings_are_told_apart(options):
+    X, y = make_circles(800, noise=0.06, factor=0.5, random_state=0)
+    assert KernelLDA(random_state=0, **options).fit(X[:400], y[:400]).score(X[400:], y[400:]) > 0.98
+
+
+def test_n_components_limits_the_projection_only():
+    X, y = labelled(200, n_classes=4)
+    full, first = KernelLDA().fit(X, y), KernelLDA(n_components=1).fit(X, y)
+    np.testing.assert_array_equal(first.transform(X), full.transform(X)[:, :1])
+    np.testing.assert_array_equal(first.predict_proba(X), full.predict_proba(X))
