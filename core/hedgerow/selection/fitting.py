@@ -36,7 +36,8 @@ def _watched(data: Dataset) -> Dataset:
     if data.validation is None:
         return data
     values = {field.name: getattr(data.validation, field.name) for field in fields(Dataset)}
-    return replace(data, validation=_WatchedRows(**values | {"derived": {}}))
+    values["derived"] = {}
+    return replace(data, validation=_WatchedRows(**values))
 
 
 def _was_consulted(data: Dataset) -> bool:

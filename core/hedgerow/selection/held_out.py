@@ -91,7 +91,7 @@ def _fit_with_validation(model: Estimator, seed: int, runner: Runner, progress: 
 
 def _allows_out_of_bag(model: Any, data: Dataset) -> bool:
     """A bootstrap ignores time and groups, so under either rule its left-out rows are not honest."""
-    return (
+    return bool(
         data.time is None
         and data.groups is None
         and np.count_nonzero(data.row_weights) > 1

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn import metrics
@@ -48,7 +48,7 @@ class Answers:
     def joined(parts: Sequence["Answers"]) -> "Answers":
         if len(parts) == 1:
             return parts[0]
-        columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._per_row()}
+        columns: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._per_row()}
         return replace(parts[0], **columns)
 
     def take(self, rows: Integers) -> Self:
@@ -135,7 +135,7 @@ def _r2(answers: Answers, _: int) -> float:
 
 METRICS = {
     "log_loss": Metric(_log_loss, "probabilities", higher_is_better=False),
-    "accuracy": Metric(lambda answers, _: answers.mean(answers.chosen == answers.y), "labels"),
+    "accuracy": Metric(lambda answers, _: answers.mean(np.asarray(answers.chosen == answers.y)), "labels"),
     "balanced_accuracy": Metric(_balanced_accuracy, "labels"),
     "f1": Metric(_f1, "labels"),
     "roc_auc": Metric(_by_ranking(metrics.roc_auc_score), "two classes"),

@@ -9,10 +9,9 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
-import grpc
 import psutil
-from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+from hedgerow_services.client.client import Client
 from hedgerow_services.errors import ConfigurationError, UnavailableError
 from hedgerow_services.local.private_redis import exclusive_home, private_redis
 from hedgerow_services.local.processes import Service
@@ -111,14 +110,8 @@ class _Supervisor:
 
 
 def _is_serving(address: str) -> bool:
-    with grpc.insecure_channel(
-        address, [("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0)]
-    ) as channel:
-        try:
-            reply = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(), timeout=1)
-        except grpc.RpcError:
-            return False
-    return bool(reply.status == health_pb2.HealthCheckResponse.SERVING)
+    with Client(address, timeout=1) as client:  # a new one each time, since a channel waits ever longer to reconnect
+        return client.is_ready()
 
 
 def _free_port(port: int) -> int:

@@ -88,7 +88,7 @@ class Models:
                     f"{name}@{new.version} differs from {name}@{alias} (version {old.version}): "
                     f"{'; '.join(found)}. Use --force to promote it anyway"
                 )
-            if change := self._move(name, alias, "promote", old and old.version, new.version):
+            if change := self._move(name, alias, "promote", old.version if old else None, new.version):
                 return change
 
     def rollback(self, name: str, alias: str = LIVE) -> AliasChange:
@@ -190,7 +190,7 @@ def _trail(history: list[AliasChange], alias: str) -> list[int]:
 
 
 def _model_record(found: dict[str, Any]) -> ModelRecord:
-    return ModelRecord(**found | {"versions": sorted(found["versions"])})
+    return ModelRecord.model_validate(found | {"versions": sorted(found["versions"])})
 
 
 def _alias_change(found: dict[str, Any]) -> AliasChange:

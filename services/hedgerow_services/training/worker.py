@@ -59,8 +59,15 @@ class _Worker:
         self._sweeper = threading.Thread(target=self._sweep_until_stopped, name="sweeper", daemon=True)
 
     def run(self) -> None:
-        self._app.task(name=broker.LEAD)(lambda: self._lead())
-        self._app.task(name=broker.HELP)(lambda job_id: self._help(job_id))
+        def lead() -> None:
+            leading = partial(job.lead, self._store, call_helpers=self._wake_idle_workers)
+            self._work(partial(self._store.leases.lead_next, self._name), leading)
+
+        def help_with(job_id: str) -> None:
+            self._work(partial(self._store.leases.help_with, job_id), partial(job.help_out, self._store))
+
+        self._app.task(lead, name=broker.LEAD)
+        self._app.task(help_with, name=broker.HELP)
         signals.worker_process_init.connect(self._start_child)
         signals.worker_ready.connect(self._start_sweeper)
         signals.worker_shutting_down.connect(self._start_shutdown)
@@ -123,15 +130,6 @@ class _Worker:
         self._idle.set()
         if self._settings.warm_up:
             threading.Thread(target=warm_up, args=[self._idle], name="warm-up", daemon=True).start()
-
-    def _lead(self) -> None:
-        self._work(
-            partial(self._store.leases.lead_next, self._name),
-            lambda heartbeat: job.lead(self._store, heartbeat, self._wake_idle_workers),
-        )
-
-    def _help(self, job_id: str) -> None:
-        self._work(partial(self._store.leases.help_with, job_id), partial(job.help_out, self._store))
 
     def _work(self, acquire: Callable[[], Lease | None], work: Callable[[Heartbeat], None]) -> None:
         try:
