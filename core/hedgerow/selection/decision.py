@@ -237,5 +237,5 @@ class DecisionClassifier(Classifier):
         inner, rule, n_classes = self.estimator_, self.rule_, len(self.classes_)
         require(isinstance(inner, Classifier) and isinstance(rule, DecisionRule), "the decision rule")
         require(inner.schema_ == self.schema_ and len(inner.classes_) == n_classes, "the inner model's columns")
-        require(rule.calibration is None or rule.calibration.bias.shape == (n_classes,), "the calibration's size")
+        require(rule.calibration is None or rule.calibration.biases.shape == (n_classes,), "the calibration's size")
         require(rule.threshold is None or (n_classes == 2 and rule.positive in (0, 1)), "the threshold")

@@ -8,12 +8,14 @@ import threading
 import time
 import traceback
 import uuid
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
 import joblib
 from celery import signals
+from celery.exceptions import SecurityWarning
 from threadpoolctl import threadpool_limits
 
 import hedgerow
@@ -34,6 +36,8 @@ def run_worker(settings: Settings) -> None:
     """Work until SIGTERM or Ctrl-C."""
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("hedgerow_services").setLevel(logging.INFO)
+    # Celery warns the root user on account of pickled messages, which this worker does not accept.
+    warnings.filterwarnings("ignore", category=SecurityWarning)
     store = Store(settings)
     store.connection.check_when_reachable()
     _share_cores(settings.worker_slots)
