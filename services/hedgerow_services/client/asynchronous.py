@@ -122,6 +122,7 @@ class AsyncClient:
             for started in pending:
                 started.cancel()
 
+    is_ready = _on_a_thread(Client.is_ready)
     signature = _on_a_thread(Client.signature)
     train = _on_a_thread(Client.train)
     upload = _on_a_thread(Client.upload)

@@ -8,6 +8,7 @@ from typing import Any
 
 import grpc
 from google.protobuf.message_factory import GetMessageClass
+from grpc_health.v1 import health_pb2
 
 from hedgerow_services.credentials import read_setting_file, read_token
 from hedgerow_services.errors import (
@@ -25,14 +26,14 @@ MAX_ROWS_KEY = "hedgerow-max-rows"
 
 _METHODS = [
     method
-    for module in (prediction_pb2, training_pb2, models_pb2)
+    for module in (prediction_pb2, training_pb2, models_pb2, health_pb2)
     for service in module.DESCRIPTOR.services_by_name.values()
     for method in service.methods
 ]
 
 # Repeating one of these after a lost reply would do the work twice, or report a failure of what succeeded. A job is
-# safe to submit again, because the client gives each an idempotency key.
-_NEVER_REPEATED = ("Rollback", "RemoveAlias", "Delete", "Import", "PredictStream")
+# safe to submit again, because the client gives each an idempotency key. A health check should answer at once.
+_NEVER_REPEATED = ("Rollback", "RemoveAlias", "Delete", "Import", "PredictStream", "Check")
 _RETRIES = {
     "name": [
         {"service": method.containing_service.full_name, "method": method.name}
@@ -142,7 +143,7 @@ def error_for(code: str, message: str) -> HedgerowError:
 
 
 def methods_of(channel: Any) -> dict[str, Any]:
-    """Every method of `hedgerow.v1` on this channel, by name."""
+    """Every method of the server on this channel, by name."""
     methods = {}
     for method in _METHODS:
         sides = ("stream" if streams else "unary" for streams in (method.client_streaming, method.server_streaming))

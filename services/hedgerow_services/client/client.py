@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Self, TypeAlias, Unpack
 
 import grpc
+from grpc_health.v1 import health_pb2
 
 from hedgerow_services.client.channel import Deadline, DeadlineError, Target, methods_of
 from hedgerow_services.client.inputs import training_rows
@@ -108,6 +109,14 @@ class Client:
         """For each row or small batch, in order, its answer or its own error, over one pipelined stream."""
         with self._stream("PredictStream", (single_request(model, rows, extras) for rows in batches)) as responses:
             yield from map(stream_result, responses)
+
+    def is_ready(self) -> bool:
+        """Whether the server answers, and has loaded its live models."""
+        try:
+            reply = self._methods["Check"](health_pb2.HealthCheckRequest(), timeout=self.timeout)
+        except grpc.RpcError:
+            return False
+        return bool(reply.status == reply.SERVING)
 
     def signature(self, model: str) -> Signature:
         """What a version takes and returns. A predict-only token is enough."""

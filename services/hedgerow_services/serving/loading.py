@@ -1,0 +1,61 @@
+"""From a stored version to a model that is checked, warm and ready to serve. All of it blocks."""
+
+import json
+import logging
+import socket
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from hedgerow.storage.model_file import loads
+from hedgerow_services.errors import ConflictError, HedgerowError, ModelFileError
+from hedgerow_services.probes import check_probes, probe_matrix
+from hedgerow_services.serving import shared_arrays
+from hedgerow_services.serving.metrics import ModelCounts
+from hedgerow_services.serving.served_model import ServedModel
+from hedgerow_services.store.models import Models
+from hedgerow_services.store.records import VersionRecord
+
+_log = logging.getLogger(__name__)
+
+
+class VersionRefusedError(ConflictError):
+    """This server cannot run a version as it ran where it was made."""
+
+
+def load_version(store: Models, record: VersionRecord, counts: ModelCounts, shared_folder: Path | None) -> ServedModel:
+    """A refusal is recorded in the store under this host's name, and withdrawn when this host succeeds."""
+    name, version, start = record.model, record.version, time.perf_counter()
+    this_host = f"{socket.gethostname()} refuses it: "
+    try:
+        model = _checked_model(store, record, counts, shared_folder)
+    except Exception as error:
+        if isinstance(error, HedgerowError) and not isinstance(error, ModelFileError):
+            raise  # the store is away, or the version has been deleted
+        reason = str(error) if isinstance(error, ModelFileError) else f"loading it raised {type(error).__name__}"
+        counts.refused_versions += 1
+        _log.error("version refused", extra={"model": name, "version": version, "reason": reason}, exc_info=error)
+        with suppress(HedgerowError):
+            store.set_refusal(name, version, this_host + reason)
+        raise VersionRefusedError(f"this server refuses {name}@{version}: {reason}") from None
+    finally:
+        shared_arrays.return_freed_memory()
+    with suppress(HedgerowError):
+        if store.get(name).refusals.get(version, "").startswith(this_host):
+            store.set_refusal(name, version, None)
+    seconds = round(time.perf_counter() - start, 3)
+    _log.info("version loaded", extra={"model": name, "version": version, "bytes": model.size, "seconds": seconds})
+    return model
+
+
+def _checked_model(
+    store: Models, record: VersionRecord, counts: ModelCounts, shared_folder: Path | None
+) -> ServedModel:
+    estimator, probes = loads(store.content(record)), json.loads(store.probes(record))
+    model = ServedModel(record, estimator, counts)
+    model.warm(probe_matrix(estimator, probes))
+    model.size = max(shared_arrays.array_bytes(estimator), record.size_bytes)
+    if shared_folder is not None:
+        shared_arrays.share(estimator, shared_folder)
+    check_probes(estimator, probes)
+    return model

@@ -1,0 +1,68 @@
+"""Where a prediction runs: a small one on the event loop, any other on a thread that yields to it."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+import grpc
+
+from hedgerow.errors import InputError
+from hedgerow_services.serving.background import Background
+from hedgerow_services.serving.served_model import Answers, Extras, RawRows, ServedModel, count_rows
+from hedgerow_services.serving.statuses import Refused, TooManyRows
+
+Request = TypeVar("Request")
+
+INLINE_BYTES = 16 * 1024
+"""The largest request that is decoded on the event loop."""
+
+_BACKLOG_MESSAGES = 16  # of the largest size: the memory that requests may hold while they wait for a thread
+
+
+class Predictor:
+    def __init__(self, threads: Background, max_rows: int, max_message_bytes: int) -> None:
+        self._threads, self._max_rows, self._max_message_bytes = threads, max_rows, max_message_bytes
+        self._backlog_bytes = 0
+
+    async def reply(
+        self,
+        model: ServedModel,
+        request: Request,
+        request_size: int,
+        read: Callable[[Request, ServedModel], RawRows],
+        write: Callable[[Request, ServedModel, Answers], bytes],
+        extras: Extras | None = None,
+    ) -> bytes:
+        """The reply to a request of any transport, which supplies the functions that `read` it and `write` to it."""
+        rows = None
+        if extras is not None:
+            model.check_extras(extras)
+        elif request_size <= INLINE_BYTES:
+            rows = read(request, model)
+            if 0 < (n_rows := count_rows(rows)) <= model.inline_rows and n_rows <= self._max_rows:
+                return write(request, model, model.answer(rows))
+        abandoned = threading.Event()
+
+        def work() -> bytes:
+            given = read(request, model) if rows is None else rows
+            self._check_size(model, count_rows(given), extras)
+            return write(request, model, model.answer_in_blocks(given, extras, abandoned))
+
+        if self._backlog_bytes + request_size > _BACKLOG_MESSAGES * self._max_message_bytes:
+            raise Refused(grpc.StatusCode.RESOURCE_EXHAUSTED, "too many large requests are waiting already")
+        self._backlog_bytes += request_size
+        try:
+            return await self._threads.run(work)
+        except asyncio.CancelledError:  # the deadline has passed, or the caller has gone
+            abandoned.set()
+            raise
+        finally:
+            self._backlog_bytes -= request_size
+
+    def _check_size(self, model: ServedModel, n_rows: int, extras: Extras | None) -> None:
+        if not n_rows:
+            raise InputError("the request has no rows")
+        most = max(1, min(self._max_rows, self._max_message_bytes // model.reply_bytes_per_row(extras)))
+        if n_rows > most:
+            raise TooManyRows(n_rows, most)

@@ -1,0 +1,73 @@
+"""`hedgerow serve`."""
+
+import os
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import prometheus_client
+import uvloop
+
+from hedgerow_services.errors import ConfigurationError
+from hedgerow_services.logs import configure_logs
+from hedgerow_services.serving.metrics import Snapshot, SnapshotCollector, store_snapshot
+from hedgerow_services.serving.settings import Endpoint, ServerSettings, endpoint_of
+from hedgerow_services.serving.supervisor import Supervisor
+from hedgerow_services.store.store import Store
+
+
+def serve(host: str | None = None, port: int | None = None, processes: int | None = None) -> None:
+    """Serve until SIGTERM or SIGINT. What is not given comes from the environment."""
+    given: dict[str, Any] = {"host": host, "processes": processes}
+    settings = ServerSettings(**{name: value for name, value in given.items() if value is not None})
+    endpoint = endpoint_of(settings, port)
+    _require_free_port(endpoint)
+    configure_logs(settings.log_level)
+    if settings.processes == 1:
+        from hedgerow_services.serving.process import ServingProcess  # a supervisor needs none of its imports
+
+        process = ServingProcess(settings, endpoint)
+        _export_metrics(settings, process.snapshot)
+        uvloop.run(process.run())
+    else:
+        supervisor = Supervisor(settings, endpoint)
+        with _reserved_port(endpoint):
+            _export_metrics(settings, supervisor.snapshot)
+            supervisor.run()
+
+
+def _require_free_port(endpoint: Endpoint) -> None:
+    """Listen for a moment without sharing. Servers that agree to share a port would otherwise split its calls."""
+    try:
+        socket.create_server((endpoint.ip, endpoint.port), family=_family(endpoint)).close()
+    except OSError as error:
+        raise ConfigurationError(f"cannot listen on {endpoint.address}: {os.strerror(error.errno or 0)}") from None
+
+
+@contextmanager
+def _reserved_port(endpoint: Endpoint) -> Iterator[None]:
+    """Hold the port without listening, so that another server finds it taken while our processes are starting."""
+    with socket.socket(_family(endpoint)) as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # to bind beside an earlier run's connections
+        holder.bind((endpoint.ip, endpoint.port))
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 0)
+        yield
+
+
+def _family(endpoint: Endpoint) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in endpoint.ip else socket.AF_INET
+
+
+def _export_metrics(settings: ServerSettings, snapshot: Callable[[], Snapshot]) -> None:
+    if settings.metrics_port is None:
+        return
+    store, registry = Store(settings), prometheus_client.CollectorRegistry()
+    registry.register(SnapshotCollector(lambda: [snapshot(), store_snapshot(store)]))
+    prometheus_client.ProcessCollector(registry=registry)
+    try:
+        prometheus_client.start_http_server(settings.metrics_port, settings.metrics_host, registry)
+    except OSError as error:
+        where = f"{settings.metrics_host}:{settings.metrics_port}"
+        raise ConfigurationError(f"cannot serve metrics on {where}: {error.strerror}") from None

@@ -1,0 +1,136 @@
+"""Several serving processes on one port. The kernel deals connections among them."""
+
+import asyncio
+import logging
+import multiprocessing
+import shutil
+import signal
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+
+import uvloop
+
+from hedgerow_services.errors import ConfigurationError, HedgerowError
+from hedgerow_services.logs import configure_logs
+from hedgerow_services.serving import shared_arrays
+from hedgerow_services.serving.metrics import GAUGES, Snapshot, total
+from hedgerow_services.serving.settings import Endpoint, ServerSettings
+
+_log = logging.getLogger(__name__)
+
+_REPORT_SECONDS = 0.5
+_EXIT_SECONDS = 5  # beyond the time for draining
+
+
+@dataclass
+class _Child:
+    process: BaseProcess
+    snapshot: Snapshot = field(default_factory=dict)
+    was_ready: bool = False
+
+
+class Supervisor:
+    """Starts the processes, replaces one that dies, and gathers their metrics."""
+
+    def __init__(self, settings: ServerSettings, endpoint: Endpoint) -> None:
+        self._settings, self._endpoint = settings, endpoint
+        self._children: dict[Connection, _Child] = {}
+        self._departed: Snapshot = {}  # what dead processes had counted, so that no counter falls
+        self._lock = threading.Lock()
+
+    def snapshot(self) -> Snapshot:
+        with self._lock:
+            return total([self._departed, *(child.snapshot for child in self._children.values())])
+
+    def run(self) -> None:
+        """Serve until SIGTERM or SIGINT, or until a process fails to start."""
+        signals: list[int] = []
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda received, _: signals.append(received))
+        with tempfile.TemporaryDirectory(prefix="hedgerow-models-") as name:
+            folder = Path(name)
+            try:
+                while not signals:
+                    while len(self._children) < self._settings.processes:
+                        self._start_child(folder)
+                    reporting = wait(list(self._children), _REPORT_SECONDS)
+                    for pipe in [pipe for pipe in self._children if pipe in reporting and not signals]:
+                        self._hear(pipe)
+                    shared_arrays.sweep(folder)
+            finally:
+                self._stop_children()
+
+    def _start_child(self, folder: Path) -> None:
+        context = multiprocessing.get_context("spawn")  # gRPC does not survive a fork
+        ours, theirs = context.Pipe(duplex=False)
+        process = context.Process(target=_run_child, args=(self._settings, self._endpoint, folder, theirs))
+        process.start()
+        theirs.close()
+        with self._lock:
+            self._children[ours] = _Child(process)
+
+    def _hear(self, pipe: Connection) -> None:
+        child = self._children[pipe]
+        try:
+            report = pipe.recv()
+        except (EOFError, OSError):
+            self._bury(pipe)
+            return
+        if isinstance(report, HedgerowError):
+            raise report
+        is_ready, child.snapshot = report
+        child.was_ready |= is_ready
+
+    def _bury(self, pipe: Connection) -> None:
+        with self._lock:
+            child = self._children.pop(pipe)
+            counted = {key: value for key, value in child.snapshot.items() if key[0] not in GAUGES}
+            self._departed = total([self._departed, counted])
+        pipe.close()
+        child.process.join()
+        if not child.was_ready:
+            raise ConfigurationError(f"a serving process ended with code {child.process.exitcode} before it was ready")
+        _log.warning("replacing a process", extra={"ended": child.process.pid, "code": child.process.exitcode})
+
+    def _stop_children(self) -> None:
+        deadline = time.monotonic() + self._settings.drain_seconds + _EXIT_SECONDS
+        for child in self._children.values():
+            child.process.terminate()
+        for child in self._children.values():
+            child.process.join(max(deadline - time.monotonic(), 0))
+            child.process.kill()
+            child.process.join()
+
+
+def _run_child(settings: ServerSettings, endpoint: Endpoint, folder: Path, pipe: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # until it can drain; the supervisor passes Ctrl-C on as SIGTERM
+    from hedgerow_services.serving.process import ServingProcess
+
+    configure_logs(settings.log_level)
+
+    async def report(process: ServingProcess) -> None:
+        with suppress(BrokenPipeError):
+            while True:
+                await asyncio.to_thread(pipe.send, (process.models.is_ready, process.snapshot()))
+                await asyncio.sleep(_REPORT_SECONDS)
+        shutil.rmtree(folder, ignore_errors=True)  # the supervisor was killed
+        process.stopping.set()
+
+    async def serve() -> None:
+        process = ServingProcess(settings, endpoint, folder)
+        reporting = asyncio.create_task(report(process))
+        try:
+            await process.run()
+        finally:
+            reporting.cancel()
+
+    try:
+        uvloop.run(serve())
+    except HedgerowError as error:
+        pipe.send(error)
