@@ -2,13 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
 
 import numpy as np
 
 from hedgerow.data import dates
-from hedgerow.data.cells import TRUTH_WORDS, CellError, category_key, fold, is_code, is_missing_word, parse_number
+from hedgerow.data.cells import TRUTH_WORDS, category_key, fold, is_code, is_missing_word
 from hedgerow.data.column import Column
+from hedgerow.data.spelled import holds_dates, holds_numbers, is_number
 from hedgerow.data.table import Text, Values, to_text
 
 _FEWEST_ROWS_TO_JUDGE = 20  # below this, distinct text says nothing about being an identifier
@@ -42,45 +42,9 @@ def infer_column(name: str, values: Values, *, merge: bool, categorical: bool = 
     column, notes = _categories(name, values, merge)
     if any(map(is_code, words)):
         notes.append(f"column {name!r} has leading zeros, so it holds codes and not numbers")
-    elif 2 * sum(count for word, count in words.items() if _is_number(word)) > sum(words.values()):
+    elif 2 * sum(count for word, count in words.items() if is_number(word)) > sum(words.values()):
         notes.append(f"column {name!r} mixes numbers and words, so each value is a category")
     return column, notes
-
-
-def holds_numbers(name: str, text: Text) -> bool:
-    """Whether text spells numbers. A stray word among numbers is an error, never a reason for categories."""
-    return not any(map(is_code, text.values)) and _holds(name, text, "number", _is_number)
-
-
-def holds_dates(name: str, text: Text) -> bool:
-    return _holds(name, text, "date", dates.is_date)
-
-
-def _is_number(word: str) -> bool:
-    return parse_number(word, ".") is not None or parse_number(word, ",") is not None
-
-
-def _holds(name: str, text: Text, kind: str, fits: Callable[[str], bool]) -> bool:
-    counts = text.counts().tolist()
-    n_rows = sum(counts)
-    strays: list[int] = []
-    n_stray_rows = n_fitting_rows = n_fitting = 0
-    for code, (word, count) in enumerate(zip(text.values, counts, strict=True)):
-        if count and fits(word):
-            n_fitting, n_fitting_rows = n_fitting + 1, n_fitting_rows + count
-        elif count and not is_missing_word(word):
-            strays.append(code)
-            n_stray_rows += count
-            if len(strays) > 3 and n_stray_rows > 0.05 * n_rows:
-                return False
-    if not strays:
-        return n_fitting > 0
-    # A scale such as 1, 2, 3, "4+" has few numbers and uses its word often. Measurements do neither.
-    share = n_stray_rows / (n_stray_rows + n_fitting_rows)
-    if share <= 0.01 or (n_stray_rows == 1 and n_fitting_rows >= 3) or (n_fitting > 10 and share < 0.5):
-        problem = f"the value is not a {kind}, though {n_fitting_rows} others in the column are"
-        raise CellError(name, min(map(text.first_row, strays[:100])), f"{problem}; correct it, or make it categorical")
-    return False
 
 
 def _present_words(text: Text) -> dict[str, int]:

@@ -1,0 +1,50 @@
+"""Whether a column of text spells numbers or dates."""
+
+from collections.abc import Callable
+
+from hedgerow.data import dates
+from hedgerow.data.cells import CellError, is_code, is_missing_word, parse_number
+from hedgerow.data.table import Text
+
+
+class StrayValueError(CellError):
+    """A word among numbers or dates: a slip, an unusual word for missing, or a sign that they are categories."""
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}; correct it, or make the column categorical"
+
+
+def holds_numbers(name: str, text: Text) -> bool:
+    """Whether text spells numbers. A stray word among numbers is an error, never a reason for categories."""
+    return not any(map(is_code, text.values)) and _holds(name, text, "number", is_number)
+
+
+def holds_dates(name: str, text: Text) -> bool:
+    return _holds(name, text, "date", dates.is_date)
+
+
+def is_number(word: str) -> bool:
+    return parse_number(word, ".") is not None or parse_number(word, ",") is not None
+
+
+def _holds(name: str, text: Text, kind: str, fits: Callable[[str], bool]) -> bool:
+    counts = text.counts().tolist()
+    n_rows = sum(counts)
+    strays: list[int] = []
+    n_stray_rows = n_fitting_rows = n_fitting = 0
+    for code, (word, count) in enumerate(zip(text.values, counts, strict=True)):
+        if count and fits(word):
+            n_fitting, n_fitting_rows = n_fitting + 1, n_fitting_rows + count
+        elif count and not is_missing_word(word):
+            strays.append(code)
+            n_stray_rows += count
+            if len(strays) > 3 and n_stray_rows > 0.05 * n_rows:
+                return False
+    if not strays:
+        return n_fitting > 0
+    # A scale such as 1, 2, 3, "4+" has few numbers and uses its word often. Measurements do neither.
+    share = n_stray_rows / (n_stray_rows + n_fitting_rows)
+    if share <= 0.01 or (n_stray_rows == 1 and n_fitting_rows >= 3) or (n_fitting > 10 and share < 0.5):
+        problem = f"the value is not a {kind}, though {n_fitting_rows} others in the column are"
+        raise StrayValueError(name, min(map(text.first_row, strays[:100])), problem)
+    return False

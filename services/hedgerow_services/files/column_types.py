@@ -1,0 +1,197 @@
+"""Numbers and dates in a file's own notation, which only the whole file can settle: 1.234 and 01/02/2024."""
+
+import math
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+
+import polars as pl
+
+from hedgerow.data import dates
+from hedgerow.data.cells import TRUTH_WORDS, DecimalMark, fold, is_missing_word, parse_number
+from hedgerow.errors import InputError
+from hedgerow_services.files.grid import ROW, Block, data_columns
+from hedgerow_services.files.options import Reading
+
+_MARKS: tuple[DecimalMark, ...] = (".", ",")
+_EITHER_MARK = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"  # 1,234 is a thousand and more, or little more than one
+_CODE = r"^0\d+$"
+_ISO_MOMENT = r"^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d:\d\d(?:\.\d{1,6})?Z?)?$"
+_SAMPLE = 50
+
+
+@dataclass
+class _Seen:
+    """What the blocks so far have shown of one column."""
+
+    decimal: DecimalMark | None = None
+    day_first: bool | None = None
+    plain: bool = False  # numbers that a CSV parser reads as they stand
+    missing_word: str | None = None  # and the one spelling of missing among them
+    whole: bool = False
+
+
+class ColumnTypes:
+    """Types the blocks of one file, in order, carrying what each shows of the file's notation to the next.
+
+    With `kinds`, a model's schema says which columns are numbers and dates, and any other is left as it is.
+    Without, a column is numbers if every cell is; one that turns out not to be joins `text`.
+    """
+
+    def __init__(self, reading: Reading, kinds: Mapping[str, str] | None, text: Collection[str]) -> None:
+        self._reading = reading
+        self._kinds = None if kinds is None else {fold(name): kind for name, kind in kinds.items()}
+        self._missing = [fold(word) for word in reading.missing]
+        self._seen: dict[str, _Seen] = {}
+        self._point_is_usual = True
+        self._fold = cache(fold)
+        self.text = {fold(name) for name in text}  # columns that a parser must leave as they are written
+        self.decimal: DecimalMark | None = None if reading.decimal is None else _MARKS[reading.decimal == "comma"]
+
+    def expect_separator(self, separator: str) -> None:
+        """Semicolons separate fields where the comma is the decimal mark, so there 1.234 is not taken on trust."""
+        self._point_is_usual = separator != ";"
+
+    def plain_numbers(self, has_points: bool) -> dict[str, str | None]:
+        """The columns that a parser may read as floats in the next block, each with its word for missing."""
+        if self._missing or (has_points and self.decimal != "." and (self.decimal or not self._point_is_usual)):
+            return {}
+        return {
+            name: seen.missing_word
+            for name, seen in self._seen.items()
+            if seen.plain and self._fold(name) not in self.text and seen.decimal in (None, self.decimal)
+        }
+
+    def could_be_codes(self, names: Iterable[str]) -> bool:
+        """Whether a leading zero would show one of these columns to be text after all."""
+        return self._kinds is None and any(self._seen[name].whole for name in names)
+
+    def apply(self, block: Block) -> Block:
+        """The block with its numbers as Float64 and its dates, where the file settles them, as Datetime."""
+        columns = {column.name: column for column in block if column.dtype == pl.String and self._kind(column.name)}
+        cells = {name: self._without_missing(column) for name, column in columns.items()}
+        stripped = {name: column.str.strip_chars().replace("", None) for name, column in cells.items()}
+        numeric = [name for name, column in stripped.items() if self._may_be_numbers(column)]
+        self._learn_decimal_marks([stripped[name] for name in numeric])
+        for name, column in stripped.items():
+            typed = self._numbers(column, block[ROW], cells[name]) if name in numeric else None
+            typed = self._dates(column, block[ROW]) if typed is None else typed
+            if typed is None and self._kinds is None:
+                self.text.add(self._fold(name))
+            cells[name] = cells[name] if typed is None else typed
+        block = block.with_columns(cells.values())
+        self._require_finite(block)
+        return block
+
+    def _kind(self, name: str) -> str | None:
+        """The model's kind for a column, None if it has no use for it, or "unknown" before there is a model."""
+        if self._kinds is not None:
+            return self._kinds.get(self._fold(name))
+        return "category" if self._fold(name) in self.text else "unknown"
+
+    def _without_missing(self, column: pl.Series) -> pl.Series:
+        if not self._missing:
+            return column
+        return column.set(column.str.strip_chars().str.to_lowercase().is_in(self._missing).fill_null(False), None)
+
+    def _may_be_numbers(self, cells: pl.Series) -> bool:
+        if self._kind(cells.name) != "unknown":
+            return self._kind(cells.name) == "number"
+        first = cells.drop_nulls().head(3)
+        return all(_readings(cell) or is_missing_word(cell) for cell in first) and not cells.str.contains(_CODE).any()
+
+    def _learn_decimal_marks(self, columns: list[pl.Series]) -> None:
+        """A column's mark is proved by any value that only one mark can explain; the file's, by its columns."""
+        for cells in columns:
+            seen = self._seen.setdefault(cells.name, _Seen())
+            if self._reading.decimal:
+                seen.decimal = self.decimal
+            elif seen.decimal is None:
+                telling = cells.filter(cells.str.contains(r"\d[.,]|[.,]\d") & ~cells.str.contains(_EITHER_MARK))
+                proofs = (marks for cell in telling.head(_SAMPLE) if len(marks := list(_readings(cell))) == 1)
+                seen.decimal = next(proofs, [None])[0]
+        marks = {seen.decimal for seen in self._seen.values()} - {None}
+        if not self._reading.decimal:
+            self.decimal = marks.pop() if len(marks) == 1 else None
+
+    def _numbers(self, cells: pl.Series, rows: pl.Series, raw: pl.Series) -> pl.Series | None:
+        """Polars converts what is plainly a number; each distinct other spelling is read once."""
+        seen = self._seen[cells.name]
+        mark = seen.decimal or self.decimal
+        plain = cells
+        if mark == ",":
+            plain = cells.set(cells.str.contains(".", literal=True).fill_null(False), None).str.replace(",", ".")
+        elif mark is None and not self._point_is_usual:
+            plain = cells.set(cells.str.contains(_EITHER_MARK).fill_null(False), None)
+        numbers = plain.cast(pl.Float64, strict=False).fill_nan(None)
+        others: dict[str, float | None] = {}
+        doubtful = None
+        for cell in cells.filter(numbers.is_null()).drop_nulls().unique(maintain_order=True):
+            readings = _readings(cell)
+            if mark in readings or (len(set(readings.values())) == 1 and not self._reading.decimal):
+                others[cell] = readings[mark if mark in readings else next(iter(readings))]
+            elif len(readings) == 2:
+                doubtful = doubtful or cell
+            elif is_missing_word(cell):
+                others[cell] = None
+            elif self._kinds is None:
+                return None
+            elif fold(cell) in TRUTH_WORDS:
+                others[cell] = TRUTH_WORDS[fold(cell)]
+            else:
+                raise cell_error(cells, rows, cell, f"is not a number: correct it, or pass --missing {cell!r}")
+        if doubtful:
+            problem = "could have decimals or thousands: pass --decimal point or --decimal comma"
+            raise cell_error(cells, rows, doubtful, problem)
+        if others:
+            numbers = numbers.fill_null(cells.replace_strict(others, default=None, return_dtype=pl.Float64))
+        seen.missing_word = next(iter(others), None)
+        seen.plain = list(others.values()) in ([], [None]) and not raw.str.ends_with(" ").any()
+        seen.whole = bool((numbers == numbers.floor()).all())
+        return numbers
+
+    def _dates(self, cells: pl.Series, rows: pl.Series) -> pl.Series | None:
+        """Dates that this file settles. Others stay text, for the schema: it learns their order, or knows it."""
+        kind, first = self._kind(cells.name), cells.drop_nulls().head(_SAMPLE).to_list()
+        if kind != "date" and not (kind == "unknown" and any(map(dates.is_date, first[:5]))):
+            return None
+        if cells.str.contains(_ISO_MOMENT).all():
+            moments = (cells.str.strip_suffix("Z").str.replace(" ", "T") + "T00:00:00").str.extract(r"^(.{10}T[\d:.]+)")
+            parsed = moments.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f", time_unit="us", strict=False)
+            if parsed.null_count() == cells.null_count():
+                return parsed
+        seen = self._seen.setdefault(cells.name, _Seen())
+        distinct = cells.drop_nulls().unique(maintain_order=True).to_list()
+        if self._reading.date_order:
+            seen.day_first = self._reading.date_order == "dmy"
+        elif kind == "unknown":
+            return None
+        elif seen.day_first is None:
+            seen.day_first = dates.proven_order(distinct)
+        microseconds = {}
+        for cell in distinct:
+            try:
+                instant = dates.read_date(cell, seen.day_first)
+            except ValueError as error:
+                if kind == "unknown" or (seen.day_first is None and dates.is_date(cell)):
+                    return None
+                raise cell_error(cells, rows, cell, f"cannot be read: {error}") from None
+            microseconds[cell] = None if math.isnan(instant) else round(instant * 1e6)
+        return cells.replace_strict(microseconds, default=None, return_dtype=pl.Int64).cast(pl.Datetime("us"))
+
+    def _require_finite(self, block: Block) -> None:
+        for name in data_columns(block):
+            column = block[name]
+            if column.dtype.is_float() and self._kind(name) in ("number", "unknown") and column.is_infinite().any():
+                infinite = column.filter(column.is_infinite())[0]
+                problem = f"is not a finite number: correct it, or pass --missing={infinite}"
+                raise cell_error(column, block[ROW], infinite, problem)
+
+
+def _readings(cell: str) -> dict[DecimalMark, float]:
+    return {mark: number for mark in _MARKS if (number := parse_number(cell, mark)) is not None}
+
+
+def cell_error(cells: pl.Series, rows: pl.Series, cell: object, problem: str) -> InputError:
+    """An error about the first row that holds `cell`."""
+    return InputError(f"row {rows.filter(cells == cell)[0]}, column {cells.name!r}: {cell!r:.60} {problem}")

@@ -1,0 +1,146 @@
+"""Rows of a sheet or CSV file that are not examples: blanks, repeated headers, totals and closing remarks."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import polars as pl
+
+from hedgerow.data.cells import parse_number
+from hedgerow_services.files.grid import ROW, Block, data_columns, filled, is_unnamed, is_value
+
+FOOTER_ROWS = 6
+
+_SUBTOTAL = r"(?i)^\s*(?:sub-?\s?total|zwischensumme|小计|.+ total)\s*:?\s*$"
+_LABEL = re.compile(
+    r"\W*(?:(?:grand|sub)[- ]?)?(?:totals?|totale|totaal|sum|summe|somme|suma|gesamt\w*|average|avg|mean|count"
+    r"|合计|总计|合計|總計|平均|итого)(?:\W.*)?",
+    re.IGNORECASE,
+)
+
+
+def could_be_footer(record: Sequence[str]) -> bool:
+    cells = filled(record)
+    return any(map(_LABEL.fullmatch, cells)) or _is_remark(cells)
+
+
+def _is_remark(cells: Sequence[Any]) -> bool:
+    return len(cells) == 1 and isinstance(cells[0], str) and " " in cells[0].strip() and not is_value(cells[0])
+
+
+class Summaries:
+    """Drops rows that are not examples from a file's blocks, given in order."""
+
+    def __init__(self, notes: list[str]) -> None:
+        self._notes = notes
+        self._sums: Counter[str] = Counter()
+        self._n_rows = 0
+
+    def examples(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        """The blocks without such rows. Rows that could be a footer wait until it is known whether more follow."""
+        held = None
+        for raw in blocks:
+            if held is not None:
+                yield held
+            block = self._without_subtotals(_without_blanks_and_headers(raw))
+            examples = self._without_footer(block)
+            held = block[examples.height :] if examples.height < block.height else None
+            yield examples
+        if held is not None:
+            self._note(held)
+            yield held.clear()
+
+    def _without_footer(self, block: Block) -> Block:
+        """The footer is the longest run of last rows that all summarise the rows above the run."""
+        n_footer = min(FOOTER_ROWS, block.height - (self._n_rows == 0)) if block.width > 2 else 0
+        for size in range(n_footer, 0, -1):
+            body, footer = block[: block.height - size], block[block.height - size :]
+            if all(self._is_summary(row, body) for row in footer.drop(ROW).iter_rows(named=True)):
+                return body
+        return block
+
+    def count(self, typed: Block) -> None:
+        """Remember the sums of a block's numbers, against which a row of totals can be checked."""
+        self._n_rows += typed.height
+        numbers = typed.select(pl.col(pl.Float64)).sum()
+        if numbers.width:
+            self._sums.update(numbers.row(0, named=True))
+
+    def _is_summary(self, row: dict[str, Any], body: Block) -> bool:
+        cells = {name: cell for name, cell in row.items() if cell is not None and str(cell).strip()}
+        words = {name: cell for name, cell in cells.items() if isinstance(cell, str) and not is_value(cell)}
+        if _is_remark(list(cells.values())):
+            return len(row) > 2 and not any((body[name] == cell).any() for name, cell in words.items())
+        labels = [name for name, word in words.items() if _LABEL.fullmatch(word) and not (body[name] == word).any()]
+        if words and not labels:
+            return False
+        others = words.keys() - labels
+        if labels and not others and (len(cells) < len(row) or _holds_values(body[labels[0]])):
+            return True
+        # A full row is a total only if its numbers add up: Total is also the name of a company.
+        sums = (self._is_sum(name, cell, body) for name, cell in cells.items() if name not in words)
+        if labels:
+            return any(sums)
+        n_nonzero = sum(bool(_readings(cell) - {0.0}) for cell in cells.values())
+        return self._n_rows + body.height >= 5 and n_nonzero >= 1 + (len(cells) == len(row)) and all(sums)
+
+    def _is_sum(self, name: str, cell: Any, body: Block) -> bool:
+        column = body[name]
+        sums = [column.sum()] if column.dtype != pl.String else [_sum_of_text(column, mark) for mark in ".,"]
+        totals = [self._sums[name] + total for total in sums]
+        return any(math.isclose(number, total, rel_tol=1e-4) for number in _readings(cell) for total in totals)
+
+    def _without_subtotals(self, block: Block) -> Block:
+        """Drop rows such as "North Total" whose other cells are numbers or blank, with at least one blank."""
+        names = [name for name in data_columns(block)[:3] if block[name].dtype == pl.String]
+        if not names:
+            return block
+        candidates = block.filter(pl.any_horizontal(pl.col(name).str.contains(_SUBTOTAL) for name in names))
+        subtotals = []
+        for number, *row in candidates.iter_rows():
+            cells = filled([str(cell) for cell in row if cell is not None])
+            if len(cells) < len(row) and sum(not is_value(cell) for cell in cells) == 1:
+                subtotals.append(number)
+        if not subtotals or 2 * len(subtotals) > block.height:
+            return block
+        self._note(block.filter(pl.col(ROW).is_in(subtotals)))
+        return block.filter(~pl.col(ROW).is_in(subtotals))
+
+    def _note(self, dropped: Block) -> None:
+        numbers = ", ".join(map(str, dropped[ROW][:10])) + ", ..." * (dropped.height > 10)
+        self._notes.append(f"skipped row {numbers}: totals or a remark, not an example")
+
+
+def _readings(cell: Any) -> set[float]:
+    if not isinstance(cell, str):
+        return {cell}
+    return {number for mark in (".", ",") if (number := parse_number(cell, mark)) is not None}
+
+
+def _sum_of_text(column: pl.Series, decimal: str) -> float:
+    digits = column.str.replace_all(rf"[^-\d{decimal}]", "").str.replace(",", ".")
+    return digits.cast(pl.Float64, strict=False).sum()
+
+
+def _holds_values(column: pl.Series) -> bool:
+    cells = filled(column.drop_nulls().head(20).to_list())
+    return bool(cells) and all(map(is_value, cells))
+
+
+def _without_blanks_and_headers(block: Block) -> Block:
+    """A row can be blank, or repeat the header, only where it has no number."""
+    columns = [block[name] for name in data_columns(block)]
+    if any(column.dtype != pl.String and not column.has_nulls() for column in columns):
+        return block
+    blank = pl.repeat(True, block.height, eager=True)
+    header = pl.repeat(len(columns) > 1, block.height, eager=True)
+    for column in sorted(columns, key=lambda column: column.dtype == pl.String):
+        cells = column.str.strip_chars().replace("", None) if column.dtype == pl.String else column
+        blank &= cells.is_null()
+        is_name = cells.dtype == pl.String and not is_unnamed(column.name)
+        header &= cells.eq_missing(column.name) if is_name else cells.is_null()
+        if not (blank | header).any():
+            return block
+    return block.filter(~(blank | header))
