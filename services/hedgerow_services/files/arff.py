@@ -1,4 +1,4 @@
-"""Weka's ARFF format, dense or sparse, as blocks. Its nominal attributes are categories even if they look like numbers."""
+"""Weka's ARFF format, dense or sparse, as blocks. A nominal attribute is a category, whatever it spells."""
 
 import re
 from collections.abc import Iterator

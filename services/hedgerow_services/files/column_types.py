@@ -110,9 +110,9 @@ class ColumnTypes:
                 telling = cells.filter(cells.str.contains(r"\d[.,]|[.,]\d") & ~cells.str.contains(_EITHER_MARK))
                 proofs = (marks for cell in telling.head(_SAMPLE) if len(marks := list(_readings(cell))) == 1)
                 seen.decimal = next(proofs, [None])[0]
-        marks = {seen.decimal for seen in self._seen.values()} - {None}
+        proven = {seen.decimal for seen in self._seen.values()} - {None}
         if not self._reading.decimal:
-            self.decimal = marks.pop() if len(marks) == 1 else None
+            self.decimal = proven.pop() if len(proven) == 1 else None
 
     def _numbers(self, cells: pl.Series, rows: pl.Series, raw: pl.Series) -> pl.Series | None:
         """Polars converts what is plainly a number; each distinct other spelling is read once."""

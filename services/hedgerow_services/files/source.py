@@ -67,9 +67,11 @@ def utf8_file(path: Path, encoding: str | None, scratch: Path, notes: list[str])
         if codec in ("ascii", "utf-8") and not head.startswith(codecs.BOM_UTF8) and not re.search(rb"\r[^\n]", head):
             return path
         converted = scratch / "utf-8"
-        with path.open(encoding="utf-8-sig" if codec in ("ascii", "utf-8") else codec) as text:
-            with converted.open("w", encoding="utf-8", newline="\n") as copy:
-                shutil.copyfileobj(text, copy)
+        with (
+            path.open(encoding="utf-8-sig" if codec in ("ascii", "utf-8") else codec) as text,
+            converted.open("w", encoding="utf-8", newline="\n") as copy,
+        ):
+            shutil.copyfileobj(text, copy)
     except LookupError:
         raise InputError(f"unknown encoding {name!r}") from None
     except UnicodeError:

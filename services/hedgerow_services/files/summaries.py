@@ -121,7 +121,7 @@ def _readings(cell: Any) -> set[float]:
 
 def _sum_of_text(column: pl.Series, decimal: str) -> float:
     digits = column.str.replace_all(rf"[^-\d{decimal}]", "").str.replace(",", ".")
-    return digits.cast(pl.Float64, strict=False).sum()
+    return float(digits.cast(pl.Float64, strict=False).sum())
 
 
 def _holds_values(column: pl.Series) -> bool:
