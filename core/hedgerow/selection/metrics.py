@@ -48,7 +48,9 @@ class Answers:
     def joined(parts: Sequence["Answers"]) -> "Answers":
         if len(parts) == 1:
             return parts[0]
-        columns: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._per_row()}
+        columns: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._per_row()
+        }
         return replace(parts[0], **columns)
 
     def take(self, rows: Integers) -> Self:

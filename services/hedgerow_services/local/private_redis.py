@@ -26,6 +26,7 @@ def private_redis(settings: Settings, **overrides: str) -> Service:
         "dir": str(_private_folder(settings.redis_folder)),
         "logfile": "redis.log",
         "loglevel": "warning",
+        "repl-diskless-sync-delay": "0",  # a backup starts at once
         "maxmemory": str(int(settings.redis_memory or psutil.virtual_memory().total // 2)),
         **DURABILITY,
         **overrides,

@@ -124,6 +124,10 @@ class Leases:
         """Say that a worker is alive, for as long as a lease lasts. With no slots, that it has left."""
         self._connection.run("announce", worker=worker, slots=slots, seconds=self._seconds)
 
+    def workers(self) -> list[str]:
+        """The names of the live workers."""
+        return list(self._connection.run("live_workers"))
+
     def reap(self) -> None:
         """Take back expired leases, end jobs that are out of time or attempts, and forget expired records."""
         self._connection.run("reap", seconds=self._seconds, max_attempts=self._max_attempts)

@@ -15,16 +15,18 @@ from functools import partial
 
 import joblib
 from celery import signals
+from celery.concurrency import asynpool, prefork
 from celery.exceptions import SecurityWarning
 from threadpoolctl import threadpool_limits
 
 import hedgerow
 from hedgerow_services.errors import HedgerowError, UnavailableError
+from hedgerow_services.logs import configure_logs
 from hedgerow_services.settings import Settings
 from hedgerow_services.store.leases import Lease, LeaseLostError
 from hedgerow_services.store.store import Store
 from hedgerow_services.training import broker, job
-from hedgerow_services.training.heartbeat import Heartbeat
+from hedgerow_services.training.heartbeat import BEAT_SECONDS, Heartbeat
 from hedgerow_services.training.warm_up import warm_up
 
 SWEEP_SECONDS = 0.5
@@ -34,8 +36,7 @@ _log = logging.getLogger(__name__)
 
 def run_worker(settings: Settings) -> None:
     """Work until SIGTERM or Ctrl-C."""
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    logging.getLogger("hedgerow_services").setLevel(logging.INFO)
+    configure_logs()
     # Celery warns the root user on account of pickled messages, which this worker does not accept.
     warnings.filterwarnings("ignore", category=SecurityWarning)
     store = Store(settings)
@@ -50,6 +51,15 @@ def _share_cores(slots: int) -> None:
     cores = max(1, joblib.cpu_count() // slots)
     os.environ["LOKY_MAX_CPU_COUNT"] = str(cores)  # what the library's default `n_jobs` is read from
     threadpool_limits(cores)
+
+
+class _WatchfulPool(prefork.TaskPool):  # type: ignore[misc]
+    """Celery's pool of forked children, which replaces a dead one at once instead of within five seconds."""
+
+    class Pool(asynpool.AsynPool):  # type: ignore[misc]
+        @property
+        def timers(self) -> dict[Callable[[], None], float]:
+            return {self.maintain_pool: BEAT_SECONDS}
 
 
 class _Worker:
@@ -77,7 +87,7 @@ class _Worker:
         signals.worker_shutting_down.connect(self._start_shutdown)
         signals.setup_logging.connect(lambda **_: None, weak=False)  # Celery leaves logging alone if this is handled
         worker = self._app.Worker(
-            pool_cls="prefork",
+            pool_cls=_WatchfulPool,
             concurrency=self._settings.worker_slots,
             without_gossip=True,
             without_mingle=True,

@@ -36,6 +36,8 @@ local function live_workers()
   return redis.call('ZRANGEBYSCORE', key('workers'), now, '+inf')
 end
 
+operations.live_workers = live_workers
+
 -- The only way into a final state.
 local function end_job(job, state, ...)
   local retention = job_field(job, 'retention')

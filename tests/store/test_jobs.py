@@ -1,0 +1,146 @@
+"""The transitions of a job, and what expires, on a real Redis."""
+
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import pytest
+
+from hedgerow.data.table import as_table
+from hedgerow_services.errors import InputError, NotFoundError, UnavailableError
+from hedgerow_services.store.leases import LeaseLostError
+from hedgerow_services.store.records import JobSpec
+from hedgerow_services.store.store import Store
+from hedgerow_services.wire import encode_rows
+from tests.support.fleet import blobs, upload
+from tests.support.processes import eventually
+from tests.support.records import blob_keys, new_version
+
+ROWS = encode_rows(as_table(blobs(5)))
+
+
+def with_settings(store, **changes):
+    return Store(store.settings.model_copy(update=changes))
+
+
+def create(store, dataset=None, retention=60, **options):
+    spec = JobSpec(model="m", dataset=dataset or upload(store, blobs(5)), target="y", **options)
+    return store.jobs.create(spec, "request", time_limit=60, retention=retention).job
+
+
+def expire_lease(store, job):
+    eventually(lambda: store.leases.reap() or store.jobs.get(job).state == "queued")
+
+
+def test_jobs_start_in_order_and_one_that_lost_its_worker_goes_first(store):
+    store = with_settings(store, lease_seconds=0.2)
+    first, second = create(store), create(store)
+    assert store.leases.lead_next("w").record.job == first
+    expire_lease(store, first)
+    assert [store.leases.lead_next("w").record.job for _ in range(2)] == [first, second]
+    assert store.leases.lead_next("w") is None
+
+
+def test_an_expired_lease_can_change_nothing(store):
+    brief = with_settings(store, lease_seconds=0.2)
+    job = create(store)
+    stale = brief.leases.lead_next("slow")
+    expire_lease(brief, job)
+    fresh = store.leases.lead_next("quick")
+    writes = [stale.renew, stale.take_part, lambda: stale.fail("no"), lambda: stale.publish(new_version(b"stale"))]
+    for write in writes:
+        with pytest.raises(LeaseLostError):
+            write()
+    stale.release()
+    fresh.publish(new_version(b"fresh"))
+    assert store.models.content(store.models.version("m")) == b"fresh"
+    assert len(blob_keys(store)) == 2  # the data set and the one version
+
+
+def test_racing_ends_leave_one_final_state_and_a_version_only_on_success(store):
+    def attempt(end):
+        with suppress(LeaseLostError):
+            end()
+
+    for _ in range(20):
+        job, lease = create(store), store.leases.lead_next("w")
+        ends = [lambda: lease.publish(new_version())] * 2  # noqa: B023
+        ends += [lambda: time.sleep(0.001) or store.jobs.cancel(job), lambda: time.sleep(0.002) or lease.fail("no")]  # noqa: B023
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(attempt, ends))
+    jobs = store.jobs.recent()
+    states = Counter(job.state for job in jobs)
+    assert Counter(store.jobs.counts()) == states
+    assert states["queued"] == states["running"] == 0
+    published = [version for model in store.models.all() for version in model.versions]
+    assert sorted(job.version for job in jobs if job.state == "succeeded") == published
+
+
+def test_cancelling_an_ended_job_changes_nothing(store):
+    job = create(store)
+    store.leases.lead_next("w").publish(new_version())
+    assert store.jobs.cancel(job) == store.jobs.get(job)
+    assert store.jobs.get(job).state == "succeeded"
+
+
+def test_a_cancelled_job_never_starts_and_leaves_no_parts(store):
+    running = create(store)
+    lease = store.leases.lead_next("w")
+    for name in "ab":
+        lease.offer_part(name, b"work")
+    lease.finish_part(lease.take_part().name, b"result")
+    for job in (create(store), running):
+        store.jobs.cancel(job)
+    assert (store.leases.lead_next("w"), store.leases.help_with(running), len(blob_keys(store))) == (None, None, 2)
+
+
+def test_a_job_asked_to_promote_does_so_only_if_callers_would_not_break(store):
+    store.models.publish("m", new_version())
+    outcomes = []
+    for options, classes in [({}, ["no", "yes"]), ({}, ["a", "b"]), ({"force": True}, ["a", "b"])]:
+        job = create(store, promote=True, **options)
+        store.leases.lead_next("w").publish(new_version(classes=classes))
+        record = store.jobs.get(job)
+        outcomes.append((record.live, store.models.version("m").version, any("added 'a'" in n for n in record.notes)))
+    assert outcomes == [(True, 2, False), (False, 2, True), (True, 4, False)]
+
+
+def test_a_data_set_outlasts_its_retention_while_a_job_needs_it_and_then_both_expire(store):
+    store = with_settings(store, dataset_retention=1)
+    needed = upload(store, blobs(5))
+    job = create(store, needed, retention=0.2)
+    upload(store, blobs(5))
+    eventually(lambda: len(blob_keys(store)) == 1)
+    assert store.datasets.get(needed).rows == 5
+    store.jobs.cancel(job)
+    eventually(lambda: not blob_keys(store))
+    store.leases.reap()
+    with store.connection.client() as client:
+        assert sorted(client.keys()) == [b"hedgerow:outcomes", b"hedgerow:reaped"]
+    with pytest.raises(NotFoundError, match="upload it again"):
+        create(store, needed)
+
+
+def test_a_half_written_upload_is_never_visible_and_expires(store, monkeypatch):
+    monkeypatch.setattr("hedgerow_services.store.blobs.DRAFT_SECONDS", 1)
+    writer = store.datasets.upload()
+    writer.add(ROWS)
+    [key] = blob_keys(store)
+    with pytest.raises(NotFoundError):
+        store.datasets.get(key.decode().rpartition(":")[2])
+    eventually(lambda: not blob_keys(store))
+    writer.add(ROWS)
+    with pytest.raises(UnavailableError, match="expired"):
+        writer.finish()
+    writer.discard()
+    assert not blob_keys(store)
+
+
+def test_an_upload_must_have_rows_and_keep_its_columns(store):
+    writer = store.datasets.upload()
+    with pytest.raises(InputError, match="no rows"):
+        writer.finish()
+    writer.add(ROWS)
+    with pytest.raises(InputError, match="row group 2"):
+        writer.add(encode_rows(as_table({"other": [1.0]})))
