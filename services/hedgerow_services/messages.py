@@ -79,7 +79,7 @@ def _record_value(value: Any, field: FieldDescriptor) -> Any:
         return getattr(value, value.WhichOneof("label") or "text")
     if isinstance(value, Message):
         return record_fields(value)
-    if not field.is_repeated:
+    if isinstance(value, str | int | float):
         return value
     return dict(sorted(value.items())) if hasattr(value, "items") else [_record_value(item, field) for item in value]
 

@@ -24,7 +24,7 @@ from hedgerow_services.v1 import models_pb2, prediction_pb2, training_pb2
 MAX_ROWS_KEY = "hedgerow-max-rows"
 """The trailing metadata in which a server that refuses a request for its rows says how many it would take."""
 
-_METHODS = [
+SERVER_METHODS = [
     method
     for module in (prediction_pb2, training_pb2, models_pb2, health_pb2)
     for service in module.DESCRIPTOR.services_by_name.values()
@@ -37,7 +37,7 @@ _NEVER_REPEATED = ("Rollback", "RemoveAlias", "Delete", "Import", "PredictStream
 _RETRIES = {
     "name": [
         {"service": method.containing_service.full_name, "method": method.name}
-        for method in _METHODS
+        for method in SERVER_METHODS
         if method.name not in _NEVER_REPEATED
     ],
     "retryPolicy": {
@@ -145,7 +145,7 @@ def error_for(code: str, message: str) -> HedgerowError:
 def methods_of(channel: Any) -> dict[str, Any]:
     """Every method of the server on this channel, by name."""
     methods = {}
-    for method in _METHODS:
+    for method in SERVER_METHODS:
         sides = ("stream" if streams else "unary" for streams in (method.client_streaming, method.server_streaming))
         methods[method.name] = getattr(channel, "_".join(sides))(
             f"/{method.containing_service.full_name}/{method.name}",
