@@ -1,0 +1,68 @@
+"""The commands by name, and the one place where an error becomes a line and an exit status."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from importlib.metadata import PackageNotFoundError, version
+
+from cyclopts import App, CycloptsError, Parameter
+
+from hedgerow.errors import HedgerowError
+from hedgerow_services.cli import jobs, models, predict, processes, train
+from hedgerow_services.cli.display import printable
+
+_GROUPS = {
+    "Run": [processes.demo, processes.up, processes.serve, processes.worker],
+    "Train": [train.train, train.algorithms, jobs.jobs, jobs.job, jobs.cancel],
+    "Predict": [predict.predict, predict.compare],
+    "Models": [
+        *(models.models, models.show, models.report, models.promote, models.rollback, models.history),
+        *(models.delete, models.export, models.import_),
+    ],
+}
+
+
+def _release() -> str:
+    try:
+        return version("hedgerow")
+    except PackageNotFoundError:
+        return "not installed"
+
+
+def make_app() -> App:
+    app = App(
+        name="hedgerow",
+        help="Train trees, ensembles and SVMs on a table, keep their versions, and serve their predictions.",
+        help_format="plaintext",
+        version=_release,
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+    )
+    for group, commands in _GROUPS.items():
+        for position, command in enumerate(commands):
+            app.command(command, group=group, sort_key=position, version_flags=())
+    return app
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command. The status is 0, 1 for a failure, 2 for a wrong command line, or 130 if interrupted."""
+    try:
+        command, bound, _ = make_app().parse_args(arguments, print_error=False, exit_on_error=False)
+        return int(command(*bound.args, **bound.kwargs) or 0)
+    except BrokenPipeError:  # the reader, such as head, has all that it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        return 130
+    except (CycloptsError, HedgerowError, OSError) as error:
+        named = isinstance(error, OSError) and error.filename and f"{error.filename}: {error.strerror}"
+        message = printable(" ".join((named or str(error)).split("\n")))
+        print(f"error: {message}", file=sys.stderr)
+        if "--json" in arguments:
+            print(json.dumps({"error": message}))
+        return 2 if isinstance(error, CycloptsError) else 1
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))

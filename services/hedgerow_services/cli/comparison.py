@@ -1,0 +1,94 @@
+"""Two versions' answers to the same rows."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hedgerow.data.cells import match_column
+from hedgerow.data.column import Column
+from hedgerow.data.table import Table, Values, as_values, to_text
+from hedgerow.errors import InputError
+from hedgerow.selection.metrics import Answers, all_scores
+from hedgerow_services import Client
+from hedgerow_services.cli.answers import Answering
+from hedgerow_services.client.prediction import Prediction
+from hedgerow_services.files import Reading, read_batches
+from hedgerow_services.store.records import VersionRecord
+
+_EXAMPLES = 10
+
+
+def compare_versions(client: Client, first: str, second: str, file: str, reading: Reading | None) -> dict[str, Any]:
+    """The changed answers, with each version's scores where the file has the target."""
+    pair = [Answering(client, first), Answering(client, second)]
+    records = [client.describe(each.reference) for each in pair]
+    if records[0].task != records[1].task:
+        raise InputError(f"{first} does {records[0].task} and {second} does {records[1].task}")
+    classify, target = records[0].task == "classification", records[1].target or records[0].target
+    kinds = pair[0].kinds | pair[1].kinds | ({target: "category" if classify else "number"} if target else {})
+    kinds |= {name: "category" for name, kind in pair[0].kinds.items() if kinds[name] != kind}  # left as written
+    labels: list[list[Any]] = [[], []]
+    scored: list[list[Answers]] = [[], []]
+    for rows, notes, _ in read_batches(file, kinds, max(each.signature.width for each in pair), reading):
+        pair[0].file_notes += notes
+        columns = (rows if isinstance(rows, Table) else rows.columns).columns
+        truth = match_column(target, columns)
+        for position, answering in enumerate(pair if len(rows) else []):
+            answer = answering.answer(rows)
+            labels[position].append(answer.predictions)
+            if truth:
+                scored[position].append(_beside_truth(answer, truth, columns[truth]))
+    if not pair[0].n_rows:
+        raise InputError(f"{file}: the file has no rows of data")
+    scores = [_scores(parts, record) for parts, record in zip(scored, records, strict=True)]
+    return {
+        "model": records[0].model,
+        "versions": [record.version for record in records],
+        "rows": pair[0].n_rows,
+        **_differences(np.concatenate(labels[0]), np.concatenate(labels[1]), classify),
+        "scores": {name: [each[name] for each in scores] for name in scores[0] if name in scores[1]},
+        "notes": pair[0].notes + pair[1].notes,
+    }
+
+
+def _differences(before: Any, after: Any, classify: bool) -> dict[str, Any]:
+    changed = np.flatnonzero(before.astype(str) != after.astype(str) if classify else before != after)
+    if classify:
+        moves = Counter(zip(before[changed].tolist(), after[changed].tolist(), strict=True)).most_common()
+        found: dict[str, Any] = {"changes": [{"from": old, "to": new, "rows": count} for (old, new), count in moves]}
+    else:
+        gaps = np.abs(after - before)
+        changed = changed[np.argsort(-gaps[changed], kind="stable")]
+        found = {"mean_difference": float(gaps.mean()), "most_difference": float(gaps.max())}
+    shown = changed[:_EXAMPLES]
+    examples = zip(shown.tolist(), before[shown].tolist(), after[shown].tolist(), strict=True)
+    found["examples"] = [{"row": row + 1, "from": old, "to": new} for row, old, new in examples]
+    return {"changed": len(changed), **found}
+
+
+def _beside_truth(answer: Prediction, name: str, values: Values) -> Answers:
+    """The answers for the rows that have a target. A class that the version never saw counts as a wrong answer."""
+    if answer.classes is None:
+        y = Column(name, "number").read(values)
+        return Answers(y, np.ones(len(y)), answer.predictions).take(np.flatnonzero(~np.isnan(y)))
+    spelled = to_text(as_values(answer.classes))
+    classes = Column(name, "category", tuple(spelled.values[code] for code in spelled.codes))
+    y, chosen = classes.read(values), classes.read(as_values(answer.predictions)).astype(np.intp)
+    n_classes = len(answer.classes)
+    outputs = np.eye(n_classes)[chosen] if answer.probabilities is None else answer.probabilities
+    outputs = np.pad(outputs, [(0, 0), (0, 1)])  # the last column stands for every unknown class
+    positions = np.where(y >= 0, y, n_classes).astype(np.intp)
+    answers = Answers(positions, np.ones(len(y)), outputs, chosen, answer.probabilities is not None)
+    return answers.take(np.flatnonzero(~np.isnan(y)))
+
+
+def _scores(parts: list[Answers], record: VersionRecord) -> dict[str, float]:
+    if not any(len(part.y) for part in parts):
+        return {}
+    answers = Answers.joined(parts)
+    if record.classes and answers.y.max() < len(record.classes):
+        answers = replace(answers, outputs=answers.outputs[:, :-1])
+    positive = record.classes.index(record.positive_class) if record.positive_class in record.classes else 1
+    return all_scores(answers, positive)

@@ -1,0 +1,183 @@
+"""The options of `train`, from the command line and from a spec file."""
+
+import json
+import re
+import tomllib
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from hedgerow.errors import InputError
+
+_CONSTANTS = {"true": True, "false": False, "none": None, "inf": float("inf")}
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}
+
+
+@dataclass(frozen=True)
+class JobOptions:
+    """What to train, beyond the file and its target.
+
+    Parameters
+    ----------
+    algorithm
+        One of `hedgerow algorithms`; forest if not given.
+    set
+        A parameter, as key=value. The value may be JSON; estimator.max_depth=2 sets a member's.
+    spec
+        A JSON or TOML file of options, with the algorithm's under "parameters". The command line overrides it.
+    task
+        Overrides the task that the target implies.
+    ignore
+        Columns to leave out.
+    categorical
+        Columns to keep as categories, whatever they look like.
+    exact
+        Columns whose spellings are never merged.
+    weight
+        The column of row weights.
+    time
+        The column by which held-out rows are always later than fitted ones.
+    group
+        The column whose rows stay on one side of every split.
+    validation
+        A file of rows to hold out.
+    metric
+        The score to report and search by; log_loss or rmse if not given.
+    folds
+        Score by cross-validation with this many folds.
+    calibrate
+        Calibrate the probabilities on held-out rows.
+    positive_class
+        Of two classes, the one that thresholds and scores refer to.
+    threshold
+        The probability from which the positive class is the answer.
+    miss_cost
+        Choose the threshold for this cost of a miss, where a false alarm costs 1.
+    min_precision
+        Choose the threshold for at least this precision.
+    min_recall
+        Choose the threshold for at least this recall.
+    search
+        Search the algorithm's usual values, or those of --grid.
+    grid
+        Values to try, as key=a,b,c.
+    trials
+        The number of candidates in a random search.
+    time_budget
+        Seconds of search for the algorithm auto.
+    max_latency_us
+        For auto, the most microseconds for one row.
+    max_size
+        For auto, the largest model file, such as 5MB.
+    time_limit
+        Seconds after which the job fails.
+    seed
+        The seed of all the job's randomness.
+    promote
+        Make the new version live.
+    force
+        Promote even if its columns or classes differ from the live version's.
+    idempotency_key
+        Submitting again with the same key returns the same job.
+    """
+
+    algorithm: str | None = None
+    set: Annotated[Sequence[str], Parameter(json_list=False)] = ()
+    spec: Path | None = None
+    task: Literal["classification", "regression"] | None = None
+    ignore: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    exact: Sequence[str] = ()
+    weight: str | None = None
+    time: str | None = None
+    group: str | None = None
+    validation: str | None = None
+    metric: str | None = None
+    folds: int | None = None
+    calibrate: bool = False
+    positive_class: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
+    threshold: float | None = None
+    miss_cost: float | None = None
+    min_precision: float | None = None
+    min_recall: float | None = None
+    search: Literal["grid", "random"] | None = None
+    grid: Annotated[Sequence[str], Parameter(json_list=False)] = ()
+    trials: int | None = None
+    time_budget: float | None = None
+    max_latency_us: float | None = None
+    max_size: str | None = None
+    time_limit: float | None = None
+    seed: int | None = None
+    promote: bool = False
+    force: bool = False
+    idempotency_key: str | None = None
+
+    def for_job(self) -> dict[str, Any]:
+        """The options under the names of `JobSpec`."""
+        options = _read_spec(self.spec) if self.spec else {}
+        given = {name: value for name, value in asdict(self).items() if value is not False and value not in (None, ())}
+        options |= {name: value for name, value in given.items() if name not in ("set", "spec", "grid", "max_size")}
+        for key, text in map(_key_and_value, self.set):
+            _assign(options.setdefault("parameters", {}), key.split("."), _value(text))
+        for key, text in map(_key_and_value, self.grid):
+            values = _value(text)
+            listed = values if isinstance(values, list) else list(map(_value, text.split(",")))
+            options.setdefault("grid", {})[key] = listed
+        if self.max_size is not None:
+            options["max_size_bytes"] = _size_in_bytes(self.max_size)
+        return options
+
+
+def _read_spec(path: Path) -> dict[str, Any]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        spec = tomllib.loads(text) if path.suffix.lower() == ".toml" else json.loads(text)
+    except ValueError as error:
+        raise InputError(f"{path}: not a valid JSON or TOML spec ({error})") from None
+    if not isinstance(spec, dict) or not all(isinstance(spec.get(name, {}), dict) for name in ("parameters", "grid")):
+        raise InputError(f'{path}: a spec is an object such as {{"algorithm": "svm", "parameters": {{"C": 10}}}}')
+    for name in spec.keys() & {"model", "dataset", "target"}:
+        raise InputError(f"{path}: the {name} is given on the command line, not in a spec")
+    return spec
+
+
+def _key_and_value(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key.strip() and equals):
+        raise InputError(f"{text!r} is not of the form key=value")
+    return key.strip().replace("-", "_"), value.strip()
+
+
+def _value(text: str) -> Any:
+    """JSON, a number or a constant if the text spells one, and otherwise the text."""
+    if text.lower() in _CONSTANTS:
+        return _CONSTANTS[text.lower()]
+    try:
+        return json.loads(f"0{text}" if text.startswith(".") else text)
+    except ValueError as error:
+        if text.startswith(("[", "{")):
+            raise InputError(f"{text!r} is not valid JSON ({error})") from None
+        return text
+
+
+def _assign(parameters: dict[str, Any], path: list[str], value: Any) -> None:
+    """Set a parameter, or by a longer path one of a member that has been named."""
+    name, *rest = path
+    if not rest:
+        parameters[name] = value
+        return
+    if isinstance(parameters.get(name), str):
+        parameters[name] = {"algorithm": parameters[name]}
+    if not isinstance(parameters.get(name), dict):
+        raise InputError(f"name the member before its parameters, as in --set {name}=cart --set {'.'.join(path)}=...")
+    _assign(parameters[name], rest, value)
+
+
+def _size_in_bytes(text: str) -> int:
+    size = re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmg]?)b?", text.strip().lower())
+    if size is None:
+        raise InputError(f"--max-size takes a size such as 500kB or 5MB, not {text!r}")
+    return int(float(size[1]) * _UNITS[size[2]])

@@ -1,0 +1,83 @@
+"""Commands on jobs."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from hedgerow_services.cli.display import AsJson, conclude, connect, moment, note, progress_bar, table
+from hedgerow_services.cli.summary import version_lines
+
+if TYPE_CHECKING:
+    from hedgerow_services import Client
+    from hedgerow_services.store.records import JobRecord
+
+
+def jobs(*, limit: int = 100, as_json: AsJson = False) -> None:
+    """List the latest jobs, newest first."""
+    with connect() as client:
+        records = client.jobs(limit)
+    conclude(as_json, records, *_job_table(records))
+
+
+def job(id: str, /, *, wait: bool = False, as_json: AsJson = False) -> int:
+    """Show a job. With --wait, follow it to its end, and fail unless it succeeds."""
+    with connect() as client:
+        if not wait:
+            record = client.job(id)
+            conclude(as_json, record, *_job_table([record]))
+            return 0
+        with progress_bar() as show:
+            record = follow(client, id, show)
+        return announce(client, record, [], as_json)
+
+
+def cancel(id: str, /, *, as_json: AsJson = False) -> None:
+    """Cancel a queued or running job."""
+    with connect() as client:
+        record = client.cancel(id)
+    conclude(as_json, record, *_job_table([record]))
+
+
+def follow(client: "Client", id: str, show: Callable[[str, float], None]) -> "JobRecord":
+    try:
+        return client.wait(id, on_progress=lambda record: show(record.note or record.state, record.progress))
+    except KeyboardInterrupt:
+        note(f"job {id} goes on: `hedgerow job {id} --wait` follows it, and `hedgerow cancel {id}` stops it")
+        raise
+
+
+def announce(client: "Client", record: "JobRecord", file_notes: list[str], as_json: bool) -> int:
+    """Print how a job ended, and return the command's status."""
+    from hedgerow_services.client.client import JobFailedError
+
+    document: dict[str, Any] = record.model_dump() | {"task": record.spec.task, "notes": file_notes + record.notes}
+    if record.state != "succeeded":
+        if not as_json:
+            raise JobFailedError(record)
+        note(str(JobFailedError(record)))
+        conclude(as_json, document)
+        return 1
+    note(*record.notes)
+    reference = f"{record.model}@{record.version}"
+    version = client.describe(reference)
+    facts = version.model_dump(
+        include={"algorithm", "columns", "classes", "metric", "scores", "baseline", "leaderboard"}
+    )
+    waiting = f"is not live yet: `hedgerow promote {record.model} {record.version}` makes it so."
+    standing = f"{reference} {'is live.' if record.live else waiting}"
+    if as_json and not record.live:
+        note(standing)
+    conclude(as_json, document | facts, *version_lines(version), "", standing)
+    return 0
+
+
+def _job_table(records: list["JobRecord"]) -> list[str]:
+    return table(
+        ["job", "state", "model", "version", "algorithm", "done", "submitted", "note"],
+        (
+            [
+                *(each.job, each.state, each.model, each.version, each.spec.algorithm),
+                *(f"{each.progress:.0%}", moment(each.submitted), each.error or each.note),
+            ]
+            for each in records
+        ),
+    )

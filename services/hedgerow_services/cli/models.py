@@ -1,0 +1,162 @@
+"""Commands on stored models."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
+
+from cyclopts import Parameter
+
+from hedgerow.errors import InputError
+from hedgerow_services.cli.display import AsJson, conclude, connect, moment, note, table
+from hedgerow_services.cli.summary import settings, version_lines
+
+if TYPE_CHECKING:
+    from hedgerow_services.store.records import AliasChange
+
+Output: TypeAlias = Annotated[Path | None, Parameter(alias=["-o", "--output"], help="The file to write.")]
+
+_SINGLE_TREES = ("cart", "id3", "c45", "oblique")
+
+
+def models(*, as_json: AsJson = False) -> None:
+    """List the models, with their versions and aliases."""
+    with connect() as client:
+        records = client.models()
+    rows = (
+        [
+            record.model,
+            ", ".join(map(str, record.versions)),
+            settings(record.aliases),
+            "; ".join(f"version {version} refused: {reason}" for version, reason in record.refusals.items()),
+        ]
+        for record in records
+    )
+    conclude(as_json, records, *table(["model", "versions", "aliases", "note"], rows))
+
+
+def show(model: str, /, *, tree: Literal["text", "rules", "dot"] = "text", as_json: AsJson = False) -> None:
+    """Describe a version, and print it if it is a single tree.
+
+    Parameters
+    ----------
+    model
+        NAME, NAME@VERSION or NAME@ALIAS.
+    tree
+        The form of the tree. Graphviz's dot is printed alone, to be piped.
+    """
+    with connect() as client:
+        record = client.describe(model)
+        drawing = None
+        if record.algorithm in _SINGLE_TREES:
+            from hedgerow.storage.model_file import loads
+
+            drawing = getattr(loads(client.export(f"{record.model}@{record.version}")), f"export_{tree}")()
+        elif tree != "text":
+            raise InputError(f"only a single tree can be printed, and {model} is {record.algorithm}")
+    lines = [] if tree == "dot" else [*version_lines(record), "", f"Parameters: {settings(record.parameters)}"]
+    if tree != "dot":
+        lines += [f"Created: {moment(record.created)}, {record.size_bytes:,} bytes"]
+        lines += [*(f"Note: {text}" for text in record.notes), ""]
+    conclude(as_json, record.model_dump() | {"tree": drawing}, *lines, *(drawing or "").splitlines())
+
+
+def report(model: str, /, output: Output = None, *, columns: str | None = None, as_json: AsJson = False) -> None:
+    """Write a version's report as one HTML page, by default NAME-VERSION.html.
+
+    Parameters
+    ----------
+    columns
+        For a kernel model, the two columns to draw its boundary on, as A,B. Without them, a projection.
+    """
+    from hedgerow.storage.model_file import loads
+    from hedgerow_services.report.page import render_page
+
+    with connect() as client:
+        record = client.describe(model)
+        reference = f"{record.model}@{record.version}"
+        page = render_page(
+            record, client.report(reference), lambda: loads(client.export(reference)), columns and columns.split(",")
+        )
+    _save(output or Path(f"{record.model}-{record.version}.html"), page.encode(), record, as_json)
+
+
+def export(model: str, /, output: Output = None, *, as_json: AsJson = False) -> None:
+    """Write a version as a file that hedgerow.load reads, by default NAME-VERSION.hedgerow."""
+    with connect() as client:
+        record = client.describe(model)
+        content = client.export(f"{record.model}@{record.version}")
+    _save(output or Path(f"{record.model}-{record.version}.hedgerow"), content, record, as_json)
+
+
+def _save(path: Path, content: bytes, record: Any, as_json: bool) -> None:
+    from hedgerow_services.files.output import destination
+
+    with destination(path) as file:
+        file.write(content)
+    conclude(as_json, {"model": record.model, "version": record.version, "path": str(path)}, str(path))
+
+
+def import_(file: Path, /, name: str, *, promote: bool = False, force: bool = False, as_json: AsJson = False) -> None:
+    """Add a file that hedgerow.save or export wrote as the next version of a model."""
+    with connect() as client:
+        record = client.import_model(name, file)
+        if promote:
+            client.promote(name, record.version, force=force)
+        live = any(each.model == name and each.aliases.get("live") == record.version for each in client.models())
+    if not live:
+        note(f"it is not live yet: `hedgerow promote {name} {record.version}` makes it so")
+    conclude(as_json, record.model_dump() | {"live": live}, f"Imported {name}@{record.version}.")
+
+
+def promote(name: str, version: str, /, *, alias: str = "live", force: bool = False, as_json: AsJson = False) -> None:
+    """Point an alias at a version. A change of columns or classes is refused without --force."""
+    with connect() as client:
+        _announce(name, client.promote(name, version, alias=alias, force=force), as_json)
+
+
+def rollback(name: str, /, *, alias: str = "live", as_json: AsJson = False) -> None:
+    """Point an alias back at the version that it had before."""
+    with connect() as client:
+        _announce(name, client.rollback(name, alias=alias), as_json)
+
+
+def _announce(name: str, change: "AliasChange", as_json: bool) -> None:
+    now = "removed" if change.version is None else f"now version {change.version}"
+    before = "" if change.previous is None else f" (it was version {change.previous})"
+    conclude(as_json, {"model": name, **change.model_dump()}, f"{name}@{change.alias} is {now}{before}.")
+
+
+def history(name: str, /, *, as_json: AsJson = False) -> None:
+    """List the changes of a model's aliases, oldest first."""
+    with connect() as client:
+        changes = client.history(name)
+    rows = ([moment(each.time), each.action, each.alias, each.previous, each.version] for each in changes)
+    conclude(as_json, changes, *table(["time", "action", "alias", "from", "to"], rows))
+
+
+def delete(
+    model: str, version: int | None = None, /, *, alias: str | None = None, force: bool = False, as_json: AsJson = False
+) -> None:
+    """Delete a version that no alias points to, an alias, or a whole model.
+
+    Parameters
+    ----------
+    model
+        NAME, or NAME@VERSION.
+    alias
+        Remove only this alias.
+    force
+        Delete a whole model even though it has aliases.
+    """
+    name, at, number = model.partition("@")
+    if at and not number.isdecimal():
+        raise InputError(f"name the version to delete by its number; `delete {name} --alias {number}` removes an alias")
+    if bool(at) + (version is not None) + (alias is not None) > 1:
+        raise InputError("name one version or one alias to delete")
+    version = int(number) if at else version
+    with connect() as client:
+        if alias is not None:
+            _announce(name, client.remove_alias(name, alias), as_json)
+            return
+        client.delete(name, version, force=force)
+    deleted = name if version is None else f"{name}@{version}"
+    conclude(as_json, {"model": name, "version": version, "deleted": True}, f"Deleted {deleted}.")

@@ -1,0 +1,81 @@
+"""Commands that run the services."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from hedgerow_services.cli.display import AsJson, conclude, note, table
+
+PENGUINS = Path(__file__).with_name("penguins.csv")
+PENGUINS_CREDIT = "Palmer penguins: K. Gorman and the Palmer Station LTER; published by Horst, Hill and Gorman (CC0)"
+
+_DEMO_STRIDE = 45
+
+
+def up(*, port: int | None = None, as_json: AsJson = False) -> None:
+    """Run a private Redis, a worker and a server until Ctrl-C, with the data kept in HEDGEROW_HOME."""
+    from hedgerow_services.local.stack import run_up
+    from hedgerow_services.settings import Settings
+
+    settings = Settings()
+    run_up(settings, port, lambda address: _started(as_json, role="up", address=address, home=str(settings.home)))
+
+
+def serve(
+    *, port: int | None = None, host: str | None = None, processes: int | None = None, as_json: AsJson = False
+) -> None:
+    """Run the gRPC server against HEDGEROW_REDIS_URL."""
+    from hedgerow_services.serving import server
+
+    server.serve(host, port, processes)
+    conclude(as_json, {"role": "serve", "state": "stopped"})
+
+
+def worker(*, as_json: AsJson = False) -> None:
+    """Run a training worker against HEDGEROW_REDIS_URL."""
+    from hedgerow_services.settings import Settings
+    from hedgerow_services.training.worker import run_worker
+
+    run_worker(Settings())
+    conclude(as_json, {"role": "worker", "state": "stopped"})
+
+
+def _started(as_json: bool, **facts: str) -> None:
+    conclude(as_json, facts)
+    sys.stdout.flush()
+
+
+def demo(*, as_json: AsJson = False) -> None:
+    """Start a temporary stack, train a forest on a table of penguins, and print some of its predictions."""
+    from hedgerow.data.table import Table, to_text
+    from hedgerow_services import Client
+    from hedgerow_services.cli.job_options import JobOptions
+    from hedgerow_services.cli.train import run_training
+    from hedgerow_services.files import read_table
+    from hedgerow_services.local.stack import running_stack
+    from hedgerow_services.settings import Settings
+
+    note(PENGUINS_CREDIT, "starting Redis, a worker and a server; the first run also compiles the algorithms")
+    rows = read_table(PENGUINS).rows.take(slice(0, None, _DEMO_STRIDE))
+    assert isinstance(rows, Table)
+    with (
+        TemporaryDirectory(prefix="hedgerow-") as home,
+        running_stack(Settings(home=Path(home), address="127.0.0.1:0", warm_up=False), port=0) as address,
+        Client(address) as client,
+    ):
+        with redirect_stdout(sys.stderr if as_json else sys.stdout):
+            run_training(client, str(PENGUINS), "penguins", "species", JobOptions())
+        job, answer = client.jobs(1)[0], client.predict("penguins", rows)
+    assert answer.probabilities is not None
+    species = to_text(rows.columns["species"])
+    header = ["species", "prediction", "probability"]
+    actual = [species.values[code] for code in species.codes]
+    answers = list(zip(actual, answer.predictions.tolist(), answer.probabilities.max(axis=1).tolist(), strict=True))
+    conclude(
+        as_json,
+        job.model_dump(include={"job", "state", "model", "version"})
+        | {"predictions": [dict(zip(header, row, strict=True)) for row in answers]},
+        *("", "Predictions over gRPC for some of the training rows:", *table(header, answers), ""),
+        "Next: `hedgerow up`, and in another terminal `hedgerow train FILE --target COLUMN --name NAME`.",
+    )

@@ -1,0 +1,54 @@
+"""A version in words: its columns, scores and leaderboard."""
+
+from typing import TYPE_CHECKING, Any
+
+from hedgerow_services.cli.display import table
+
+if TYPE_CHECKING:
+    from hedgerow_services.store.records import ColumnRecord, VersionRecord
+
+_MOST_COLUMNS = 100
+_MOST_VALUES = 6
+
+
+def version_lines(record: "VersionRecord") -> list[str]:
+    origin = f"of {record.target!r} on {record.rows:,} rows" if record.job else "(imported)"
+    lines = [f"{record.model}@{record.version}: {record.algorithm}, {record.task} {origin}"]
+    if record.classes:
+        lines.append(f"Classes: {_some(record.classes, len(record.classes))}")
+    if record.positive_class is not None and record.threshold is not None:
+        lines.append(f"Positive class: {record.positive_class}, at a threshold of {record.threshold:.4g}")
+    lines += ["", *_schema_lines(record)]
+    if record.leaderboard:
+        header = ["algorithm", record.metric, "bytes", "µs a row", "outcome", "parameters"]
+        rows = [
+            [line.algorithm, line.score, line.size_bytes, line.latency_us, line.outcome, settings(line.parameters)]
+            for line in record.leaderboard
+        ]
+        lines += ["", "Leaderboard:", *table(header, rows)]
+    if record.scores:
+        scores = [(name, score, record.baseline.get(name)) for name, score in record.scores.items()]
+        lines += ["", f"Scored on {record.scored_on} ({record.scored_rows:,} rows):"]
+        lines += table(["metric", "model", "baseline"], scores)
+    return lines
+
+
+def settings(parameters: dict[str, Any]) -> str:
+    return " ".join(f"{name}={value}" for name, value in parameters.items())
+
+
+def _schema_lines(record: "VersionRecord") -> list[str]:
+    if not record.columns:
+        return [f"Inputs: {record.width:,} numbers, by position"]
+    lines = table(["column", "kind", "values"], map(_column_row, record.columns[:_MOST_COLUMNS]))
+    more = len(record.columns) - _MOST_COLUMNS
+    return [*lines, f"... and {more:,} more columns (--json lists all)"] if more > 0 else lines
+
+
+def _column_row(column: "ColumnRecord") -> list[str]:
+    return [column.name, column.kind, _some(column.categories, column.category_count)]
+
+
+def _some(values: list[Any], count: int) -> str:
+    shown = ", ".join(map(str, values[:_MOST_VALUES]))
+    return f"{shown}, ... ({count:,} in all)" if count > _MOST_VALUES else shown
