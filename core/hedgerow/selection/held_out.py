@@ -19,6 +19,7 @@ from hedgerow.storage.state import stored_record
 
 # A row is out of bag for about 37% of the members. With few, its answer is much worse than the ensemble's.
 _LEAST_MEMBERS_FOR_OUT_OF_BAG = 30
+_PASSES_OF_A_FIT = 1000  # a high guess for an unknown model: sharing a few folds costs little
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def hold_out(model: Estimator, splits: Sequence[Split], runner: Runner, progress
         witness = fit(model, splits[0], runner, progress).model
         answers = [Answers.of(witness, runner.source.split(splits[0])[1])]
     else:
-        sharing = runner if runner.is_worth_sharing(data.X.size * 100) else Runner(runner.source)
+        sharing = runner if runner.is_worth_sharing(data.X.size * _PASSES_OF_A_FIT) else Runner(runner.source)
         results = sharing.run((AnswerFold(model, split) for split in splits), len(splits), progress)
         answers, witness = [fold_answers for fold_answers, _ in results], results[0][1]
     folds = [split.row_numbers(data) for split in splits]
