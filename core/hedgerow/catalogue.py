@@ -25,9 +25,41 @@ class Algorithm:
     search_space: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # values worth trying; if accepted
 
 
+_FOREST_SPACE: dict[str, Sequence[Any]] = {"max_features": ("sqrt", 0.33, 0.6, 1.0), "min_samples_leaf": (1, 2, 5)}
+
 ALGORITHMS: dict[str, Algorithm] = {
     # Trees
+    "cart": Algorithm(
+        "a CART tree: binary splits, on thresholds and subsets of categories",
+        "DecisionTreeClassifier",
+        "DecisionTreeRegressor",
+        search_space={"min_samples_leaf": (1, 5, 20, 50), "max_depth": (None, 4, 8, 12)},
+    ),
+    "id3": Algorithm(
+        "an ID3 tree: information gain, one branch per category", "DecisionTreeClassifier", None, {"algorithm": "id3"}
+    ),
+    "c45": Algorithm(
+        "a C4.5 tree: gain ratio, fractional missing values, error-based pruning",
+        "DecisionTreeClassifier",
+        None,
+        {"algorithm": "c45"},
+        {"confidence": (0.05, 0.25, 0.5), "min_samples_leaf": (2, 5, 20)},
+    ),
+    "oblique": Algorithm(
+        "a tree that also splits on linear combinations of columns",
+        "DecisionTreeClassifier",
+        "DecisionTreeRegressor",
+        {"oblique": True},
+        {"min_samples_leaf": (1, 5, 20, 50), "max_depth": (None, 3, 6, 10)},
+    ),
     # Ensembles
+    "forest": Algorithm("a random forest", "RandomForestClassifier", "RandomForestRegressor", {}, _FOREST_SPACE),
+    "extra-trees": Algorithm(
+        "a forest with random thresholds", "ExtraTreesClassifier", "ExtraTreesRegressor", {}, _FOREST_SPACE
+    ),
+    "bagging": Algorithm(
+        "any model, averaged over samples of the rows", "BaggingClassifier", "BaggingRegressor", {"n_estimators": 50}
+    ),
     # Kernel methods
     "svm": Algorithm(
         "Support vector machine with any kernel",

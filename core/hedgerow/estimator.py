@@ -95,13 +95,23 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """(n_rows, n_classes) probabilities, or scores where there are none; for regression, (n_rows,) values."""
         raise NotImplementedError
 
+    @available_if(lambda model: hasattr(model, "explain_encoded"))  # type: ignore[untyped-decorator]
+    def explain(self, X: Any) -> Any:
+        """`Contributions`: a base value and each input column's part in each row's raw score."""
+        return self.explain_encoded(self.encode(X))
+
     def require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet: call fit first.")
 
     @property
     def n_features_in_(self) -> int:
-        return len(self.schema_.columns)
+        return self.schema_.width
+
+    @property
+    def n_outputs(self) -> int:
+        """The number of classes, or 1 for regression."""
+        return len(self.classes_) if isinstance(self, Classifier) else 1
 
     @property
     def feature_names_in_(self) -> Array:

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast
@@ -11,24 +12,38 @@ import numba
 import platformdirs
 from numba.core.caching import UserProvidedCacheLocator
 
+from hedgerow.compiled.linking import Subroutine
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _COMMON_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_ROOT = Path(__file__).parent.parent
+_IMPORT = re.compile(r"^from hedgerow\.([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 @functools.cache
-def _source_digest(package: Path) -> str:
-    """A digest of all the source that a package's compiled functions can call or freeze as constants.
+def _source_and_imports(path: Path) -> tuple[str, list[Path]]:
+    """A file's text, and the files that it imports from its own family of models or from this package."""
+    source = path.read_text(encoding="utf-8")
+    imported = []
+    for module, names in _IMPORT.findall(source):
+        if module.split(".")[0] in (path.relative_to(_ROOT).parts[0], "compiled"):
+            origin = _ROOT.joinpath(*module.split("."))
+            imported += [origin / name for name in re.findall(r"\w+", names)] if origin.is_dir() else [origin]
+    return source, [module.with_suffix(".py") for module in imported]
 
-    Numba notices edits to a function's own file only. Compiled code may call within its package and into this
-    one, and takes its constants from files that import this one.
+
+@functools.cache
+def _source_digest(path: Path) -> str:
+    """A digest of all the source that a file's compiled functions can call or freeze as constants.
+
+    Numba itself notices only edits to a function's own file.
     """
-    digest = hashlib.sha256(numba.__version__.encode())
-    for path in sorted({*package.glob("*.py"), *Path(__file__).parent.glob("*.py")}):
-        source = path.read_bytes()
-        if __package__.encode() in source or path.parent.name == "compiled":
-            digest.update(source)
-    return digest.hexdigest()[:16]
+    paths = [path]
+    for seen in paths:
+        paths += [imported for imported in _source_and_imports(seen)[1] if imported not in paths]
+    sources = [numba.__version__, *(_source_and_imports(seen)[0] for seen in paths)]
+    return hashlib.sha256("".join(sources).encode()).hexdigest()[:16]
 
 
 class SourceDigestLocator(UserProvidedCacheLocator):  # type: ignore[misc]
@@ -36,10 +51,10 @@ class SourceDigestLocator(UserProvidedCacheLocator):  # type: ignore[misc]
 
     def __init__(self, py_func: Callable[..., Any], py_file: str) -> None:
         super().__init__(py_func, py_file)
-        package = Path(py_file).parent
+        path = Path(py_file)
         root = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_path("hedgerow") / "compiled")
         checked = "-checked" if numba.config.BOUNDSCHECK else ""
-        self._cache_path = str(root / f"{package.name}-{_source_digest(package)}{checked}")
+        self._cache_path = str(root / f"{path.stem}-{_source_digest(path)}{checked}")
 
     @classmethod
     def from_function(cls, py_func: Callable[..., Any], py_file: str) -> Self:
@@ -64,5 +79,5 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
 
 def subroutine(*, inline: bool = False, **options: Any) -> Callable[[Function], Function]:
     """Compile a function that only compiled code calls. It cannot allocate, and so pays for no reference counts."""
-    decorator = numba.njit(**_COMMON_OPTIONS, no_cpython_wrapper=True, _nrt=False, forceinline=inline, **options)
-    return cast(Callable[[Function], Function], decorator)
+    options |= _COMMON_OPTIONS | {"nopython": True, "no_cpython_wrapper": True, "_nrt": False, "forceinline": inline}
+    return lambda function: cast(Any, Subroutine(function, options))

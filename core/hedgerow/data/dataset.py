@@ -9,6 +9,7 @@ import numpy as np
 from hedgerow.arrays import Array, Floats, Integers, Matrix
 from hedgerow.data.schema import Schema
 from hedgerow.errors import InputError
+from hedgerow.parameters import Folds
 
 Derived = TypeVar("Derived")
 
@@ -70,26 +71,43 @@ class Dataset:
             raise InputError(f"cannot hold out rows from a table with only 1 {unit}")
         return cast(list[tuple[Integers, Integers]], folds)
 
-    def folds(self, n_folds: int, seed: int) -> Iterator[tuple["Dataset", "Dataset"]]:
+    def folds(self, n_folds: Folds, seed: int, *, by_weight: bool = False) -> Iterator[tuple["Dataset", "Dataset"]]:
         """(fitted, held-out) data for cross-validation. Validation rows, when given, are the only fold.
 
         The held-out parts need not cover every row: the earliest rows of a timed table are never held out.
+        `by_weight` leaves the other rows in the fitted part with zero weight, so that X is neither copied nor
+        ranked again.
         """
         if self.validation is not None:
             yield self, self.validation
         else:
-            for fitted, held in self.fold_rows(n_folds, seed):
-                yield self.take(fitted), self.take(held)
+            for fitted, held in n_folds if isinstance(n_folds, list) else self.fold_rows(n_folds, seed):
+                yield self._keep(fitted, by_weight), self.take(held)
 
-    def hold_out(self, fraction: float, seed: int) -> tuple["Dataset", "Dataset"]:
+    def hold_out(self, fraction: float, seed: int, *, by_weight: bool = False) -> tuple["Dataset", "Dataset"]:
         """(fitted, held-out) data, with the validation rows or about `fraction` of the rows held out."""
         if self.validation is not None:
             return self, self.validation
-        n_blocks = max(2, round(1 / min(fraction, 1 - fraction)))
-        fitted, held = self.fold_rows(n_blocks - (self.time is not None), seed)[-1]
-        if fraction > 0.5 and self.time is None:
-            fitted, held = held, fitted
-        return self.take(fitted), self.take(held)
+        # The latest rows; otherwise evenly spaced groups or rows, which keeps the classes in proportion.
+        if self.time is not None:
+            block = self._time_blocks(100)
+            is_held = block >= min(max(100 - round(100 * fraction), 1), block.max())
+        else:
+            block = self._random_blocks(len(self), np.random.default_rng(seed))
+            is_held = np.floor((block + 0.5) * fraction + 0.5) > np.floor((block - 0.5) * fraction + 0.5)
+        usable = self.row_weights > 0
+        fitted: Integers = np.flatnonzero(~is_held & usable)
+        held: Integers = np.flatnonzero(is_held & usable)
+        if not (len(fitted) and len(held)):
+            fitted, held = self.fold_rows(max(2, round(1 / fraction)), seed)[-1]
+        return self._keep(fitted, by_weight), self.take(held)
+
+    def _keep(self, rows: Integers, by_weight: bool) -> Self:
+        if not by_weight:
+            return self.take(rows)
+        weights = np.zeros(len(self))
+        weights[rows] = self.row_weights[rows]
+        return self.with_weights(weights)
 
     def _time_blocks(self, n_blocks: int) -> Integers:
         """Blocks of about equal size in order of time; rows of one instant share a block."""

@@ -59,11 +59,21 @@ def flatten(value: Any, arrays: list[Array]) -> Any:
 
 
 def _flatten_array(array: Array, arrays: list[Array]) -> Any:
+    """Numbers go in the narrowest exact type or, if few are distinct, as positions in a palette."""
     if array.dtype.names:
         return {"columns": [[name, _flatten_array(array[name], arrays)] for name in array.dtype.names]}
     if array.dtype.kind in "OU":
         return {"cells": [array.dtype.kind, flatten(array.tolist(), arrays)]}
-    arrays.append(_narrowest(array))
+    narrow = _narrowest(array)
+    if narrow.itemsize >= 4 and narrow.size > 1000 and len(np.unique(narrow.flat[:: narrow.size // 500])) < 250:
+        distinct, positions = np.unique(array, return_inverse=True)
+        if len(distinct) <= 2**16:
+            return {"palette": [_stored(distinct, arrays), _stored(positions.reshape(array.shape), arrays)]}
+    return _stored(array, arrays, narrow)
+
+
+def _stored(array: Array, arrays: list[Array], narrow: Array | None = None) -> Any:
+    arrays.append(_narrowest(array) if narrow is None else narrow)
     return {"array": [len(arrays) - 1, array.dtype.name]}
 
 
@@ -93,6 +103,8 @@ def rebuild(node: Any, read_array: Callable[[int], Array]) -> Any:
             return dict(rebuild(pairs, read_array))
         case "array", [int(position), str(dtype)] if np.dtype(dtype).kind in "biuf":
             return np.require(read_array(position), dtype, ["C", "A", "W"])
+        case "palette", [distinct, positions]:
+            return rebuild(distinct, read_array)[rebuild(positions, read_array)]
         case "cells", ["O" | "U" as kind, list(cells)]:
             return np.array(rebuild(cells, read_array), dtype=kind)
         case "columns", list(pairs):

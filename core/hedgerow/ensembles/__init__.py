@@ -1,0 +1,1 @@
+"""Bagging, forests, boosting, voting and stacking over any Hedgerow model."""

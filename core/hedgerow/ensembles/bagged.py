@@ -1,0 +1,295 @@
+"""The machinery of bagging, which random forests and extra trees share: members fitted apart, then averaged."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import field
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils.metaestimators import available_if
+
+from hedgerow.arrays import Array, Floats, Integers, Matrix
+from hedgerow.data.dataset import Dataset
+from hedgerow.ensembles.intervals import CALIBRATION_ROWS, Intervals
+from hedgerow.ensembles.members import check_member, fit_member, opinion, require_member, with_features
+from hedgerow.ensembles.sampling import RowSampler, draw_features, member_seeds
+from hedgerow.errors import InputError
+from hedgerow.estimator import Classifier, Estimator, Regressor, estimator
+from hedgerow.parameters import Count, Share
+from hedgerow.progress import Progress
+from hedgerow.storage.state import require
+from hedgerow.threads import row_blocks, run_parallel
+from hedgerow.trees.estimators import DecisionTree
+from hedgerow.trees.grove import Grove, walk
+from hedgerow.trees.nursery import Nursery, as_shares, in_row_units
+from hedgerow.trees.parameters import refuse_together
+from hedgerow.trees.shapley import Contributions, contributions
+from hedgerow.trees.tree import as_vote
+
+_OUT_OF_BAG_FLAGS = 1 << 26  # (member, row) pairs held at once
+_INTERVAL_VALUES = 1 << 21
+
+
+class _Fitted(NamedTuple):
+    member: Any  # a Tree or an Estimator
+    features: Integers | None
+    importances: Any  # Floats for a tree, else None
+    calibration: Any  # a tree's predictions for the calibration rows; NaN for those that it saw
+
+
+@estimator
+class Bagged(Estimator):
+    """Members that are decision trees are kept as one grove, `grove_`; any others as estimators, `members_`."""
+
+    n_estimators: Count = field(default=100, kw_only=False)
+    bootstrap: bool = True
+    max_samples: Count | Share | None = None
+    oob_score: bool = False
+
+    def _template(self) -> Estimator:
+        raise NotImplementedError
+
+    def _weighted(self, data: Dataset) -> Dataset:
+        return data
+
+    def _n_member_features(self, n_features: int) -> int:
+        return n_features
+
+    @property
+    def _is_disjoint(self) -> bool:
+        return False
+
+    @property
+    def _votes(self) -> bool:
+        return False
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        check_member(self, self._template())
+        sees_all = not (self.bootstrap or self._is_disjoint or self.max_samples is not None)
+        refuse_together(self.oob_score and sees_all, "oob_score", "members that see every row", "set bootstrap=True")
+
+    def member_rows(self, n_rows: int, member: int) -> Integers:
+        """The rows of a member of a disjoint ensemble, ascending. Needs an integer `random_state`."""
+        return _disjoint_rows(_shuffled(self._seed(), n_rows), member, self.n_estimators)
+
+    def fit_part(
+        self, data: Dataset, members: range, progress: Progress | None = None, rows_taken: bool = False
+    ) -> Self:
+        """A copy that holds only some members, for `merge`. With `rows_taken`, `data` is one member's own rows."""
+        if not isinstance(self.random_state, int | np.integer):
+            raise InputError("fitting in parts needs an integer random_state")
+        self.check_parameters()
+        part: Self = clone(self)
+        part._start_fit(data)
+        fitted = part._fit_members(data, members, self._seed(), progress or Progress(), rows_taken)
+        part._keep(fitted)
+        part.unmerged_ = [(member.importances, member.calibration) for member in fitted]
+        return part
+
+    def merge(self, parts: Sequence[Self], data: Dataset) -> Self:
+        """Become the model that `fit_encoded(data)` gives, from parts that hold every member once and in order."""
+        fitted = [
+            _Fitted(member, features, *rest)
+            for part in parts
+            for member, features, rest in zip(part._members, part.member_features_, part.unmerged_, strict=True)
+        ]
+        if len(fitted) != self.n_estimators:
+            raise InputError(f"the parts hold {len(fitted)} members, not {self.n_estimators}")
+        self._start_fit(data)
+        self._finish(fitted, data, self._seed(), Progress())
+        return self
+
+    def _fit(self, data: Dataset, progress: Progress) -> None:
+        seed = self._seed()
+        fitted = self._fit_members(data, range(self.n_estimators), seed, progress.part(0.0, 0.97))
+        self._finish(fitted, data, seed, progress.part(0.97, 1.0))
+
+    def _fit_members(
+        self, data: Dataset, members: range, seed: int, progress: Progress, rows_taken: bool = False
+    ) -> list[_Fitted]:
+        seeds = member_seeds(seed, self.n_estimators)
+        if not self._is_disjoint:
+            fit_one = self._fitter(data, seeds, self._row_weights(data, seed), progress.part(0.0, 0.03))
+        else:
+            shuffled = _shuffled(seed, len(data))
+
+            def fit_one(member: int, quiet: Progress) -> _Fitted:
+                own = data if rows_taken else data.take(_disjoint_rows(shuffled, member, self.n_estimators))
+                if not own.row_weights.any():
+                    raise InputError(f"{self.n_estimators} disjoint parts leave one without rows: lower n_estimators")
+                return self._fitter(own, seeds, lambda _: in_row_units(own.row_weights), quiet)(member, quiet)
+
+        n_done, reached = itertools.count(1), [0.03]
+
+        def fit_and_report(member: int) -> _Fitted:
+            fitted = fit_one(member, progress.part(reached[0], reached[0]))
+            reached[0] = 0.03 + 0.97 * (count := next(n_done)) / len(members)
+            progress.report(reached[0], f"member {count} of {len(members)}")
+            return fitted
+
+        return run_parallel(fit_and_report, members, self.n_jobs)
+
+    def _fitter(
+        self, data: Dataset, seeds: Array, weights_of: Callable[[int], Floats], progress: Progress
+    ) -> Callable[[int, Progress], _Fitted]:
+        """What fits one member on `data`, after the work that all members share."""
+        template, n_features = self._template(), len(data.schema.category_counts)
+        n_drawn = self._n_member_features(n_features)
+
+        def fit_any(member: int, quiet: Progress) -> _Fitted:
+            features = draw_features(seeds[member, 1], n_features, n_drawn)
+            sample = with_features(data.with_weights(weights_of(member)), features)
+            return _Fitted(fit_member(template, sample, seeds[member, 2], self.n_jobs, quiet), features, None, None)
+
+        if not self._grows_grove:
+            return fit_any
+        assert isinstance(template, DecisionTree)
+        nursery = Nursery(template.recipe(data, alone=False), data, self.n_jobs, progress)
+        calibration_rows = _calibration_rows(data) if self._has_intervals else None
+        calibration = None if calibration_rows is None else data.X[calibration_rows]
+
+        def grow_tree(member: int, quiet: Progress) -> _Fitted:
+            weights = weights_of(member)
+            if getattr(template, "class_weight", None) is not None:
+                weights = template.weighted(data.with_weights(weights)).row_weights
+            grown = nursery.grow(weights, seeds[member, 2], quiet, draw_features(seeds[member, 1], n_features, n_drawn))
+            predictions = None
+            if calibration is not None:
+                predictions = walk(grown.tree, calibration, 1, weights[calibration_rows] == 0)[:, 0]
+            tree = as_vote(grown.tree, 1.0) if self._votes else grown.tree
+            return _Fitted(tree, None, nursery.importances(grown), predictions)
+
+        return grow_tree
+
+    def _row_weights(self, data: Dataset, seed: int) -> Callable[[int], Floats]:
+        """What gives a member's weight for every row of `data`; zero for the rows out of its bag."""
+        weights = in_row_units(self._weighted(data).row_weights)
+        if self._is_disjoint:
+            part_of_row = np.argsort(_shuffled(seed, len(data))) % self.n_estimators
+            return lambda member: weights * (part_of_row == member)
+        n_drawn = n_usable = int(np.count_nonzero(weights))
+        if self.max_samples is not None:
+            is_share = isinstance(self.max_samples, float)
+            n_drawn = max(round(self.max_samples * n_usable), 1) if is_share else int(self.max_samples)
+        sampler, seeds = RowSampler(weights, n_drawn, self.bootstrap), member_seeds(seed, self.n_estimators)
+        return lambda member: sampler.draw(seeds[member, 0])
+
+    def _keep(self, fitted: list[_Fitted]) -> None:
+        members = [member.member for member in fitted]
+        self.grove_ = Grove.of(members, self.schema_.category_counts, self.n_outputs) if self._grows_grove else None
+        self.members_: list[Estimator] = [] if self._grows_grove else members
+        self.member_features_ = [member.features for member in fitted]
+
+    def _finish(self, fitted: list[_Fitted], data: Dataset, seed: int, progress: Progress) -> None:
+        self._keep(fitted)
+        if self._grows_grove:
+            self.feature_importances_ = as_shares(np.sum([member.importances for member in fitted], axis=0))
+        if self._has_intervals:
+            by_tree = np.column_stack([member.calibration for member in fitted])
+            self.intervals_ = Intervals.calibrate(by_tree, ~np.isnan(by_tree), data.y[_calibration_rows(data)])
+        if self.oob_score:
+            self._score_out_of_bag(data, self._row_weights(data, seed), progress)
+        progress.report(1.0, "fitted")
+
+    def _score_out_of_bag(self, data: Dataset, weights_of: Callable[[int], Floats], progress: Progress) -> None:
+        """Each row's answer from the members that never saw it; NaN where there are none."""
+        sums, counts = np.zeros((len(data), self.n_outputs)), np.zeros(len(data))
+        group_size = max(1, _OUT_OF_BAG_FLAGS // len(data)) if self.grove_ else 1
+        for group in row_blocks(self.n_estimators, group_size):
+            progress.report(group.start / self.n_estimators, "scoring out of bag")
+            members = range(self.n_estimators)[group]
+            asked = np.array(run_parallel(lambda member: weights_of(member) == 0, members, self.n_jobs))
+            counts += asked.sum(axis=0)
+            if self.grove_:
+                grove = (
+                    self.grove_ if len(members) == self.n_estimators else self.grove_.with_trees(self._members[group])
+                )
+                sums += grove.sum(data.X, self.n_jobs, asked)
+            elif asked.any():
+                sums[asked[0]] += self._opinion(group.start, data.X[np.flatnonzero(asked[0])])
+        answers = sums / np.where(counts > 0, counts, np.nan)[:, None]
+        scored = (counts > 0) & (data.row_weights > 0)
+        if isinstance(self, Classifier):
+            self.oob_decision_function_, metric, predicted = answers, accuracy_score, answers.argmax(axis=1)
+        else:
+            self.oob_prediction_, metric, predicted = answers[:, 0], r2_score, answers[:, 0]
+        self.oob_score_ = np.nan
+        if np.count_nonzero(scored) > 1:
+            self.oob_score_ = float(metric(data.y[scored], predicted[scored], sample_weight=data.row_weights[scored]))
+
+    @property
+    def _grows_grove(self) -> bool:
+        """Trees of disjoint parts that impute would each need their own values, which a grove does not have."""
+        template = self._template()
+        return isinstance(template, DecisionTree) and not (self._is_disjoint and template.missing == "impute")
+
+    @property
+    def _has_intervals(self) -> bool:
+        return isinstance(self, Regressor) and self.bootstrap and not self._is_disjoint and self._grows_grove
+
+    @property
+    def _members(self) -> list[Any]:
+        return self.grove_.trees if self.grove_ else self.members_
+
+    def _opinion(self, member: int, matrix: Matrix) -> Floats:
+        features = self.member_features_[member]
+        return opinion(self.members_[member], matrix if features is None else matrix[:, features], hard=self._votes)
+
+    def predict_encoded(self, matrix: Matrix) -> Floats:
+        if self.grove_:
+            sums = self.grove_.sum(matrix, self.n_jobs)
+        else:
+            sums = np.zeros((matrix.shape[0], self.n_outputs))
+            for member in range(len(self.members_)):
+                sums += self._opinion(member, matrix)
+        sums /= len(self.member_features_)
+        return sums if isinstance(self, Classifier) else sums[:, 0]
+
+    def _can_explain(self) -> bool:
+        return self._grows_grove and not self._template().oblique
+
+    @available_if(_can_explain)  # type: ignore[untyped-decorator]
+    def explain_encoded(self, matrix: Matrix) -> Contributions:
+        assert self.grove_ is not None
+        return contributions(self.grove_, self.schema_, matrix, self.n_jobs).scaled(1.0 / len(self.grove_.trees))
+
+    @available_if(lambda model: model._has_intervals)  # type: ignore[untyped-decorator]
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
+        """(n_rows, 2): ends between which the target of a new row falls with about this probability."""
+        ends: Floats = self.predict_interval_encoded(self.encode(X), coverage)
+        return ends
+
+    @available_if(lambda model: model._has_intervals)  # type: ignore[untyped-decorator]
+    def predict_interval_encoded(self, matrix: Matrix, coverage: float = 0.9) -> Floats:
+        assert self.grove_ is not None
+        ends = np.empty((matrix.shape[0], 2))
+        for block in row_blocks(len(ends), max(1, _INTERVAL_VALUES // len(self.grove_.trees))):
+            ends[block] = self.intervals_.around(self.grove_.each(matrix[block], self.n_jobs)[:, :, 0], coverage)
+        return ends
+
+    def _check_state(self) -> None:
+        counts = self.schema_.category_counts
+        require(isinstance(self.grove_, Grove) if self._grows_grove else self.grove_ is None, "its kind of members")
+        require(len(self._members) == len(self.member_features_) > 0, "its number of members")
+        if self.grove_:
+            self.grove_.require_shape(counts, self.n_outputs)
+        for member, features in zip(self.members_, self.member_features_, strict=False):
+            require_member(self, member, counts if features is None else counts[features])
+
+
+def _shuffled(seed: int, n_rows: int) -> Integers:
+    return np.random.default_rng([seed, n_rows]).permutation(n_rows)
+
+
+def _disjoint_rows(shuffled: Integers, member: int, n_members: int) -> Integers:
+    return np.sort(shuffled[member::n_members])
+
+
+def _calibration_rows(data: Dataset) -> Integers:
+    """Evenly spaced in weight, so that a heavy row counts as the rows that it stands for."""
+    through = np.cumsum(data.row_weights)
+    count = min(int(np.count_nonzero(data.row_weights)), CALIBRATION_ROWS)
+    return np.searchsorted(through, np.linspace(0.5, count - 0.5, count) * float(through[-1] / count))

@@ -1,0 +1,69 @@
+"""Which rows and features each member gets. All of it follows from the seed and the member's number alone."""
+
+from functools import cached_property
+
+import numpy as np
+
+from hedgerow.arrays import Array, Floats, Integers
+from hedgerow.compiled.jit import kernel
+from hedgerow.compiled.pointers import refer
+from hedgerow.compiled.random import random_share, random_word
+
+
+def member_seeds(seed: int, n_members: int) -> Array:
+    """(n_members, 3) seeds: for the rows, the features, and the member itself. More members only add rows."""
+    return np.random.default_rng(seed).integers(2**62, size=(n_members, 3))
+
+
+def draw_features(seed: int, n_features: int, n_drawn: int) -> Integers | None:
+    """Ascending; None for all of them."""
+    if n_drawn >= n_features:
+        return None
+    return np.sort(np.random.default_rng(seed).choice(n_features, n_drawn, replace=False)).astype(np.int32)
+
+
+class RowSampler:
+    """Draws `n_drawn` rows of positive weight, and gives the sample as one weight per row."""
+
+    def __init__(self, weights: Floats, n_drawn: int, with_replacement: bool) -> None:
+        self._weights, self._n_drawn, self._with_replacement = weights, n_drawn, with_replacement
+
+    def draw(self, seed: int) -> Floats:
+        if self._with_replacement:
+            counts = np.zeros(len(self._weights))
+            _count_draws(np.array([seed], np.uint64), *self._distribution, self._n_drawn, counts)
+            return counts
+        if self._n_drawn >= len(self._usable):
+            return self._weights
+        chosen = np.random.default_rng(seed).choice(self._usable, self._n_drawn, replace=False, shuffle=False)
+        weights = np.zeros(len(self._weights))
+        weights[chosen] = self._weights[chosen]
+        return weights
+
+    @cached_property
+    def _usable(self) -> Integers:
+        return np.flatnonzero(self._weights)
+
+    @cached_property
+    def _distribution(self) -> tuple[Floats, Integers]:
+        """Cumulative shares, and for each of n equal steps the first row past it; both empty for equal weights."""
+        if self._weights.min() == self._weights.max():
+            return np.empty(0), np.empty(0, np.intp)
+        through = np.cumsum(self._weights)
+        through /= through[-1]
+        return through, np.searchsorted(through, np.arange(len(through)) / len(through), side="right")
+
+
+@kernel()
+def _count_draws(seed: Array, cumulative: Floats, guide: Integers, n_drawn: int, all_counts: Floats) -> None:
+    """The bootstrap: each draw picks a row with probability proportional to its weight."""
+    state, through, counts = refer(seed), refer(cumulative), refer(all_counts)
+    state[0] = random_word(state)
+    for _ in range(n_drawn):
+        share = random_share(state)
+        row = min(int(share * len(counts)), len(counts) - 1)
+        if len(through) > 0:
+            row = guide[row]
+            while through[row] <= share:
+                row += 1
+        counts[row] += 1.0

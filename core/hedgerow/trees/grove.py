@@ -1,0 +1,141 @@
+"""Trees that predict together. Every tree model, a single tree included, predicts through a grove."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from hedgerow.arrays import Array, Floats, Matrix
+from hedgerow.storage.state import require, stored_record
+from hedgerow.threads import row_blocks, run_parallel, thread_count
+from hedgerow.trees import packed, walking
+from hedgerow.trees.storage import check_tree, from_columns, join, to_columns
+from hedgerow.trees.tree import Tree, is_leaf, level_starts
+
+_EVERY_ROW = np.empty((0, 0), np.bool_)
+_BLOCK_VALUES = 1 << 17  # a block of rows stays in the cache while all the trees pass over it
+_LEAST_BLOCK_ROWS = 256
+_LEAST_SHARED_DESCENTS = 20_000  # fewer are done before a second thread would wake
+
+
+def dense_rows(matrix: Matrix) -> Floats:
+    """A C-ordered float64 copy: the one array type that prediction is compiled for, whatever a request holds."""
+    return np.array(matrix if type(matrix) is np.ndarray else _dense(matrix), np.float64, order="C")
+
+
+def _dense(matrix: Matrix) -> Array:
+    dense: Array = matrix.toarray() if sparse.issparse(matrix) else matrix
+    return dense
+
+
+def for_row_blocks(matrix: Matrix, work: Callable[[slice, Floats], None], n_threads: int, most_rows: int = 0) -> None:
+    """Call `work(block, its dense rows)` for blocks that fit the cache and share evenly among the threads."""
+    n_rows, width = matrix.shape
+    most_rows = most_rows or max(_BLOCK_VALUES // width, min(_LEAST_BLOCK_ROWS, 1 + 64 * _BLOCK_VALUES // width))
+    n_blocks = -(-n_rows // (most_rows * n_threads)) * n_threads
+    blocks = row_blocks(n_rows, max(1, -(-n_rows // max(n_blocks, 1))))
+    run_parallel(lambda block: work(block, dense_rows(matrix[block])), blocks, n_threads)
+
+
+def walk(tree: Tree, matrix: Matrix, n_outputs: int, asked: Array) -> Floats:
+    """(n_rows, n_outputs) from a tree that is used once, and so not worth packing; NaN in the rows not `asked`."""
+    outputs = np.zeros((matrix.shape[0], n_outputs))
+    root, room = np.zeros(1, np.int32), walking.room_for_visits(len(tree.weight))
+
+    def add(block: slice, rows: Floats) -> None:
+        walking.add_outputs(tree, root, room, rows, asked[None, block].copy(), 0, outputs[block])
+
+    for_row_blocks(matrix, add, n_threads=1)
+    outputs[~asked] = np.nan
+    return outputs
+
+
+@stored_record
+@dataclass(eq=False)
+class Grove:
+    """Trees over the same features, whose outputs are summed into `n_outputs` columns."""
+
+    category_counts: Array
+    n_outputs: int
+
+    @classmethod
+    def of(cls, trees: list[Tree], category_counts: Array, n_outputs: int) -> Self:
+        grove = cls(category_counts, n_outputs)
+        grove.trees = trees
+        return grove
+
+    def with_trees(self, trees: list[Tree]) -> Self:
+        return self.of(trees, self.category_counts, self.n_outputs)
+
+    def sum(self, matrix: Matrix, n_jobs: int | None, asked: Array = _EVERY_ROW) -> Floats:
+        """(n_rows, n_outputs): the sum over the trees, or over those with `asked[tree, row]`."""
+        return self._outputs(matrix, n_jobs, asked, 0, self.n_outputs)
+
+    def each(self, matrix: Matrix, n_jobs: int | None) -> Floats:
+        """(n_rows, n_trees, n_outputs): every tree's own outputs."""
+        outputs = self._outputs(matrix, n_jobs, _EVERY_ROW, self.n_outputs, len(self.trees) * self.n_outputs)
+        return outputs.reshape(-1, len(self.trees), self.n_outputs)
+
+    def _outputs(self, matrix: Matrix, n_jobs: int | None, asked: Array, tree_stride: int, width: int) -> Floats:
+        n_rows = matrix.shape[0]
+        sums = np.zeros((n_rows, width))
+        if n_rows == 1 and asked is _EVERY_ROW:
+            self._add_outputs(dense_rows(matrix), asked, tree_stride, sums)
+        else:
+            for_row_blocks(
+                matrix,
+                lambda block, rows: self._add_outputs(rows, asked[:, block].copy(), tree_stride, sums[block]),
+                thread_count(n_jobs) if n_rows * len(self.trees) >= _LEAST_SHARED_DESCENTS else 1,
+            )
+        return sums
+
+    def _add_outputs(self, rows: Floats, asked: Array, tree_stride: int, sums: Floats) -> None:
+        """Tree t adds output k to column t * tree_stride + k, for the rows with `asked[t, row]`, or all rows."""
+        if self._packed is not None:
+            packed.add_outputs(self._packed, rows, asked, tree_stride, sums)
+        else:
+            room = walking.room_for_visits(self.most_nodes)
+            walking.add_outputs(*self.joined, room, rows, asked, tree_stride, sums)
+
+    @cached_property
+    def _packed(self) -> packed.Packed | None:
+        return packed.pack(self.trees, self.category_counts, self.n_outputs)
+
+    @cached_property
+    def joined(self) -> tuple[Tree, Array]:
+        return join(self.trees)
+
+    @cached_property
+    def most_nodes(self) -> int:
+        return max(len(tree.weight) for tree in self.trees)
+
+    @cached_property
+    def depth(self) -> int:
+        return max(len(level_starts(tree)) for tree in self.trees) - 2
+
+    @cached_property
+    def mean_outputs(self) -> Floats:
+        """The sum of the trees' outputs, each averaged over its training weight."""
+        means = np.zeros(self.n_outputs)
+        for tree in self.trees:
+            shares = np.repeat(tree.weight * is_leaf(tree) / tree.weight[0], np.diff(tree.output_start))
+            means += np.bincount(tree.output_index, shares * tree.output, self.n_outputs)
+        return means
+
+    def require_shape(self, category_counts: Array, n_outputs: int) -> None:
+        """For a model that is being loaded: this grove must fit its schema and classes."""
+        fits = self.n_outputs == n_outputs and np.array_equal(self.category_counts, category_counts)
+        require(fits and self.trees, "its trees do not match its columns and classes")
+
+    def get_state(self) -> dict[str, Array]:
+        return to_columns(self.trees)
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        require(self.category_counts.dtype == np.int32 and self.category_counts.ndim == 1, "the trees' features")
+        require(type(self.n_outputs) is int, "the trees' number of outputs")
+        self.trees: list[Tree] = from_columns(state)
+        for tree in self.trees:
+            check_tree(tree, self.category_counts, self.n_outputs)

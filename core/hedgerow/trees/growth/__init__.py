@@ -1,0 +1,14 @@
+"""The one tree grower. ID3, C4.5, CART, oblique trees, forests and boosting are settings of it.
+
+ranking      each column as ranks and bins, once per fit
+grower       steers `loop` from Python, and owns the memory that `state` describes
+loop         examines waiting nodes and divides them, depth first or best first
+summary      a node's totals, impurity and answer
+search       tries features in turn and picks the winner
+  histograms, sorted_rows      two ways to sum a node's rows into ordered cells
+  cuts, criteria               the best cut between cells
+  categories, absolute, oblique, surrogates
+splits       turns the winner into a test, and each row into a branch
+partition    moves the rows to the children
+export       the finished `Tree`
+"""

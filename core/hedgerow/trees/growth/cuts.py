@@ -1,0 +1,160 @@
+"""The best cut in a sequence of cumulative cells, under each rule for missing values."""
+
+import numpy as np
+
+from hedgerow.arrays import Floats, Record
+from hedgerow.compiled.jit import subroutine
+from hedgerow.compiled.lanes import LANES, pick
+from hedgerow.compiled.ordering import last_at_most
+from hedgerow.compiled.pointers import skip
+from hedgerow.compiled.random import random_share
+from hedgerow.trees.growth.criteria import best_answer, cell_score, combine, gini_scores, squared_error_scores
+from hedgerow.trees.growth.state import (
+    ENTRIES,
+    GINI,
+    HEAVIEST_BRANCH,
+    LEARNED,
+    NONE,
+    OWN_BRANCH,
+    RANDOM,
+    SQUARED_ERROR,
+    TARGET_SUM,
+    THRESHOLD,
+    WEIGHT,
+    Growth,
+)
+
+_ANY_CRITERION = -1
+
+
+@subroutine(inline=True)
+def scan_cuts(growth: Growth, candidate: Record, n_cuts: int) -> None:
+    """Offer the candidate a cut after each of the first `n_cuts` cells. `cell_keys` has one key more than that."""
+    here = growth.here[0]
+    first, end = 0, n_cuts
+    if candidate.pivot != NONE and n_cuts > 0:
+        first = last_at_most(growth.cell_keys, 0, n_cuts, candidate.pivot)
+        end = min(first + 1, n_cuts) if growth.cell_keys[0] <= candidate.pivot else first
+    if not here.has_missing:
+        _offer(growth, candidate, first, end, growth.zero, growth.total, here.score, HEAVIEST_BRANCH)
+    elif growth.settings.missing == LEARNED:
+        _offer(growth, candidate, first, end, growth.zero, growth.total, here.score, 1)
+        _offer(growth, candidate, first, end, growth.missing, growth.total, here.score, 0)
+    else:
+        # Judged on the known values alone, the gain is already that among them times their share of the weight.
+        own_branch = growth.settings.missing == OWN_BRANCH
+        unsplit = here.score - cell_score(growth, growth.missing) if own_branch else cell_score(growth, growth.known)
+        _offer(growth, candidate, first, end, growth.zero, growth.known, unsplit, 2 if own_branch else HEAVIEST_BRANCH)
+
+
+@subroutine()
+def offer_missing_alone(growth: Growth, candidate: Record) -> None:
+    """Offer the split into known and missing values, under the rules that may send missing values their own way."""
+    here = growth.here[0]
+    if growth.settings.missing == LEARNED or growth.settings.missing == OWN_BRANCH:
+        combine(growth.cells, growth.known, 0.0, growth.zero, here.width)
+        growth.cell_keys[0] = growth.cell_keys[1] = NONE
+        _offer(growth, candidate, 0, 1, growth.zero, growth.total, here.score, 1)
+
+
+@subroutine(inline=True)
+def draw_threshold(growth: Growth, candidate: Record, values: Floats, lowest: int, highest: int) -> None:
+    """In a tree of random thresholds, draw one between the values of the node's lowest and highest keys."""
+    if growth.settings.search == RANDOM and lowest < highest:
+        share = random_share(growth.random_state)
+        candidate.drawn = values[lowest] * (1.0 - share) + values[highest] * share
+        candidate.pivot = last_at_most(values, lowest, highest - 1, candidate.drawn)
+
+
+@subroutine()
+def _offer(
+    growth: Growth,
+    candidate: Record,
+    first: int,
+    end: int,
+    extra: Floats,
+    whole: Floats,
+    unsplit_score: float,
+    missing_branch: int,
+) -> None:
+    """Update the candidate if some `cells[cut] + extra`, against the rest of `whole`, gains more."""
+    here = growth.here[0]
+    to_beat = candidate.gain + unsplit_score + here.tolerance
+    # One loop, compiled three times: the two common criteria have closed forms.
+    if here.criterion == SQUARED_ERROR and not growth.settings.constrained:
+        score, cut = _best_cut(growth, candidate, first, end, extra, whole, to_beat, SQUARED_ERROR)
+    elif here.criterion == GINI:
+        score, cut = _best_cut(growth, candidate, first, end, extra, whole, to_beat, GINI)
+    else:
+        score, cut = _best_cut(growth, candidate, first, end, extra, whole, to_beat, _ANY_CRITERION)
+    if cut == NONE:
+        return
+    candidate.gain = score - here.tolerance - unsplit_score
+    candidate.low, candidate.high = growth.cell_keys[cut], growth.cell_keys[cut + 1]
+    candidate.missing_branch = missing_branch
+    candidate.left_weight = growth.cells[cut * here.width + WEIGHT] + extra[WEIGHT]
+    candidate.right_weight = whole[WEIGHT] - candidate.left_weight
+    if candidate.coarse:
+        before = skip(growth.cells, (cut - 1) * here.width) if cut > 0 else growth.zero
+        kept = skip(growth.candidate_cells, 2 * candidate.position * here.width)
+        combine(kept, before, 0.0, growth.zero, here.width)
+        combine(skip(kept, here.width), growth.zero, 1.0 if here.has_missing else 0.0, growth.missing, here.width)
+
+
+@subroutine(inline=True)
+def _best_cut(
+    growth: Growth,
+    candidate: Record,
+    first: int,
+    end: int,
+    extra: Floats,
+    whole: Floats,
+    to_beat: float,
+    criterion: int,
+) -> tuple[float, int]:
+    """The first allowed cut of highest score, if that is above `to_beat`, and its score plus the tolerance."""
+    here, settings, cells = growth.here[0], growth.settings, growth.cells
+    width, tolerance, l2 = LANES if criterion == SQUARED_ERROR else here.width, here.tolerance, settings.l2
+    min_weight = least_side_weight(growth, candidate, whole[WEIGHT])
+    min_entries = float(settings.min_leaf_entries) if settings.min_leaf_entries > 1 else -np.inf
+    best, n_allowed = NONE, 0
+    for cut in range(first, end):
+        cell = skip(cells, cut * width)
+        left_weight, left_entries = cell[WEIGHT] + extra[WEIGHT], cell[ENTRIES] + extra[ENTRIES]
+        right_weight, right_entries = whole[WEIGHT] - left_weight, whole[ENTRIES] - left_entries
+        if min(left_weight, right_weight) < min_weight or min(left_entries, right_entries) < min_entries:
+            continue
+        n_allowed += 1
+        if criterion == SQUARED_ERROR:
+            left_sum = cell[TARGET_SUM] + extra[TARGET_SUM]
+            score = squared_error_scores(left_sum, left_weight + l2, whole[TARGET_SUM] - left_sum, right_weight + l2)
+        elif criterion == GINI:
+            score = gini_scores(cell, extra, whole, width, left_weight, right_weight)
+        else:
+            score = _any_scores(growth, candidate, cut, extra, whole)
+        is_better = score > to_beat
+        best = pick(is_better, cut, best)
+        to_beat = pick(is_better, score + tolerance, to_beat)
+    candidate.n_cuts += n_allowed
+    return to_beat, best
+
+
+@subroutine()
+def _any_scores(growth: Growth, candidate: Record, cut: int, extra: Floats, whole: Floats) -> float:
+    width = growth.here[0].width
+    combine(growth.left, skip(growth.cells, cut * width), 1.0, extra, width)
+    combine(growth.right, whole, -1.0, growth.left, width)
+    if growth.settings.constrained and growth.cell_keys[cut] != NONE:
+        rise = best_answer(growth, growth.right) - best_answer(growth, growth.left)
+        if rise * growth.monotonic[candidate.feature] < 0.0:
+            return -np.inf
+    return cell_score(growth, growth.left) + cell_score(growth, growth.right)
+
+
+@subroutine(inline=True)
+def least_side_weight(growth: Growth, candidate: Record, weight: float) -> float:
+    """C4.5 wants of each side of a threshold a tenth of the weight per class, up to 25."""
+    least: float = growth.here[0].min_weight
+    if growth.settings.c45_thresholds and candidate.kind == THRESHOLD:
+        return max(least, min(0.1 * weight / growth.settings.n_classes, 25.0))
+    return least

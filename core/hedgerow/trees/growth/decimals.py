@@ -1,0 +1,28 @@
+"""Thresholds and coefficients that people can read."""
+
+import math
+
+from hedgerow.compiled.jit import subroutine
+
+
+@subroutine()
+def round_significant(value: float, digits: int) -> float:
+    """`value` to so many decimal digits, where a power of ten that float64 holds exactly can do that."""
+    if value == 0.0:
+        return value
+    places = digits - 1 - math.floor(math.log10(abs(value)))
+    if abs(places) > 22:
+        return value
+    scale: float = 10.0 ** float(abs(places))
+    return math.floor(value * scale + 0.5) / scale if places >= 0 else math.floor(value / scale + 0.5) * scale
+
+
+@subroutine(inline=True)
+def midpoint(low: float, high: float, tidy: bool) -> float:
+    """A finite threshold with low <= threshold < high, halfway where float64 has a number there."""
+    middle = 0.5 * low + 0.5 * high
+    if tidy:
+        rounded = round_significant(middle, 15)  # 0.15, not 0.15000000000000002
+        if abs(rounded - middle) < 1e-3 * (high - low):
+            middle = rounded
+    return middle if low <= middle < high else low

@@ -1,0 +1,82 @@
+"""From growth's working records to the arrays of a `Tree`, in breadth-first order."""
+
+from hedgerow.arrays import Array, Floats, Record
+from hedgerow.compiled.jit import kernel, subroutine
+from hedgerow.compiled.pointers import refer
+from hedgerow.trees.growth.state import HEAVIEST_BRANCH, NONE, Growth
+from hedgerow.trees.tree import Tree
+
+
+@kernel()
+def order_nodes(workspace: Growth) -> tuple[int, int, int]:
+    """Put the nodes in breadth-first order in `waiting`. Counts the tests, terms and outputs that the tree keeps."""
+    growth = refer(workspace)
+    order = growth.waiting
+    order[0], n_ordered = 0, 1
+    n_tests = n_terms = n_outputs = 0
+    for position in range(growth.status[0].n_nodes):
+        node = growth.nodes[order[position]]
+        if node.first_child == NONE:
+            node.n_children = node.n_tests = 0
+            node.gain = 0.0
+        elif not growth.settings.describe:
+            node.n_outputs = 0
+        for child in range(node.first_child, node.first_child + node.n_children):
+            order[n_ordered] = child
+            n_ordered += 1
+        for test in range(node.first_test, node.first_test + node.n_tests):
+            n_terms += growth.tests[test].n_terms
+        n_tests += node.n_tests
+        n_outputs += node.n_outputs
+    return n_tests, n_terms, n_outputs
+
+
+@kernel()
+def write_tree(workspace: Growth, empty_tree: Tree, gains: Floats, impurities: Floats) -> None:
+    """Fill a tree of the sizes that `order_nodes` counted."""
+    growth, tree = refer(workspace), refer(empty_tree)
+    n_children, n_tests, n_terms, n_outputs = 1, 0, 0, 0
+    tree.child_start[0], tree.test_start[0], tree.term_start[0], tree.output_start[0] = n_children, 0, 0, 0
+    for position in range(growth.status[0].n_nodes):
+        node = growth.nodes[growth.waiting[position]]
+        for source in range(node.first_test, node.first_test + node.n_tests):
+            test = growth.tests[source]
+            tree.feature[n_tests], tree.threshold[n_tests] = test.feature, test.threshold
+            n_terms = _copy_terms(growth, test.first_term, test.n_terms, tree.term_index, tree.term_value, n_terms)
+            n_tests += 1
+            tree.term_start[n_tests] = n_terms
+        n_outputs = _copy_terms(growth, node.first_output, node.n_outputs, tree.output_index, tree.output, n_outputs)
+        n_children += node.n_children
+        tree.child_start[position + 1], tree.test_start[position + 1] = n_children, n_tests
+        tree.output_start[position + 1] = n_outputs
+        tree.missing_branch[position] = _missing_branch(growth, node) if node.n_children else 0
+        tree.weight[position], gains[position], impurities[position] = node.weight, node.gain, node.impurity
+
+
+@subroutine(inline=True)
+def _copy_terms(growth: Growth, first: int, count: int, indices: Array, values: Floats, n_copied: int) -> int:
+    for source in range(first, first + count):
+        indices[n_copied], values[n_copied] = growth.terms[source].index, growth.terms[source].value
+        n_copied += 1
+    return n_copied
+
+
+@subroutine(inline=True)
+def _missing_branch(growth: Growth, node: Record) -> int:
+    if node.missing_branch != HEAVIEST_BRANCH:
+        return int(node.missing_branch)
+    heaviest = 0
+    for branch in range(1, node.n_children):
+        if growth.nodes[node.first_child + branch].weight > growth.nodes[node.first_child + heaviest].weight:
+            heaviest = branch
+    return heaviest
+
+
+@kernel()
+def add_by_leaf(workspace: Growth, per_node: Floats, per_row: Floats) -> None:
+    """Add to each row that the exported tree was grown on the amount of its leaf. No entry may have been copied."""
+    growth, sums = refer(workspace), refer(per_row)
+    for position in range(growth.status[0].n_nodes):
+        node, rows, amount = growth.nodes[growth.waiting[position]], growth.rows, per_node[position]
+        for entry in range(node.start, node.start + (node.size if node.n_children == 0 else 0)):
+            sums[rows[entry]] += amount

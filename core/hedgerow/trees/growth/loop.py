@@ -1,0 +1,152 @@
+"""The growth loop. All its state is in `Growth`, so it can return to Python at any step and go on later."""
+
+import numpy as np
+
+from hedgerow.arrays import Array, Floats, Record
+from hedgerow.compiled.jit import kernel, subroutine
+from hedgerow.compiled.ordering import heap_pop, heap_push
+from hedgerow.compiled.pointers import refer
+from hedgerow.trees.growth.histograms import fill_pooled
+from hedgerow.trees.growth.partition import divide, reset_node
+from hedgerow.trees.growth.search import find_split
+from hedgerow.trees.growth.splits import adopt
+from hedgerow.trees.growth.state import MAX_LINEAR_TERMS, MAX_SURROGATES, NONE, SURROGATE, Growth
+from hedgerow.trees.growth.summary import summarise
+from hedgerow.trees.growth.surrogates import add_surrogates
+
+GROWN, PAUSED, NEEDS_NODES, NEEDS_TERMS, NEEDS_ENTRIES, NEEDS_HISTOGRAM = range(6)
+
+
+@kernel()
+def plant(workspace: Growth, row_order: Array, row_weights: Floats, row_targets: Floats, features: Array) -> None:
+    """Start a tree on the rows of positive weight. `row_order` lists the rows class by class."""
+    growth, order, weights, targets = refer(workspace), refer(row_order), refer(row_weights), refer(row_targets)
+    size = 0
+    for position in range(len(order)):
+        row = order[position]
+        growth.rows[size], growth.weights[size], growth.targets[size] = row, weights[row], targets[row]
+        size += weights[row] > 0.0
+    for position in range(len(features)):
+        growth.features[position] = features[position]
+    root, status = growth.nodes[0], growth.status[0]
+    reset_node(root, NONE, 0, -np.inf, np.inf)
+    root.start, root.size, root.spare, root.entries_end = 0, size, size, 2 * size
+    status.n_nodes = status.n_leaves = status.n_waiting = 1
+    status.n_tests = status.n_terms = status.n_ranked = 0
+    status.ready = status.unfilled = NONE
+    status.n_features, status.entries_end, status.settled_weight = len(features), root.entries_end, 0.0
+    growth.waiting[0] = 0
+    status.n_free_histograms = len(growth.free_histograms)
+    for histogram in range(status.n_free_histograms):
+        growth.free_histograms[histogram] = status.n_free_histograms - 1 - histogram
+    if status.n_free_histograms > 0:
+        _ask_for_histogram(growth, 0)
+
+
+@kernel()
+def grow(workspace: Growth, entry_budget: int, shared_fill_size: int) -> int:
+    """Grow until the tree is done, about `entry_budget` entries are examined, or something is needed.
+
+    The histogram of a node with at least `shared_fill_size` entries is left to the caller's threads.
+    """
+    growth = refer(workspace)
+    status, settings = growth.status[0], growth.settings
+    most_children = len(growth.by_category)
+    most_terms = settings.n_classes + 1 + (1 + MAX_SURROGATES) * max(most_children, MAX_LINEAR_TERMS)
+    while entry_budget > 0:
+        if status.unfilled != NONE:
+            if growth.nodes[status.unfilled].size >= shared_fill_size:
+                return NEEDS_HISTOGRAM
+            fill_pooled(growth, 0, status.n_features)
+            status.unfilled = NONE
+        elif status.ready != NONE:
+            if status.n_nodes + most_children > len(growth.nodes):
+                return NEEDS_NODES
+            if not divide(growth, status.ready):
+                return NEEDS_ENTRIES
+            _queue_children(growth, growth.nodes[status.ready])
+            status.ready = NONE
+        elif status.n_waiting > 0:
+            if status.n_terms + most_terms > len(growth.terms) or status.n_tests + MAX_SURROGATES >= len(growth.tests):
+                return NEEDS_TERMS
+            status.n_waiting -= 1
+            entry_budget -= growth.nodes[growth.waiting[status.n_waiting]].size
+            _examine(growth, growth.waiting[status.n_waiting])
+        elif status.n_ranked > 0:
+            best = heap_pop(growth.ranked_gains, growth.ranked_nodes, status.n_ranked)
+            status.n_ranked -= 1
+            if status.n_leaves + growth.nodes[best].n_children - 1 <= settings.max_leaves:
+                status.ready = best
+        else:
+            return GROWN
+    return PAUSED
+
+
+@subroutine(inline=True)
+def _examine(growth: Growth, position: int) -> None:
+    """Give a node its answer and, if it can be split, its test."""
+    node, status, settings = growth.nodes[position], growth.status[0], growth.settings
+    if settings.max_leaves == 0:
+        status.entries_end = node.entries_end  # depth first, all that was added since belongs to finished nodes
+    summarise(growth, node)
+    is_splittable = node.impurity > 0.0 and node.weight >= 2.0 * growth.here[0].min_weight and _may_split(growth, node)
+    winner = find_split(growth, node) if is_splittable else NONE
+    if winner == NONE or settings.describe or settings.max_leaves > 0:
+        status.n_terms += node.n_outputs
+    if winner == NONE:
+        status.settled_weight += node.weight
+        _release_histogram(growth, node)
+        return
+    adopt(growth, node, growth.candidates[winner])
+    if settings.missing == SURROGATE:
+        add_surrogates(growth, node)
+    if settings.max_leaves == 0:
+        status.ready = position
+    else:
+        heap_push(growth.ranked_gains, growth.ranked_nodes, status.n_ranked, node.gain, position)
+        status.n_ranked += 1
+
+
+@subroutine(inline=True)
+def _may_split(growth: Growth, node: Record) -> bool:
+    settings = growth.settings
+    has_room = settings.max_leaves == 0 or growth.status[0].n_leaves < settings.max_leaves
+    return bool(has_room and node.depth < settings.max_depth and node.size >= settings.min_split_entries)
+
+
+@subroutine(inline=True)
+def _queue_children(growth: Growth, node: Record) -> None:
+    status = growth.status[0]
+    for position in range(node.first_child + node.n_children - 1, node.first_child - 1, -1):
+        child = growth.nodes[position]
+        child.entries_end = status.entries_end
+        if child.size > 0:
+            growth.waiting[status.n_waiting] = position
+            status.n_waiting += 1
+        else:  # an empty branch answers as its parent does
+            child.first_output, child.n_outputs = node.first_output, node.n_outputs
+    if node.histogram != NONE:
+        # Only the smaller child is summed. The larger one inherits its parent's histogram, minus that.
+        smaller = node.first_child + (growth.nodes[node.first_child + 1].size < growth.nodes[node.first_child].size)
+        larger = growth.nodes[2 * node.first_child + 1 - smaller]
+        if status.n_free_histograms > 0 and _may_split(growth, larger):
+            larger.histogram = node.histogram
+            _ask_for_histogram(growth, smaller)
+        else:
+            _release_histogram(growth, node)
+
+
+@subroutine(inline=True)
+def _ask_for_histogram(growth: Growth, position: int) -> None:
+    status = growth.status[0]
+    status.n_free_histograms -= 1
+    growth.nodes[position].histogram = growth.free_histograms[status.n_free_histograms]
+    status.unfilled = position
+
+
+@subroutine(inline=True)
+def _release_histogram(growth: Growth, node: Record) -> None:
+    status = growth.status[0]
+    if node.histogram != NONE:
+        growth.free_histograms[status.n_free_histograms] = node.histogram
+        status.n_free_histograms += 1

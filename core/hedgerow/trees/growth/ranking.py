@@ -1,0 +1,194 @@
+"""Columns as ranks and bins. Growth compares only these, so no value is ever rounded.
+
+A value's rank is its position among the column's distinct values. Consecutive ranks are grouped into at most 256
+bins of about equal row counts; in a column with few distinct values, bins and ranks are the same. A missing value
+has the rank after the last, and the bin after the last.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from hedgerow.arrays import Array, Floats, Matrix
+from hedgerow.compiled.jit import kernel, subroutine
+from hedgerow.compiled.pointers import refer, skip
+from hedgerow.errors import InputError
+from hedgerow.progress import Progress
+from hedgerow.threads import row_blocks, run_parallel
+
+MAX_BINS = 256
+MAX_SPARSE_CELLS = 2**32  # a ranked table takes at least a byte per cell, zero or not
+_BLOCK_CELLS = 1 << 17
+
+FEATURE = np.dtype(
+    [
+        ("n_categories", np.int32),  # 0 for a number
+        ("n_values", np.int32),  # distinct values; also the rank of a missing one
+        ("n_bins", np.int32),  # also the bin of a missing value
+        ("has_missing", np.bool_),
+        ("rank_start", np.int64),  # into `ranks`; -1 where the bins are the ranks
+        ("value_start", np.int64),  # into `values`
+        ("bin_start", np.int64),  # into `first_rank` and `first_value`, which hold n_bins + 1 items per feature
+        ("category_start", np.int64),  # into scratch arrays with one item per category of every feature
+    ],
+    align=True,
+)
+
+
+class RankedTable(NamedTuple):
+    n_rows: int
+    features: Array  # FEATURE records
+    bins: Array  # (n_features, n_rows) uint8
+    ranks: Array  # (features with more values than bins, n_rows) int32
+    values: Floats  # each feature's distinct values, ascending
+    first_rank: Array  # of each bin
+    first_value: Floats  # of each bin
+
+
+class _RankedBlock(NamedTuple):
+    features: Array
+    ranks: Array
+    values: Floats
+    first_rank: Array
+    by_rank: Array  # scratch: the rows of each rank, and then its bin
+
+
+def rank_table(
+    matrix: Matrix, category_counts: Array, max_bins: int, n_jobs: int | None, progress: Progress
+) -> RankedTable:
+    n_rows, n_features = matrix.shape
+    if sparse.issparse(matrix):
+        if n_rows * n_features > MAX_SPARSE_CELLS:
+            raise InputError(
+                f"trees take sparse tables of up to {MAX_SPARSE_CELLS:,} cells, and this one has {n_rows:,} x "
+                f"{n_features:,}: use a linear model, or fewer columns"
+            )
+        matrix = matrix.tocsc()
+    bins = np.empty((n_features, n_rows), np.uint8)
+    features = np.zeros(n_features, FEATURE)
+    features["n_categories"] = category_counts
+
+    def rank_block(block: slice) -> tuple[Array, Floats, Array]:
+        progress.report(block.start / n_features, "ranking columns")
+        columns = matrix[:, block].toarray() if sparse.issparse(matrix) else matrix[:, block]
+        # NumPy's vectorised sort gives up on NaN. Infinity, which no input holds, sorts last just as well.
+        columns = np.fmin(columns.T, np.inf, dtype=np.float64, order="C")
+        ranked = _RankedBlock(
+            features[block],
+            np.empty(columns.shape, np.int32),
+            np.empty(columns.size),
+            np.empty(len(columns) * (MAX_BINS + 1), np.int32),
+            np.empty(n_rows + 1, np.int32),
+        )
+        n_ranked, n_values, n_bins = _rank_columns(columns, columns.argsort(axis=1), max_bins, bins[block], ranked)
+        return ranked.ranks[:n_ranked].copy(), ranked.values[:n_values].copy(), ranked.first_rank[:n_bins].copy()
+
+    blocks = run_parallel(rank_block, row_blocks(n_features, max(1, _BLOCK_CELLS // n_rows)), n_jobs)
+    ranks, values, first_rank = (_joined(parts) for parts in _unzipped(blocks))
+    has_ranks = features["n_values"] > features["n_bins"]
+    features["rank_start"] = np.where(has_ranks, _starts(has_ranks) * n_rows, -1)
+    features["value_start"] = _starts(features["n_values"])
+    features["bin_start"] = _starts(features["n_bins"] + 1)
+    features["category_start"] = _starts(features["n_categories"])
+    first_positions = np.repeat(features["value_start"], features["n_bins"] + 1) + first_rank
+    first_value = values.take(first_positions, mode="clip") if len(values) else np.zeros(len(first_rank))
+    return RankedTable(n_rows, features, bins, ranks, values, first_rank, first_value)
+
+
+def _starts(sizes: Array) -> Array:
+    return np.cumsum(sizes, dtype=np.int64) - sizes
+
+
+def _unzipped(blocks: list[tuple[Array, Floats, Array]]) -> list[list[Array]]:
+    """The blocks' arrays by kind. Empties `blocks`, so that each array has one owner left."""
+    kinds = [list(kind) for kind in zip(*blocks, strict=True)]
+    blocks.clear()
+    return kinds
+
+
+def _joined(parts: list[Array]) -> Array:
+    """`np.concatenate` that frees each part once it is copied, so that memory never holds both in full."""
+    end = sum(map(len, parts))
+    whole = np.empty((end, *parts[0].shape[1:]), parts[0].dtype)
+    while parts:
+        part = parts.pop()
+        whole[end - len(part) : end] = part
+        end -= len(part)
+    return whole
+
+
+@kernel()
+def _rank_columns(
+    columns: Floats, orders: Array, max_bins: int, all_bins: Array, block: _RankedBlock
+) -> tuple[int, int, int]:
+    """Rank each column of a block. Returns how much of the block's ranks, values and first ranks was used."""
+    n_columns, n_rows = columns.shape
+    ranked = refer(block)
+    n_ranked = n_values = n_bins = 0
+    for position in range(n_columns):
+        start = position * n_rows
+        column, order, bins = skip(refer(columns), start), skip(refer(orders), start), skip(refer(all_bins), start)
+        ranks, values = skip(ranked.ranks, n_ranked * n_rows), skip(ranked.values, n_values)
+        rank, run_start, by_rank = 0, 0, ranked.by_rank
+        for place in range(n_rows):
+            value = column[order[place]]
+            is_new = value != column[order[max(place - 1, 0)]]
+            rank += is_new
+            run_start += is_new * (place - run_start)
+            values[rank], by_rank[rank], ranks[order[place]] = value, place + 1 - run_start, rank
+        feature = ranked.features[position]
+        feature.has_missing = values[rank] == np.inf
+        feature.n_values = rank + 1 - feature.has_missing
+        most_bins = min(max_bins, MAX_BINS - feature.has_missing)
+        feature.n_bins = _group_ranks(by_rank, feature.n_values, most_bins, skip(ranked.first_rank, n_bins))
+        for row in range(n_rows):
+            bins[row] = by_rank[ranks[row]]
+        n_ranked += feature.n_values > feature.n_bins
+        n_values += feature.n_values
+        n_bins += feature.n_bins + 1
+    return n_ranked, n_values, n_bins
+
+
+@subroutine()
+def _group_ranks(by_rank: Array, n_values: int, most_bins: int, first_rank: Array) -> int:
+    """Replace each rank's row count by its bin. A value as common as a whole bin gets a bin of its own."""
+    n_rows = 0
+    for rank in range(n_values):
+        n_rows += by_rank[rank]
+    rare_rows, rare_bins = n_rows, most_bins
+    for rank in range(n_values):
+        if by_rank[rank] * most_bins >= n_rows:
+            rare_rows -= by_rank[rank]
+            rare_bins -= 1
+    n_bins = filled = 0
+    is_full = True
+    for rank in range(n_values):
+        count = by_rank[rank]
+        is_common = count * most_bins >= n_rows
+        if (is_full or is_common or n_values - rank <= most_bins - n_bins) and n_bins < most_bins:
+            first_rank[n_bins] = rank
+            n_bins += 1
+            rare_rows -= filled
+            rare_bins -= filled > 0
+            filled = 0
+        filled += 0 if is_common else count
+        is_full = is_common or filled * rare_bins >= rare_rows
+        by_rank[rank] = n_bins - 1
+    first_rank[n_bins] = n_values
+    by_rank[n_values] = n_bins
+    return n_bins
+
+
+@subroutine(inline=True)
+def rank_at(table: RankedTable, feature: int, row: int) -> int:
+    rank_start = table.features[feature].rank_start
+    rank: int = table.bins[feature * table.n_rows + row] if rank_start < 0 else table.ranks[rank_start + row]
+    return rank
+
+
+@subroutine()
+def value_at(table: RankedTable, feature: int, row: int) -> float:
+    rank = rank_at(table, feature, row)
+    column = table.features[feature]
+    return table.values[column.value_start + rank] if rank < column.n_values else np.nan

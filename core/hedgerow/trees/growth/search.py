@@ -1,0 +1,184 @@
+"""The search for a node's split: the best on each of some features, and then the best of those."""
+
+import math
+
+import numpy as np
+
+from hedgerow.arrays import Record
+from hedgerow.compiled.jit import subroutine
+from hedgerow.compiled.pointers import skip
+from hedgerow.compiled.random import random_below
+from hedgerow.trees.growth.categories import search_categories, sum_categories
+from hedgerow.trees.growth.criteria import entropy_term
+from hedgerow.trees.growth.cuts import draw_threshold, offer_missing_alone, scan_cuts
+from hedgerow.trees.growth.histograms import drain, fill_batch, read_pooled, set_aside_missing
+from hedgerow.trees.growth.oblique import search_linear
+from hedgerow.trees.growth.sorted_rows import refine, search_ranks, to_ranks
+from hedgerow.trees.growth.state import (
+    ABSOLUTE_ERROR,
+    BATCH,
+    EXACT,
+    MULTIWAY,
+    NONE,
+    RANDOM,
+    THRESHOLD,
+    WEIGHT,
+    Growth,
+)
+from hedgerow.trees.tree import LINEAR_FEATURE
+
+_FEW_BINS = 16
+_FREE_CATEGORIES = 4
+
+
+@subroutine()
+def find_split(growth: Growth, node: Record) -> int:
+    """The position of the winning candidate, or NONE. Past `max_features`, the search goes on until one is usable."""
+    here, settings, candidates = growth.here[0], growth.settings, growth.candidates
+    n_features = growth.status[0].n_features
+    n_wanted = min(settings.max_features, n_features)
+    winner, n_tried, to_beat = NONE, 0, settings.min_gain - here.tolerance
+    is_perfect = False
+    while n_tried < n_features and (n_tried < n_wanted or winner == NONE) and not is_perfect:
+        n_left = n_wanted - n_tried
+        count = 1 if n_left <= 0 or here.size <= 2 else n_left if n_left <= BATCH else min(BATCH, (n_left + 1) >> 1)
+        _search_batch(growth, node, n_tried, count)
+        for position in range(n_tried, n_tried + count):
+            if candidates[position].gain > to_beat:
+                winner, to_beat = position, candidates[position].gain + here.tolerance
+        n_tried += count
+        is_perfect = winner != NONE and to_beat >= here.impurity and not settings.gain_ratio
+    if winner != NONE and settings.gain_ratio:
+        winner = _best_ratio(growth, n_tried)
+    if winner != NONE and candidates[winner].coarse and candidates[winner].high != NONE:
+        if settings.search == RANDOM:
+            to_ranks(growth, candidates[winner])
+        else:
+            refine(growth, candidates[winner])
+    if settings.oblique and not is_perfect:
+        linear = _fresh_candidate(growth, n_tried, LINEAR_FEATURE)
+        n_terms = search_linear(growth, linear, n_tried)
+        if linear.gain - _discount(growth, n_terms - 1) > to_beat:
+            winner = n_tried
+    return winner
+
+
+@subroutine(inline=True)
+def _search_batch(growth: Growth, node: Record, first: int, count: int) -> None:
+    features, n_features = growth.features, growth.status[0].n_features
+    n_binned = 0
+    for position in range(first, first + count):
+        if growth.settings.shuffle_features:
+            other = position + random_below(growth.random_state, n_features - position)
+            features[position], features[other] = features[other], features[position]
+        growth.batch[n_binned] = features[position]
+        n_binned += _is_binned(growth, features[position])
+    if n_binned > 0 and node.histogram == NONE:
+        fill_batch(growth, n_binned)
+    place = 0
+    for position in range(first, first + count):
+        is_binned = _is_binned(growth, features[position])
+        _search_feature(growth, node, _fresh_candidate(growth, position, features[position]), is_binned, place)
+        place += is_binned
+
+
+@subroutine(inline=True)
+def _is_binned(growth: Growth, feature: int) -> bool:
+    column, settings = growth.table.features[feature], growth.settings
+    if column.n_categories > 0:
+        return bool(column.rank_start < 0)
+    return bool((column.rank_start < 0 or settings.search != EXACT) and settings.criterion != ABSOLUTE_ERROR)
+
+
+@subroutine(inline=True)
+def _fresh_candidate(growth: Growth, position: int, feature: int) -> Record:
+    candidate = growth.candidates[position]
+    candidate.position, candidate.feature, candidate.kind = position, feature, THRESHOLD
+    candidate.gain, candidate.split_entropy, candidate.drawn = -np.inf, 0.0, np.nan
+    candidate.pivot, candidate.n_cuts, candidate.coarse, candidate.reverse = NONE, 0, False, False
+    return candidate
+
+
+@subroutine(inline=True)
+def _search_feature(growth: Growth, node: Record, candidate: Record, is_binned: bool, place: int) -> None:
+    column, settings = growth.table.features[candidate.feature], growth.settings
+    is_number = column.n_categories == 0
+    n_cells = 0
+    if is_binned:
+        cells, carry = (growth.cells, 1.0) if is_number else (growth.category_cells, 0.0)
+        if node.histogram == NONE:
+            n_cells = drain(growth, place, column.n_bins, cells, carry)
+        else:
+            n_cells = read_pooled(growth, node.histogram, candidate.feature, cells, carry)
+        n_cells = set_aside_missing(growth, n_cells, column.n_bins, cells, carry)
+    elif not is_number:
+        n_cells = sum_categories(growth, candidate.feature)
+
+    if not is_number:
+        if n_cells > 0 and n_cells + growth.here[0].has_missing > 1:
+            search_categories(growth, candidate, n_cells)
+        if settings.discount_categories and n_cells > _FREE_CATEGORIES:
+            candidate.gain -= _discount(growth, n_cells - _FREE_CATEGORIES)
+        return
+    if not is_binned or (column.rank_start >= 0 and n_cells < _FEW_BINS and _is_crowded(growth, column, n_cells)):
+        search_ranks(growth, candidate)
+    elif n_cells > 0:
+        candidate.coarse = column.rank_start >= 0
+        first_values = skip(growth.table.first_value, column.bin_start)
+        draw_threshold(growth, candidate, first_values, growth.cell_keys[0], growth.cell_keys[n_cells - 1])
+        scan_cuts(growth, candidate, n_cells - 1)
+        if growth.here[0].has_missing:
+            offer_missing_alone(growth, candidate)
+    if settings.c45_thresholds and candidate.n_cuts > 0:
+        candidate.gain -= math.log2(candidate.n_cuts)
+        if candidate.gain <= 0.0:
+            candidate.gain = -np.inf
+
+
+@subroutine()
+def _is_crowded(growth: Growth, column: Record, n_cells: int) -> bool:
+    """Whether one bin hides many of the node's values, so that the cuts between bins say too little."""
+    here, first_rank = growth.here[0], skip(growth.table.first_rank, column.bin_start)
+    if n_cells > 1 and here.size <= 2 * n_cells:
+        return False
+    before, weight = 0.0, growth.known[WEIGHT] if here.has_missing else growth.total[WEIGHT]
+    for cell in range(n_cells):
+        bin_, through = growth.cell_keys[cell], growth.cells[cell * here.width + WEIGHT]
+        if first_rank[bin_ + 1] - first_rank[bin_] > 1 and (through - before) * 8.0 > weight:
+            return True
+        before = through
+    return False
+
+
+@subroutine(inline=True)
+def _discount(growth: Growth, degrees_of_freedom: int) -> float:
+    """The gain that pure noise would give: a node of n entries has n - 1 degrees of freedom, which share its impurity.
+
+    Without this, a column with a category for every few rows would win every split.
+    """
+    here = growth.here[0]
+    return float(degrees_of_freedom * here.impurity / (here.size - 1))
+
+
+@subroutine()
+def _best_ratio(growth: Growth, n_candidates: int) -> int:
+    """C4.5's rule: the highest gain ratio among the splits of at least average gain."""
+    here, weight = growth.here[0], growth.total[WEIGHT]
+    total_gain, n_usable = 0.0, 0
+    for position in range(n_candidates):
+        if growth.candidates[position].gain > -np.inf:
+            total_gain += growth.candidates[position].gain
+            n_usable += 1
+    least_gain = max(total_gain / n_usable, growth.settings.min_gain) - here.tolerance
+    winner, to_beat = NONE, -np.inf
+    for position in range(n_candidates):
+        candidate = growth.candidates[position]
+        if candidate.gain >= least_gain:
+            if candidate.kind != MULTIWAY:
+                left, right = candidate.left_weight, candidate.right_weight
+                candidate.split_entropy = entropy_term(left, weight) + entropy_term(right, weight)
+                candidate.split_entropy += entropy_term(weight - left - right, weight)
+            ratio = candidate.gain / candidate.split_entropy
+            if ratio > to_beat:
+                winner, to_beat = position, ratio + here.tolerance / candidate.split_entropy
+    return winner

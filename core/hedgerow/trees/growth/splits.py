@@ -1,0 +1,129 @@
+"""From a winning candidate to a test in the tree, and to a branch for each of the node's entries."""
+
+import numpy as np
+
+from hedgerow.arrays import Record
+from hedgerow.compiled.jit import subroutine
+from hedgerow.compiled.lanes import pick
+from hedgerow.compiled.ordering import KEY_SHIFT, PAYLOAD_MASK, last_at_most
+from hedgerow.compiled.pointers import skip
+from hedgerow.trees.growth.decimals import midpoint
+from hedgerow.trees.growth.oblique import projections
+from hedgerow.trees.growth.ranking import rank_at
+from hedgerow.trees.growth.state import (
+    FRACTIONAL,
+    LINEAR,
+    MULTIWAY,
+    NONE,
+    THRESHOLD,
+    UNROUTED,
+    Growth,
+)
+from hedgerow.trees.tree import EVERY_BRANCH, LINEAR_FEATURE, OTHER_CATEGORIES
+
+
+@subroutine()
+def adopt(growth: Growth, node: Record, candidate: Record) -> None:
+    """Give the node the candidate's test, and fill in its entries' branches."""
+    node.gain, node.first_test, node.n_tests = candidate.gain, growth.status[0].n_tests, 1
+    node.missing_branch = EVERY_BRANCH if growth.settings.missing == FRACTIONAL else candidate.missing_branch
+    node.n_children = candidate.n_branches if candidate.kind == MULTIWAY else max(2, candidate.missing_branch + 1)
+    missing_branch = max(node.missing_branch, UNROUTED)
+    if candidate.kind == THRESHOLD:
+        write_threshold(growth, candidate)
+        _route_by_threshold(growth, candidate, missing_branch)
+    elif candidate.kind == LINEAR:
+        _adopt_linear(growth, candidate, missing_branch)
+    else:
+        write_categories(growth, candidate)
+        here, branch_of_rank = growth.here[0], growth.by_category
+        branch_of_rank[growth.table.features[candidate.feature].n_values] = missing_branch
+        for entry in range(here.start, here.start + here.size):
+            growth.branches[entry] = branch_of_rank[rank_at(growth.table, candidate.feature, growth.rows[entry])]
+
+
+@subroutine(inline=True)
+def _new_test(growth: Growth, feature: int, threshold: float) -> None:
+    status = growth.status[0]
+    test = growth.tests[status.n_tests]
+    test.feature, test.threshold, test.first_term, test.n_terms = feature, threshold, status.n_terms, 0
+    status.n_tests += 1
+
+
+@subroutine(inline=True)
+def _add_term(growth: Growth, index: int, value: float) -> None:
+    status = growth.status[0]
+    term = growth.terms[status.n_terms]
+    term.index, term.value = index, value
+    status.n_terms += 1
+    growth.tests[status.n_tests - 1].n_terms += 1
+
+
+@subroutine(inline=True)
+def write_threshold(growth: Growth, candidate: Record) -> None:
+    """Values above the threshold go right. At infinity, only missing values do."""
+    if candidate.high == NONE:
+        _new_test(growth, candidate.feature, np.inf)
+        return
+    values = skip(growth.table.values, growth.table.features[candidate.feature].value_start)
+    low, high = values[candidate.low], values[candidate.high]
+    if candidate.reverse:
+        _new_test(growth, LINEAR_FEATURE, midpoint(-high, -low, growth.settings.describe))
+        _add_term(growth, candidate.feature, -1.0)
+    elif low <= candidate.drawn < high:
+        _new_test(growth, candidate.feature, candidate.drawn)
+    else:
+        _new_test(growth, candidate.feature, midpoint(low, high, growth.settings.describe))
+
+
+@subroutine()
+def write_categories(growth: Growth, candidate: Record) -> None:
+    """List the categories present with their branches, and leave these by rank in `growth.by_category`."""
+    column = growth.table.features[candidate.feature]
+    _new_test(growth, candidate.feature, 0.0)
+    if candidate.kind == MULTIWAY and candidate.n_listed < column.n_categories:
+        _add_term(growth, OTHER_CATEGORIES, candidate.n_listed)
+    for listed in range(column.category_start, column.category_start + candidate.n_listed):
+        rank, branch = growth.listed_ranks[listed], growth.listed_branches[listed]
+        _add_term(growth, int(growth.table.values[column.value_start + rank]), branch)
+        growth.by_category[rank] = branch
+
+
+@subroutine(inline=True)
+def _route_by_threshold(growth: Growth, candidate: Record, missing_branch: int) -> None:
+    """Bins decide, being small and already in the cache. Only the bin that the threshold cuts needs ranks."""
+    here, table = growth.here[0], growth.table
+    column = table.features[candidate.feature]
+    last_left_bin, cut_bin = candidate.low, NONE
+    if candidate.high == NONE:
+        last_left_bin = column.n_bins - 1
+    elif column.rank_start >= 0:
+        first_rank = skip(table.first_rank, column.bin_start)
+        last_left_bin = last_at_most(first_rank, 0, column.n_bins - 1, candidate.low)
+        cut_bin = last_left_bin if candidate.high < first_rank[last_left_bin + 1] else NONE
+    rows, branches, bins = growth.rows, growth.branches, skip(table.bins, candidate.feature * table.n_rows)
+    missing_bin = column.n_bins
+    for entry in range(here.start, here.start + here.size):
+        bin_ = bins[rows[entry]]
+        goes_right = bin_ > last_left_bin
+        if bin_ == cut_bin:
+            goes_right = table.ranks[column.rank_start + rows[entry]] > candidate.low
+        branches[entry] = pick(bin_ == missing_bin, missing_branch, goes_right)
+
+
+@subroutine()
+def _adopt_linear(growth: Growth, candidate: Record, missing_branch: int) -> None:
+    here, projected = growth.here[0], projections(growth)
+    low, high = -np.inf, np.inf
+    for position in range(here.size):
+        place, key = growth.keys[position] & PAYLOAD_MASK, growth.keys[position] >> KEY_SHIFT
+        if projected[place] != projected[place]:
+            branch = missing_branch
+        elif key > candidate.low and candidate.high != NONE:
+            branch, high = 1, min(high, projected[place])
+        else:
+            branch, low = 0, max(low, projected[place])
+        growth.branches[here.start + place] = branch
+    _new_test(growth, LINEAR_FEATURE, midpoint(low, high, growth.settings.describe) if high < np.inf else np.inf)
+    for term in range(candidate.n_listed):
+        _add_term(growth, growth.linear_features[term], growth.linear_system[term])

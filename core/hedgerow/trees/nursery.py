@@ -1,0 +1,189 @@
+"""Where trees of one kind are grown and pruned on one table, which is ranked only once for all of them."""
+
+import threading
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from hedgerow.arrays import Array, Floats, Integers, Matrix
+from hedgerow.data.dataset import Dataset
+from hedgerow.parameters import Folds
+from hedgerow.progress import Progress
+from hedgerow.threads import run_parallel
+from hedgerow.trees import pruning, walking
+from hedgerow.trees.grove import dense_rows
+from hedgerow.trees.growth import state
+from hedgerow.trees.growth.grower import Grower, Grown
+from hedgerow.trees.growth.ranking import MAX_BINS, RankedTable, rank_table
+from hedgerow.trees.growth.state import Settings
+from hedgerow.trees.tree import LINEAR_FEATURE, is_leaf
+from hedgerow.weighted import weighted_quantile
+
+Pruning: TypeAlias = Literal["none", "pre", "reduced_error", "error_based", "cost_complexity"]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that decides what tree grows from given rows. The nursery adds the limits that depend on the weights."""
+
+    settings: Settings
+    impute: bool
+    min_weight_fraction_leaf: float
+    min_impurity_decrease: float
+    pruning: Pruning
+    ccp_alpha: float
+    confidence: float
+    validation_fraction: float
+    cv: Folds
+
+    @property
+    def loss(self) -> int:
+        if self.settings.n_classes:
+            return walking.MISCLASSIFIED
+        return walking.ABSOLUTE if self.settings.criterion == state.ABSOLUTE_ERROR else walking.SQUARED
+
+
+def ranked(data: Dataset, n_jobs: int | None, progress: Progress, max_bins: int = MAX_BINS) -> RankedTable:
+    counts = data.schema.category_counts
+    return data.cached(f"ranked-{max_bins}", lambda: rank_table(data.X, counts, max_bins, n_jobs, progress))
+
+
+def in_row_units(weights: Floats) -> Floats:
+    """Weights as counts of rows. Those that average below one (shares, say) or are absurdly large are rescaled."""
+    relative = weights / weights.max()
+    mean = relative.sum() / np.count_nonzero(relative)
+    return np.array(weights) if 1.0 <= mean * weights.max() <= 1e15 else relative / mean
+
+
+def safe_scale(targets: Floats) -> float:
+    """1, or for targets whose squares would overflow or vanish, the power of two that brings them near 1."""
+    exponent = int(np.frexp(np.abs(targets).max())[1])
+    return 1.0 if abs(exponent) < 300 else 2.0 ** -float(np.clip(exponent, -1000, 1000))
+
+
+class Nursery:
+    """Thread-safe: each thread gets a grower of its own."""
+
+    def __init__(self, recipe: Recipe, data: Dataset, n_jobs: int | None, progress: Progress) -> None:
+        self._recipe, self._n_jobs = recipe, n_jobs
+        self._imputed = _typical_values(data) if recipe.impute else np.empty(0)
+        filled = replace(data, X=_filled(data.X, self._imputed), derived={}) if recipe.impute else data
+        self._data, self._table = data, ranked(filled, n_jobs, progress)
+        self.has_missing: Array = (
+            np.isnan(data.X.sum(axis=0)) if recipe.impute else self._table.features["has_missing"].copy()
+        )
+        self._scale = safe_scale(data.y)
+        self._targets = np.asarray(data.y * self._scale, np.float64)
+        self._row_order = (np.argsort(data.y, kind="stable") if data.n_classes else np.arange(len(data))).astype("i4")
+        self._threads = threading.local()
+
+    def grow(self, weights: Floats, seed: int, progress: Progress, features: Integers | None = None) -> Grown:
+        """A pruned tree on the rows of positive weight. The weights count rows: see `in_row_units`."""
+        recipe, data = self._recipe, self._data.with_weights(weights)
+        if recipe.pruning in ("pre", "reduced_error"):
+            data, held = data.hold_out(recipe.validation_fraction, seed, by_weight=True)
+        share = 0.1 if recipe.pruning == "cost_complexity" else 1.0
+        grown = self._grow_whole(data.row_weights, seed, progress.part(0, share), features)
+        match recipe.pruning:
+            case "pre":
+                grown = pruning.cut(grown, pruning.by_lookahead(grown.tree, self._losses(grown, held)))
+            case "reduced_error":
+                grown = pruning.cut(grown, pruning.by_reduced_error(grown.tree, self._losses(grown, held)))
+            case "error_based":
+                grown = pruning.cut(grown, pruning.by_expected_error(grown.tree, recipe.confidence))
+        if recipe.pruning == "cost_complexity" or recipe.ccp_alpha > 0:
+            sequence = pruning.weakest_links(grown.tree, grown.impurity)
+            alpha = recipe.ccp_alpha or self._best_alpha(sequence, data, seed, progress.part(share, 1), features)
+            grown = pruning.cut(grown, sequence.collapse <= alpha)._replace(ccp_alpha=alpha)
+        if self._scale != 1.0:
+            grown.tree.output[:] /= self._scale
+        return grown
+
+    def importances(self, grown: Grown) -> Floats:
+        """Each input column's share of the tree's gain. A linear test shares its gain by coefficient times range."""
+        tree, table, inner = grown.tree, self._table, ~is_leaf(grown.tree)
+        own_tests, gain = tree.test_start[:-1][inner], np.maximum(grown.gain[inner], 0.0)
+        features = tree.feature[own_tests]
+        if self._recipe.settings.oblique:
+            by_test = np.bincount(own_tests, gain * (features == LINEAR_FEATURE), len(tree.feature))
+            test = np.repeat(np.arange(len(by_test)), np.diff(tree.term_start))
+            linear = by_test[test] > 0
+            test, columns = test[linear], table.features[tree.term_index[linear]]
+            ranges = (
+                table.values[columns["value_start"] + columns["n_values"] - 1] - table.values[columns["value_start"]]
+            )
+            influence = np.abs(tree.term_value[linear]) * ranges
+            shares = by_test[test] * influence / np.bincount(test, influence, len(by_test))[test]
+            gain = np.append(gain[features != LINEAR_FEATURE], shares)
+            features = np.append(features[features != LINEAR_FEATURE], tree.term_index[linear])
+        schema = self._data.schema
+        return as_shares(np.bincount(schema.feature_columns[features], gain, schema.width))
+
+    def _grow_whole(self, weights: Floats, seed: int, progress: Progress, features: Integers | None) -> Grown:
+        recipe, settings = self._recipe, self._recipe.settings
+        if not hasattr(self._threads, "grower"):
+            self._threads.grower = Grower(self._table, settings)
+        grower: Grower = self._threads.grower
+        least_weight, total = settings.min_leaf_weight, float(weights.sum())
+        if settings.missing == state.FRACTIONAL and not least_weight and self.has_missing.any():
+            least_weight = float(weights[weights > 0].min())  # or fractions of rows would be split without end
+        grower.adjust(
+            min_leaf_weight=max(least_weight, recipe.min_weight_fraction_leaf * total),
+            min_gain=max(settings.min_gain, recipe.min_impurity_decrease * total),
+        )
+        grown = grower.grow(self._row_order, weights, self._targets, seed, progress, features)
+        return grown._replace(tree=grown.tree._replace(imputed=self._imputed)) if recipe.impute else grown
+
+    def _losses(self, grown: Grown, held: Dataset) -> Floats:
+        return pruning.node_losses(grown.tree, held.X, held.y * self._scale, held.row_weights, self._recipe.loss)
+
+    def _best_alpha(
+        self, sequence: pruning.PruningSequence, data: Dataset, seed: int, progress: Progress, features: Integers | None
+    ) -> float:
+        """The alpha of the smallest tree of least cross-validated loss, tried between each two of the sequence."""
+        probes = np.append(np.sqrt(sequence.alphas[:-1] * sequence.alphas[1:]), np.inf)
+        folds = list(data.folds(self._recipe.cv, seed, by_weight=True))
+
+        def losses(position: int) -> Floats:
+            fitted, held = folds[position]
+            part = progress.part(position / len(folds), (position + 1) / len(folds))
+            grown = self._grow_whole(fitted.row_weights, seed, part, features)
+            part.report(1.0, "cross-validating")
+            return pruning.weakest_links(grown.tree, grown.impurity).totals(
+                grown.tree, self._losses(grown, held), probes
+            )
+
+        total = np.sum(run_parallel(losses, range(len(folds)), self._n_jobs), axis=0)
+        return float(sequence.alphas[np.flatnonzero(total <= total.min() + 1e-9 * total.max())[-1]])
+
+
+def as_shares(amounts: Array) -> Floats:
+    total = amounts.sum()
+    shares: Floats = amounts / (total if total > 0 else 1.0)
+    return shares
+
+
+def _typical_values(data: Dataset) -> Floats:
+    """Each feature's weighted median, or its heaviest category; NaN if it has no value at all."""
+    typical = np.full(len(data.schema.category_counts), np.nan)
+    for feature, n_categories in enumerate(data.schema.category_counts):
+        values = dense_rows(data.X[:, [feature]])[:, 0]
+        known = ~np.isnan(values) & (data.row_weights > 0)
+        values, weights = values[known], data.row_weights[known]
+        if len(values):
+            is_number = n_categories == 0
+            typical[feature] = (
+                weighted_quantile(values, weights, 0.5)
+                if is_number
+                else np.bincount(values.astype(int), weights).argmax()
+            )
+    return typical
+
+
+def _filled(matrix: Matrix, typical: Floats) -> Matrix:
+    if isinstance(matrix, np.ndarray):
+        return np.where(np.isnan(matrix), typical, matrix)
+    filled = matrix.astype(np.float64)
+    filled.data = np.where(np.isnan(filled.data), typical[filled.indices], filled.data)
+    return filled

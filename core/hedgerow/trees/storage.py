@@ -1,0 +1,98 @@
+"""Many trees as one set of arrays: joined for walking, and counted rather than indexed for storage."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hedgerow.arrays import Array
+from hedgerow.storage.state import require
+from hedgerow.trees.tree import EVERY_BRANCH, LINEAR_FEATURE, OTHER_CATEGORIES, Tree, empty_tree, is_leaf, starts_of
+
+# Each `*_start` array, and an array that it points into
+_POINTS_INTO = {"child_start": "weight", "test_start": "feature", "term_start": "term_index", "output_start": "output"}
+# The arrays that have one item per node, test, term and output
+_PER_ITEM = {
+    "weight": ("child_start", "test_start", "output_start", "missing_branch", "weight"),
+    "feature": ("term_start", "feature", "threshold"),
+    "term_index": ("term_index", "term_value"),
+    "output": ("output_index", "output"),
+}
+
+
+def join(trees: Sequence[Tree]) -> tuple[Tree, Array]:
+    """The trees' nodes one after another in a single `Tree`, and where each root is. They share their `imputed`."""
+    fields = {name: np.concatenate([getattr(tree, name) for tree in trees]) for name in Tree._fields[:-1]}
+    for name, target in _POINTS_INTO.items():
+        offsets = starts_of(np.array([len(getattr(tree, target)) for tree in trees]))
+        shifted = [getattr(tree, name)[:-1] + offset for tree, offset in zip(trees, offsets, strict=False)]
+        fields[name] = np.concatenate([*shifted, offsets[-1:]])
+    return Tree(**fields, imputed=trees[0].imputed), starts_of(np.array([len(tree.weight) for tree in trees]))[:-1]
+
+
+def to_columns(trees: Sequence[Tree]) -> dict[str, Array]:
+    """Sizes in place of starts: they are small numbers, which the model file keeps in a byte each."""
+    columns = {"n_nodes": np.array([len(tree.weight) for tree in trees]), "imputed": trees[0].imputed}
+    for name in Tree._fields[:-1]:
+        parts = [getattr(tree, name) for tree in trees]
+        columns[name] = np.concatenate([np.diff(part) for part in parts] if name in _POINTS_INTO else parts)
+    return columns
+
+
+def from_columns(columns: dict[str, Array]) -> list[Tree]:
+    """The inverse of `to_columns`. What it returns has the right types and sizes; `check_tree` checks the rest."""
+    for name, pattern in empty_tree(0, 0, 0, 0)._asdict().items():
+        require(columns[name].dtype == pattern.dtype and columns[name].ndim == 1, f"the type of a tree's {name}")
+    require(len(columns["n_nodes"]) and (columns["n_nodes"] > 0).all(), "a tree has no nodes")
+    bounds = {"weight": np.cumsum([0, *columns["n_nodes"].tolist()])}
+    for name, owner in (("test_start", "weight"), ("output_start", "weight"), ("term_start", "feature")):
+        require(len(columns[name]) == bounds[owner][-1] and (columns[name] >= 0).all(), f"a tree's {name}")
+        bounds[_POINTS_INTO[name]] = np.cumsum(np.append(0, columns[name]), dtype=np.int64)[bounds[owner]]
+    pieces = {}
+    for owner, names in _PER_ITEM.items():
+        for name in names:
+            require(len(columns[name]) == bounds[owner][-1], f"the size of a tree's {name}")
+            parts = np.split(columns[name], bounds[owner][1:-1])
+            pieces[name] = [starts_of(part, name == "child_start") for part in parts] if name in _POINTS_INTO else parts
+    return [
+        Tree(**{name: parts[position] for name, parts in pieces.items()}, imputed=columns["imputed"])
+        for position in range(len(columns["n_nodes"]))
+    ]
+
+
+def check_tree(tree: Tree, category_counts: Array, n_outputs: int) -> None:
+    """`require` every index to be in range, and every walk to end at a leaf with an answer."""
+    n_nodes, n_features, leaf = len(tree.weight), len(category_counts), is_leaf(tree)
+    n_children, n_terms = np.diff(tree.child_start.astype(np.int64)), np.diff(tree.term_start)
+    require(
+        np.where(leaf, n_children == 0, n_children >= 2).all()
+        and tree.child_start[-1] == n_nodes
+        and (tree.child_start[:-1] > np.arange(n_nodes)).all(),
+        "a tree's nodes do not form a tree",
+    )
+    require(_within(tree.missing_branch, EVERY_BRANCH, np.maximum(n_children, 1)), "a branch for missing values")
+    require(np.isfinite(tree.weight).all() and np.where(leaf, tree.weight >= 0, tree.weight > 0).all(), "a weight")
+    require(_within(tree.output_index, 0, n_outputs) and np.isfinite(tree.output).all(), "a tree's answer")
+    require((np.diff(tree.output_start)[leaf] > 0).all(), "a leaf has no answer")
+    require(_within(tree.feature, LINEAR_FEATURE, n_features) and not np.isnan(tree.threshold).any(), "a test")
+    is_linear = tree.feature == LINEAR_FEATURE
+    require(((n_terms > 0) == (is_linear | (category_counts[tree.feature] > 0))).all(), "a test of the wrong kind")
+
+    test = np.repeat(np.arange(len(n_terms)), n_terms)
+    linear, index, value = is_linear[test], tree.term_index, tree.term_value
+    require(_within(index[linear], 0, n_features) and np.isfinite(value).all(), "a linear test")
+    listed = test[~linear]
+    node = np.searchsorted(tree.test_start, listed, side="right") - 1
+    require(
+        _within(index[~linear], OTHER_CATEGORIES, category_counts[tree.feature[listed]])
+        and _within(value[~linear], 0, n_children[node])
+        and ((np.diff(index[~linear]) > 0) | (np.diff(listed) > 0)).all(),
+        "a list of categories",
+    )
+    require(len(tree.imputed) in (0, n_features), "the values that stand in for missing ones")
+    if len(tree.imputed):
+        codes = (category_counts > 0) & ~np.isnan(tree.imputed)
+        require(_within(tree.imputed[codes], 0, category_counts[codes]), "an imputed category")
+
+
+def _within(values: Array, least: int, end: int | Array) -> bool:
+    return bool(((values >= least) & (values < end)).all())

@@ -1,0 +1,29 @@
+"""Statistics in which a weight counts as repeated rows."""
+
+import numpy as np
+
+from hedgerow.arrays import Floats, Integers
+
+
+def group_quantiles(values: Floats, weights: Floats, groups: Integers, quantile: float) -> tuple[Integers, Floats]:
+    """The groups present, and in each the value that minimises the pinball loss; if a range does, its middle.
+
+    Every weight must be positive.
+    """
+    order = np.argsort(values)
+    order = order[np.argsort(groups[order].astype(np.min_scalar_type(groups.max())), kind="stable")]
+    values, groups, through = values[order], groups[order], np.cumsum(weights[order])
+    lasts = np.flatnonzero(np.append(groups[1:] != groups[:-1], True))
+    firsts, before = np.append(0, lasts[:-1] + 1), np.append(0.0, through[lasts[:-1]])
+    total = through[lasts] - before
+    low, high = (
+        np.clip(np.searchsorted(through, before + total * (quantile + slack)), firsts, lasts)
+        for slack in (-1e-11, 1e-11)
+    )
+    return groups[lasts], 0.5 * values[low] + 0.5 * values[high]
+
+
+def weighted_quantile(values: Floats, weights: Floats, quantile: float) -> float:
+    counted = weights > 0
+    groups = np.zeros(np.count_nonzero(counted), np.uint8)
+    return float(group_quantiles(values[counted], weights[counted], groups, quantile)[1][0])
