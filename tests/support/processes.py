@@ -12,7 +12,7 @@ from hedgerow_services.local.private_redis import private_redis
 from hedgerow_services.settings import Settings
 from hedgerow_services.store.store import Store
 
-PATIENCE = int(os.environ.get("P", 300))  # seconds; a first job may have to compile on a busy machine
+PATIENCE = 300  # seconds; a first job may have to compile on a busy machine
 
 
 @dataclass(frozen=True)

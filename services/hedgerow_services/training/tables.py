@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from hedgerow.arrays import Array
+from hedgerow.data.cells import find_column
 from hedgerow.data.dataset import Dataset
 from hedgerow.data.preparation import Roles, prepare
 from hedgerow.data.table import Table, Text, Values, to_text
@@ -74,7 +75,7 @@ def training_rows(datasets: Datasets, spec: JobSpec, layout: Layout) -> tuple[Da
         if matrix is not None:
             # A LIBSVM file is as wide as its last feature, which differs from file to file.
             validation_matrix.resize(len(validation), matrix.shape[1])
-            validation = (validation_matrix, validation.columns[spec.target])
+            validation = (validation_matrix, validation.columns[find_column(spec.target, validation.columns)])
     roles = Roles(spec.task, spec.ignore, spec.categorical, spec.exact, spec.weight, spec.time, spec.group)
     if matrix is None:
         prepared = prepare(table, spec.target, roles, validation, layout.columns, layout.classes)

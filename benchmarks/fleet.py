@@ -1,0 +1,158 @@
+"""Queued training: what the queue costs, what a second worker gains, and a worker's memory."""
+
+import os
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+from benchmarks.harness import Row, load, seconds
+from hedgerow.data.table import Table
+from hedgerow.data.training_input import make_dataset
+from hedgerow.selection.recipe import Recipe
+from hedgerow.selection.training import train
+from hedgerow_services import Client
+from hedgerow_services.local.private_redis import private_redis
+from hedgerow_services.local.processes import Service
+from hedgerow_services.settings import Settings
+from hedgerow_services.store.store import Store
+from tests.support.processes import eventually, free_port
+
+SEARCH = {"algorithm": "svm", "grid": {"C": [0.1, 1.0, 10.0, 100.0], "gamma": [0.003, 0.01, 0.03, 0.1]}}
+
+
+class Deployment:
+    """A private Redis, a server and workers, each within reach."""
+
+    def __init__(self, settings: Settings, n_workers: int, cores: int | None) -> None:
+        self.settings, self.store, self.client = settings, Store(settings), Client(settings.address)
+        environment, command = os.environ | settings.as_environment(), [sys.executable, "-m", "hedgerow_services"]
+        limit = {"LOKY_MAX_CPU_COUNT": str(cores)} if cores else {}
+        self.redis = private_redis(settings)
+        self.server = Service("server", [*command, "serve"], environment)
+        self.workers = [Service("worker", [*command, "worker"], environment | limit) for _ in range(n_workers)]
+
+    def job_seconds(self, dataset: str, **options: Any) -> float:
+        start = time.perf_counter()
+        self.client.wait(self.client.submit(dataset, "y", "timed", **options).job)
+        return time.perf_counter() - start
+
+
+@contextmanager
+def deployment(n_workers: int = 1, cores: int | None = None, **changes: Any) -> Iterator[Deployment]:
+    with tempfile.TemporaryDirectory() as home, ExitStack() as cleanup:
+        given = {"redis_url": None, "token": None, "warm_up": False, "address": f"127.0.0.1:{free_port()}"}
+        stack = Deployment(Settings(home=Path(home), **given | changes), n_workers, cores)
+        cleanup.callback(stack.client.close)
+        for service in (stack.redis, stack.server, *stack.workers):
+            cleanup.callback(service.kill)
+            service.start()
+        eventually(lambda: stack.store.jobs.counts()["workers"] == n_workers and stack.client.is_ready())
+        yield stack
+
+
+def table(X: np.ndarray, y: np.ndarray) -> Table:
+    return Table({f"x{position}": column for position, column in enumerate(X.T)} | {"y": y})
+
+
+def generated(n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    data = load("synth", None, n_rows * 5 // 4)
+    return data.X_train.to_numpy(), data.y_train
+
+
+def run(data_dir: Path | None, quick: bool) -> list[Row]:
+    large = generated(20_000 if quick else 200_000)
+    with deployment() as stack:
+        rows = [_small_job(stack), _large_job(stack, *large)]
+    rows += _second_worker(table(*large), table(*generated(1000 if quick else 10_000)))
+    with deployment() as stack:
+        return [*rows, *_large_table(stack, 50_000 if quick else 1_000_000)]
+
+
+def _small_job(stack: Deployment) -> Row:
+    X, y = generated(400)
+    rows, row, names = table(X[:, :8], y), {f"x{position}": 0.0 for position in range(8)}, iter(range(100))
+
+    def train_and_predict() -> None:
+        name = f"small-{next(names)}"
+        stack.client.train(rows, "y", name)
+        stack.client.predict(name, [row])
+
+    train_and_predict()
+    return Row(
+        "small job", "400 x 8, upload to first prediction", seconds(train_and_predict, 5), 0.5, "the limit", target=1
+    )
+
+
+def _large_job(stack: Deployment, X: np.ndarray, y: np.ndarray) -> Row:
+    def in_library() -> None:
+        train(Recipe("forest"), make_dataset(X, y, classify=True))
+
+    train(Recipe("forest"), make_dataset(X[:500], y[:500], classify=True))
+    queued = stack.job_seconds(stack.client.upload(table(X, y)).dataset)
+    return Row("large job", f"forest, {len(y):,} x 28", queued, seconds(in_library), "the library", target=1 / 1.25)
+
+
+def _second_worker(forest_rows: Table, search_rows: Table) -> list[Row]:
+    cases = {"forest": (forest_rows, {}), "SVM search": (search_rows, SEARCH)}
+    times: dict[tuple[str, int], float] = {}
+    for n_workers in (1, 2):
+        with deployment(n_workers, cores=1) as stack:
+            for case, (rows, options) in cases.items():
+                stack.job_seconds(
+                    stack.client.upload(rows.take(slice(20_000 if case == "forest" else 500))).dataset, **options
+                )
+                times[case, n_workers] = stack.job_seconds(stack.client.upload(rows).dataset, **options)
+    return [
+        Row("two one-core workers", case, times[case, 2], times[case, 1], "one worker", target=1.7) for case in cases
+    ]
+
+
+def _large_table(stack: Deployment, n_rows: int) -> list[Row]:
+    """The worker's peak memory, and what the table costs Redis in memory and in time."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(50, n_rows)).T
+    y = (X[:, 0] * X[:, 1] + X[:, 2] + 0.5 * rng.normal(size=n_rows) > 0).astype(np.int8)
+    case, megabytes = f"{n_rows:,} x 50", X.nbytes / 1e6
+    before, start = _redis_megabytes(stack), time.perf_counter()
+    record = stack.client.upload(table(X, y))
+    upload_seconds, in_redis = time.perf_counter() - start, _redis_megabytes(stack) - before
+    read_seconds = seconds(lambda: sum(map(len, stack.store.datasets.row_groups(record))), most=1)
+    with _peak_megabytes(stack.workers[0]) as peak:
+        stack.job_seconds(record.dataset)
+    model = f"model {stack.store.models.version('timed').size_bytes / 1e6:.0f} MB"
+    return [
+        Row("worker memory", case, peak[0], 4 * megabytes, "4 x the table", "MB", target=1, note=model),
+        Row("Redis memory", case, in_redis, None, "", "MB", note=f"the table is {megabytes:.0f} MB"),
+        Row("upload", case, megabytes / upload_seconds, None, "", "MB/s", higher_is_better=True),
+        Row("read by a worker", case, megabytes / read_seconds, None, "", "MB/s", higher_is_better=True),
+    ]
+
+
+def _redis_megabytes(stack: Deployment) -> float:
+    with stack.store.connection.client() as client:
+        return float(client.info("memory")["used_memory"]) / 1e6
+
+
+@contextmanager
+def _peak_megabytes(worker: Service) -> Iterator[list[float]]:
+    """The largest resident size of the child that trains, sampled every 10 ms."""
+    assert worker.process is not None
+    children, peak, done = psutil.Process(worker.process.pid).children(), [0.0], threading.Event()
+
+    def sample() -> None:
+        while not done.wait(0.01):
+            peak[0] = max(peak[0], *(child.memory_info().rss / 1e6 for child in children))
+
+    threading.Thread(target=sample, daemon=True).start()
+    try:
+        yield peak
+    finally:
+        done.set()

@@ -1,0 +1,163 @@
+"""Honest scores, searches, and fits in parts."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.model_selection import cross_val_score
+
+from hedgerow import DecisionClassifier, InputError, catalogue
+from hedgerow.data.training_input import make_dataset
+from hedgerow.progress import Progress
+from hedgerow.selection.auto import Limits
+from hedgerow.selection.fitting import fit
+from hedgerow.selection.recipe import Recipe
+from hedgerow.selection.search import Trial
+from hedgerow.selection.splits import Split
+from hedgerow.selection.training import train
+from hedgerow.selection.work import Runner, Source
+from hedgerow.storage.model_file import dumps
+from tests.support.algorithms import Centroids
+
+RNG = np.random.default_rng(0)
+NOISE, COINS = RNG.normal(size=(600, 4)), RNG.integers(2, size=600)
+RING = ((NOISE[:, :2] ** 2).sum(axis=1) > 1.4).astype(int)
+
+
+def dataset(X=NOISE, y=RING, classify=True, **rule):
+    return make_dataset(X, y, classify=classify, **rule)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "method"),
+    [
+        (Recipe("forest"), "out-of-bag rows"),
+        (Recipe("forest", folds=3), "3-fold cross-validation"),
+        (Recipe("cart"), "5-fold cross-validation"),
+        (Recipe("cart", grid={"max_depth": [2, 8, 30]}), "held-out rows that the search never saw"),
+        (Recipe("forest", decision=DecisionClassifier(miss_cost=1.0)), "out-of-bag rows"),
+    ],
+)
+def test_scores_on_pure_noise_are_at_chance(recipe, method):
+    trained = train(recipe, dataset(y=COINS))
+    assert trained.held.method == method
+    assert trained.scores["accuracy"] == pytest.approx(0.5, abs=0.1)
+    assert trained.baseline["log_loss"] == pytest.approx(np.log(2), abs=0.01)
+
+
+def test_the_model_is_the_one_that_the_library_fits_on_every_row():
+    by_hand = catalogue.build("forest", "classification", {"random_state": 7}).fit(NOISE, RING)
+    assert dumps(train(Recipe("forest", seed=7), dataset()).model) == dumps(by_hand)
+
+
+def test_cross_validation_agrees_with_scikit_learn_on_the_same_folds():
+    data = dataset(y=(NOISE[:, 0] + COINS > 0.5).astype(int))
+    expected = cross_val_score(Centroids(), data.X, data.y, cv=data.fold_rows(5, 0), scoring="neg_log_loss")
+    assert train(Recipe("centroids"), data).scores["log_loss"] == pytest.approx(-expected.mean())
+
+
+@pytest.mark.parametrize("recipe", [Recipe("forest"), Recipe("forest", grid={"max_depth": [1, 30]})])
+def test_groups_stop_copies_of_a_row_from_flattering_the_score(recipe):
+    group = np.arange(600) // 4
+    assert train(recipe, dataset(NOISE[group], COINS[group])).scores["accuracy"] > 0.9
+    assert train(recipe, dataset(NOISE[group], COINS[group], groups=group)).scores["accuracy"] < 0.7
+
+
+def test_time_stops_the_future_from_flattering_the_score():
+    time = np.arange(600.0)
+    trend = {"X": time[:, None], "y": time, "classify": False}
+    assert train(Recipe("forest"), dataset(**trend)).scores["rmse"] < 5
+    assert train(Recipe("forest"), dataset(**trend, time=time)).scores["rmse"] > 50
+
+
+def test_validation_rows_are_what_is_scored():
+    trained = train(Recipe("forest"), dataset(validation=(NOISE[:100], 1 - RING[:100])))
+    assert (trained.held.method, len(trained.held.rows)) == ("validation rows", 100)
+    assert trained.scores["accuracy"] < 0.05
+
+
+def test_a_model_that_learns_from_the_validation_rows_is_not_scored_on_what_it_learned(monkeypatch):
+    def cheat(self, data, progress):
+        self._grow(data.validation, [], progress)
+
+    monkeypatch.setattr(Centroids, "_fit", cheat)
+    X = np.random.default_rng(1).normal(size=(200, 500))
+    trained = train(Recipe("centroids"), dataset(X[:100], COINS[:100], validation=(X[100:], COINS[100:200])))
+    assert trained.model.score(X[100:], COINS[100:200]) > 0.95
+    assert (trained.scores["accuracy"] < 0.65, len(trained.held.rows)) == (True, 100)
+
+
+@pytest.mark.parametrize(
+    "rule", [{}, {"groups": np.arange(600) % 40}, {"time": np.arange(600) // 7}, {"validation": (NOISE + 9, RING)}]
+)
+def test_a_search_never_touches_the_rows_of_the_final_score(rule):
+    data = dataset(**rule)
+    final = set(Split(0).apply(data)[1].X[:, 0])
+    for split in Split(0, 5, inner=True).each_fold(data):
+        fitted, held = split.apply(data)
+        parts = [set(part.X[:, 0]) for part in (fitted, held, fitted.validation) if part is not None]
+        assert len(set.union(final, *parts)) == len(final) + sum(map(len, parts))
+
+
+def test_a_grid_search_finds_the_settings_that_work_and_lists_the_rest():
+    trained = train(Recipe("svm", grid={"C": [0.001, 10.0], "gamma": [0.3, 1000.0]}, metric="accuracy"), dataset())
+    scores = [line.measures.score for line in trained.leaderboard]
+    assert (trained.model.gamma, len(scores), scores) == (0.3, 4, sorted(scores, reverse=True))
+    assert [line.outcome for line in trained.leaderboard] == ["best", *["finished"] * 3]
+    assert trained.scores["accuracy"] > 0.9
+
+
+def test_a_random_search_tries_as_many_different_settings_as_asked():
+    recipe = Recipe("svm", trials=6)
+    drawn = [str(candidate.parameters) for candidate in recipe.candidates("regression")]
+    assert len(set(drawn)) == 6
+    assert drawn != [str(candidate.parameters) for candidate in replace(recipe, seed=1).candidates("regression")]
+
+
+def test_auto_drops_weak_candidates_early_and_refits_a_good_one():
+    trained = train(Recipe("auto", folds=3, limits=Limits(seconds=3600)), dataset(NOISE[:200], RING[:200]))
+    outcomes = {line.outcome for line in trained.leaderboard if line.algorithm == "linear-svm"}
+    assert outcomes == {"dropped after round 1"}  # no line separates a ring
+    assert len({line.algorithm for line in trained.leaderboard}) >= 4
+    assert trained.leaderboard[0].measures.size_bytes == len(dumps(trained.model))
+    assert dumps(trained.chosen.build("classification", 0).fit(NOISE[:200], RING[:200])) == dumps(trained.model)
+    assert trained.scores["log_loss"] < 0.6 * trained.baseline["log_loss"]
+
+
+def test_auto_keeps_to_a_size_limit_or_says_how_far_off_it_is():
+    data = dataset(NOISE[:150], NOISE[:150, 0] ** 2, classify=False)
+    trained = train(Recipe("auto", folds=2, limits=Limits(3600, size_bytes=6000)), data)
+    assert len(dumps(trained.model)) <= 6000
+    assert "over the size limit" in {line.outcome for line in trained.leaderboard}
+    with pytest.raises(InputError, match=r"the quickest takes \d+ µs"):
+        train(Recipe("auto", folds=2, limits=Limits(1e-9, latency_us=1e-3)), data)
+
+
+def test_auto_with_no_time_still_publishes_its_first_candidate():
+    trained = train(Recipe("auto", limits=Limits(seconds=1e-9)), dataset())
+    assert trained.chosen.algorithm == "forest"
+    assert {line.outcome for line in trained.leaderboard[1:]} == {"out of time"}
+
+
+def test_a_trial_stops_when_its_time_is_up(tmp_path):
+    trial = Trial(Centroids(folder=str(tmp_path), wait_from=0), Split(0), "accuracy", 1, max_seconds=0.05)
+    assert trial.run(Source(dataset), Progress()).failure == "out of time"
+
+
+class AlwaysSharing(Runner):
+    def is_worth_sharing(self, cost):
+        return True
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "parameters"), [("forest", {"oob_score": True}), ("bagging", {}), ("bagging", {"disjoint": True})]
+)
+def test_a_model_fitted_in_parts_is_identical_to_one_fitted_whole(algorithm, parameters):
+    model = catalogue.build(algorithm, "classification", {"n_estimators": 23, "random_state": 3, **parameters})
+    whole, merged = (fit(model, None, runner(Source(dataset)), Progress()).model for runner in (Runner, AlwaysSharing))
+    assert dumps(whole) == dumps(merged)
+
+
+def test_one_row_gives_a_model_without_scores():
+    trained = train(Recipe("forest"), dataset(NOISE[:1], RING[:1]))
+    assert (trained.scores, list(trained.model.predict(NOISE[:1]))) == ({}, [RING[0]])
