@@ -1,0 +1,45 @@
+import grpc
+import pytest
+
+from hedgerow_services.client.channel import methods_of
+from hedgerow_services.settings import Settings
+from tests.support.processes import started_redis
+from tests.support.servers import fruit_forest, running_server
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """A server with both tokens, metrics, low limits and the model "fruit". It has no worker."""
+    settings = Settings(home=tmp_path_factory.mktemp("serving"), redis_url=None)
+    with (
+        started_redis(settings, appendonly="no"),
+        running_server(settings, max_rows=3000, max_message="2MiB", max_calls=64, max_import="3MiB") as server,
+    ):
+        with server.client() as client:
+            client.import_model("fruit", fruit_forest())
+        yield server
+
+
+@pytest.fixture(scope="session")
+def client(server):
+    with server.client() as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def channel(server):
+    with grpc.insecure_channel(server.address) as channel:
+        yield channel
+
+
+@pytest.fixture(scope="session")
+def methods(channel):
+    return methods_of(channel)
+
+
+@pytest.fixture
+def own_redis(tmp_path):
+    """The settings of a Redis that the test may kill, and that Redis."""
+    settings = Settings(home=tmp_path, redis_url=None)
+    with started_redis(settings) as redis:
+        yield settings, redis
