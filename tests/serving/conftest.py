@@ -13,7 +13,7 @@ def server(tmp_path_factory):
     settings = Settings(home=tmp_path_factory.mktemp("serving"), redis_url=None)
     with (
         started_redis(settings, appendonly="no"),
-        running_server(settings, max_rows=3000, max_message="2MiB", max_calls=64, max_import="3MiB") as server,
+        running_server(settings, max_rows=3000, max_message="8MiB", max_calls=64, max_import="3MiB") as server,
     ):
         with server.client() as client:
             client.import_model("fruit", fruit_forest())

@@ -92,7 +92,7 @@ def test_requests_past_the_limits_are_refused(client):
     [too_many] = client.predict_stream("fruit", [fruit(3_001)[0]])
     assert isinstance(too_many, LimitError) and "at most 3,000" in str(too_many)
     with pytest.raises(LimitError):
-        client.predict("fruit", ROW | {"colour": "x" * 2**22})
+        client.predict("fruit", ROW | {"colour": "x" * 2**23})
     with pytest.raises(LimitError, match="HEDGEROW_MAX_IMPORT"):
         client.import_model(unique_name(), bytes(2**22))
 

@@ -120,9 +120,11 @@ class Target:
 
     def open(self, library: Any) -> Any:
         """A channel of `grpc` or of `grpc.aio`."""
+        is_local = self.address.startswith(("127.", "localhost:", "[::1]"))
+        options = [*_OPTIONS, ("grpc.enable_http_proxy", int(not is_local))]  # gRPC would proxy even loopback
         if self._credentials is None:
-            return library.insecure_channel(self.address, _OPTIONS)
-        return library.secure_channel(self.address, self._credentials, _OPTIONS)
+            return library.insecure_channel(self.address, options)
+        return library.secure_channel(self.address, self._credentials, options)
 
     def error(self, failure: Any) -> HedgerowError:
         """Our error for one of gRPC's."""

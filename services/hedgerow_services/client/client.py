@@ -15,13 +15,14 @@ import grpc
 from grpc_health.v1 import health_pb2
 
 from hedgerow_services.client.channel import Deadline, DeadlineError, Target, methods_of
-from hedgerow_services.client.inputs import training_rows
+from hedgerow_services.client.inputs import training_rows, with_target
 from hedgerow_services.client.prediction import (
     PART_BYTES,
     PARTS_IN_FLIGHT,
     Extras,
     Prediction,
     exchange,
+    part_bytes,
     single_request,
     stream_result,
 )
@@ -145,9 +146,12 @@ class Client:
         target_name = target if by_name else _TARGET_NAME
         options |= {"algorithm": algorithm, "parameters": parameters or {}}
         spec = JobSpec.checked(model=name, dataset="", target=target_name, **options)
+        file_notes: list[str] = []
 
         def upload(source: Any, values: Any) -> str:
-            table = training_rows(source, [*spec.categorical, *spec.ignore], None if by_name else (target_name, values))
+            table, notes = training_rows(source, [*spec.categorical, *spec.ignore])
+            file_notes.extend(notes)
+            table = table if by_name else with_target(table, target_name, values)
             return self.upload(table, on_upload=on_upload).dataset
 
         if validation is not None:
@@ -157,15 +161,15 @@ class Client:
         job = self.submit(upload(rows, target), target_name, name, **options)
         if wait and (job := self.wait(job.job, on_progress=on_progress)).state != "succeeded":
             raise JobFailedError(job)
-        return job
+        return job.model_copy(update={"notes": [*file_notes, *job.notes]})
 
     def upload(self, rows: Any, *, on_upload: OnUpload | None = None) -> DatasetRecord:
         """Store a table, for any number of jobs to use."""
-        table = training_rows(rows)
+        table, _ = training_rows(rows)
 
         def groups() -> Iterator[Any]:
             sent = 0
-            for n_rows, group in row_groups(table, PART_BYTES):
+            for n_rows, group in row_groups(table, part_bytes(table)):
                 yield group
                 sent += n_rows
                 if on_upload:

@@ -31,20 +31,21 @@ def as_rows(source: Any, wanted: Callable[[str], bool] = lambda _: True) -> tupl
     return (rows if isinstance(rows, Table | np.ndarray) else SparseRows.from_scipy(rows)), False
 
 
-def training_rows(source: Any, text_columns: Sequence[str] = (), target: tuple[str, Any] | None = None) -> Rows:
-    """The rows to upload. `target` is the name and the values of a column to add to them."""
-    rows: Rows | Array
+def training_rows(source: Any, text_columns: Sequence[str] = ()) -> tuple[Rows, Sequence[str]]:
+    """The rows to upload, and the notes of the reader if they come from a file."""
     if is_path(source):
         from hedgerow_services.files import read_table
 
-        rows = read_table(source, text=text_columns).rows
-    else:
-        rows, _ = as_rows(source)
+        file = read_table(source, text=text_columns)
+        return file.rows, file.notes
+    rows, _ = as_rows(source)
     if isinstance(rows, np.ndarray):
-        rows = Table({f"x{position}": column for position, column in enumerate(rows.T)})
-    if target is None:
-        return rows
-    name, values = target[0], as_values(target[1], target[0])
+        return Table({f"x{position}": column for position, column in enumerate(rows.T)}), ()
+    return rows, ()
+
+
+def with_target(rows: Rows, name: str, cells: Any) -> Rows:
+    values = as_values(cells, name)
     table = rows.columns if isinstance(rows, SparseRows) else rows
     if name in table.columns:
         raise InputError(f"the target is given as values, but the rows also have a column named {name!r}")

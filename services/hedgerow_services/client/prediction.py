@@ -24,6 +24,9 @@ PART_ROWS = 4096
 
 PARTS_IN_FLIGHT = 3
 
+_BYTES_PER_COLUMN = 2**13
+_LARGEST_PART = 7 * 2**20  # within the least limit that a server can have
+
 Calls: TypeAlias = tuple[str, Iterable[Any]]
 Exchange: TypeAlias = Generator[Calls, list[Any], "Prediction"]
 """Yields a method's name with requests to it, and is sent their responses in order, or thrown the first error."""
@@ -54,6 +57,12 @@ class Prediction:
     contribution_base: Floats | None = None  # (outputs,)
     contributions: Floats | None = None  # (rows, columns, outputs)
     columns: list[str] | None = None  # of the contributions
+
+
+def part_bytes(rows: Rows | Array) -> int:
+    """Each column of each part has a fixed cost, so a wide table goes in larger parts."""
+    n_columns = len(rows.columns) if isinstance(rows, Table) else 0
+    return min(max(PART_BYTES, n_columns * _BYTES_PER_COLUMN), _LARGEST_PART)
 
 
 def exchange(model: str, source: Any, extras: Extras, first_row: int = 0) -> Exchange:
@@ -132,7 +141,7 @@ class _FileRows:
 
 
 def _parts(
-    batches: Iterable[tuple[Rows | Array, bool]], template: PredictRequest, max_rows: int, max_bytes: int = PART_BYTES
+    batches: Iterable[tuple[Rows | Array, bool]], template: PredictRequest, max_rows: int, size: int | None = None
 ) -> Iterator[PredictRequest]:
     first_row = template.first_row
 
@@ -145,6 +154,7 @@ def _parts(
         return request
 
     for rows, named in batches:
+        max_bytes = size or part_bytes(rows)
         if isinstance(rows, np.ndarray):
             most = max(1, min(max_rows, max_bytes // max(rows[:1].nbytes, 1)))
             n_parts = math.ceil(len(rows) / most)

@@ -42,7 +42,7 @@ class LoadedModels:
         self._by_text: dict[str, ServedModel] = {}  # the same, as requests spell them
         self._pending: dict[Reference, asyncio.Task[ServedModel]] = {}
         self._refusals: dict[Reference, str] = {}
-        self._sizes: dict[Reference, int] = {}  # of the versions that were ever loaded
+        self._sizes: dict[Reference, int] = {}  # of the versions that have been loaded
         self._counts: dict[str, ModelCounts] = defaultdict(ModelCounts)
         self._refreshing = asyncio.Lock()  # so that an older reading never replaces a newer one
         self._changed = asyncio.Event()
@@ -121,8 +121,10 @@ class LoadedModels:
             self._records = {record.model: record for record in await self._reading.run(self._store.all)}
         for reference in [reference for reference in self._routes if self._target(reference) is None]:
             self._unroute(reference)
-        for name in self._counts.keys() - self._records.keys():
+        for name in self._counts.keys() - self._records.keys() - {reference.model for reference in self._pending}:
             del self._counts[name]
+        self._refusals = {version: why for version, why in self._refusals.items() if self._target(version)}
+        self._sizes = {version: size for version, size in self._sizes.items() if self._target(version)}
         live = {Reference(name, LIVE) for name, record in self._records.items() if LIVE in record.aliases}
         for reference in live | self._routes.keys():
             serving = self._routes.get(reference)
@@ -189,6 +191,10 @@ class LoadedModels:
                 model = await self._version(alias.model, target)
             except VersionRefusedError as refusal:
                 model = self._routes.get(alias) or await self._predecessor(alias, refusal)
+            except VersionTooLargeError:
+                if alias in self._routes:
+                    self._unroute(alias)
+                raise
             if self._target(alias) == target:  # or else it has moved on during the load
                 if self._routes.get(alias) is not model:
                     fields = {"model": alias.model, "alias": alias.version, "version": model.version}

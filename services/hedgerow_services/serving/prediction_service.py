@@ -22,6 +22,8 @@ from hedgerow_services.wire import SparseRows, fill_array, read_array, read_rows
 
 SERVICE = prediction_pb2.DESCRIPTOR.services_by_name["Prediction"]
 
+_MOST_NAMED_CELLS = 10**7  # rows times names: rows that each bring new names make a table far larger than their message
+
 
 class PredictionService:
     def __init__(self, models: LoadedModels, predictor: Predictor) -> None:
@@ -37,9 +39,10 @@ class PredictionService:
         request = PredictRequest.FromString(payload)
         model = self._models.ready(request.model) or await self._models.get(request.model)
         extras = _read_extras(request.extras) if request.HasField("extras") else None
-        is_named = bool(request.rows)
-        read = _read_named if is_named else _read_packed
-        write = _write_named if is_named and not request.packed else _write_packed
+        if (n_named := len(request.rows)) > 1:
+            self._predictor.check_size(model, n_named, extras)  # before the work of reading them
+        read = _read_named if n_named else _read_packed
+        write = _write_named if n_named and not request.packed else _write_packed
         try:
             return await self._predictor.reply(model, request, len(payload), read, write, extras)
         except CellError as error:
@@ -71,8 +74,12 @@ def _read_extras(message: prediction_pb2.Extras) -> Extras | None:
 def _read_named(request: PredictRequest, model: ServedModel) -> RawRows:
     if request.HasField("matrix") or request.HasField("table"):
         raise InputError("give exactly one of rows, matrix and table")
-    rows = request.rows
-    return _cells(rows[0]) if len(rows) == 1 else [_cells(row) for row in rows]
+    if len(given := request.rows) == 1:
+        return _cells(given[0])
+    rows = [_cells(row) for row in given]
+    if len(rows) * (n_names := len(set().union(*rows))) > _MOST_NAMED_CELLS:
+        raise InputError(f"the rows have {n_names:,} different column names among them: send only the model's columns")
+    return rows
 
 
 def _cells(row: Struct) -> dict[str, Any]:

@@ -46,7 +46,7 @@ class Predictor:
 
         def work() -> bytes:
             given = read(request, model) if rows is None else rows
-            self._check_size(model, count_rows(given), extras)
+            self.check_size(model, count_rows(given), extras)
             return write(request, model, model.answer_in_blocks(given, extras, abandoned))
 
         if self._backlog_bytes + request_size > _BACKLOG_MESSAGES * self._max_message_bytes:
@@ -60,7 +60,7 @@ class Predictor:
         finally:
             self._backlog_bytes -= request_size
 
-    def _check_size(self, model: ServedModel, n_rows: int, extras: Extras | None) -> None:
+    def check_size(self, model: ServedModel, n_rows: int, extras: Extras | None) -> None:
         if not n_rows:
             raise InputError("the request has no rows")
         most = max(1, min(self._max_rows, self._max_message_bytes // model.reply_bytes_per_row(extras)))

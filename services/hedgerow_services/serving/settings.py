@@ -23,7 +23,7 @@ class ServerSettings(Settings):
     tls_cert: Path | None = None
     tls_key: Path | None = None
 
-    max_message: Annotated[ByteSize, Field(ge=2**21, lt=2**31)] = ByteSize(2**24)  # a client's parts fit the least
+    max_message: Annotated[ByteSize, Field(ge=2**23, lt=2**31)] = ByteSize(2**24)  # a client's parts fit the least
     max_rows: PositiveInt = 100_000  # in one request
     max_calls: PositiveInt = 1024  # in flight in one process, open streams included
     max_import: ByteSize = ByteSize(2**30)
