@@ -202,7 +202,9 @@ def _promotions(client: Client, settings: Settings, forest: Any, row: np.ndarray
                     client.delete("rollout", version - 1)
             finally:
                 is_done = True
-    note = f"median {statistics.median(delays):.2f} s; {sum(caller.result() for caller in callers):,} calls, none failed"
+    note = (
+        f"median {statistics.median(delays):.2f} s; {sum(caller.result() for caller in callers):,} calls, none failed"
+    )
     yield Row("promotion reaches another server", f"worst of {count}", max(delays), 1, "the limit", target=1, note=note)
 
 

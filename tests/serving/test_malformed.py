@@ -63,7 +63,9 @@ TABLES = st.one_of(
     st.fixed_dictionaries({"columns": st.lists(columns(NAMES), max_size=5)}, optional={"sparse": SPARSE}),
 )
 INPUTS = {
-    "rows": st.lists(st.dictionaries(NAMES, CELLS) | st.dictionaries(NAMES, CELLS, max_size=2).map(ROW.__or__), max_size=3),
+    "rows": st.lists(
+        st.dictionaries(NAMES, CELLS) | st.dictionaries(NAMES, CELLS, max_size=2).map(ROW.__or__), max_size=3
+    ),
     "matrix": arrays() | arrays(st.tuples(LENGTHS, st.just(4))),
     "table": TABLES,
 }

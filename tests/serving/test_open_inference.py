@@ -38,7 +38,10 @@ def test_health_and_metadata_are_standard(standard):
     assert standard.get_server_metadata(HEADERS).name == "hedgerow"
     metadata = standard.get_model_metadata("fruit", headers=HEADERS)
     assert [(given.name, given.datatype) for given in metadata.inputs[1:3]] == [("count", "FP64"), ("colour", "BYTES")]
-    assert [(made.name, made.shape[:]) for made in metadata.outputs] == [("predict", [-1, 1]), ("predict_proba", [-1, 3])]
+    assert [(made.name, made.shape[:]) for made in metadata.outputs] == [
+        ("predict", [-1, 1]),
+        ("predict_proba", [-1, 3]),
+    ]
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "int64", "uint8"])

@@ -131,7 +131,9 @@ def test_metrics_count_calls_versions_jobs_and_unusual_inputs(server, client):
     with pytest.raises(InputError):
         client.predict("no such name", ROW)
     after = server.metrics()
-    cells = {kind: after[f"hedgerow_{kind}_cells_total", name] for kind in ("input", "missing", "unseen", "out_of_range")}
+    cells = {
+        kind: after[f"hedgerow_{kind}_cells_total", name] for kind in ("input", "missing", "unseen", "out_of_range")
+    }
     assert cells == {"input": 12, "missing": 3, "unseen": 1, "out_of_range": 2}
     rises = {key: after[key] - before.get(key, 0) for key in after}
     assert rises["hedgerow_calls_total", "OK", "Predict"] == 2
@@ -231,7 +233,9 @@ def test_processes_share_one_copy_of_a_model_and_a_dead_one_is_replaced(own_redi
         eventually(lambda: loaded(2) == 2 and not loaded(1) and not Path(first.path).exists())
         for _ in range(10):
             with server.client() as client:
-                assert_allclose(client.predict("fruit", table).probabilities, forests[1].predict_proba(table), atol=1e-5)
+                assert_allclose(
+                    client.predict("fruit", table).probabilities, forests[1].predict_proba(table), atol=1e-5
+                )
         eventually(lambda: server.metrics().get(("hedgerow_rows_total", "fruit")) == 10 * len(table))
 
         children[0].kill()

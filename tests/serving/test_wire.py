@@ -52,7 +52,12 @@ def test_sparse_rows_stay_sparse_and_equal():
 
 @pytest.mark.parametrize(
     ("indptr", "indices", "cause"),
-    [([0, 2], [0, 3], "outside"), ([0, 2], [-1, 0], "outside"), ([0, 2], [1, 1], "rise"), ([0, 3, 2], [0, 1], "indptr")],
+    [
+        ([0, 2], [0, 3], "outside"),
+        ([0, 2], [-1, 0], "outside"),
+        ([0, 2], [1, 1], "rise"),
+        ([0, 3, 2], [0, 1], "indptr"),
+    ],
 )
 def test_a_sparse_index_that_could_leave_its_array_is_refused(indptr, indices, cause):
     with pytest.raises(InputError, match=cause):
