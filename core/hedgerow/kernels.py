@@ -9,6 +9,7 @@ Every composition here keeps a positive semi-definite kernel so.
 """
 
 import ast
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar, dataclass_transform
@@ -206,6 +207,7 @@ _BY_NAME: dict[str, type] = {
 _MAX_TEXT = 2000
 
 
+@functools.lru_cache(maxsize=64)
 def parse(text: str) -> Kernel:
     """The kernel that a text such as "rbf(gamma=0.5) + 2 * linear" names. The text is read, never run."""
     if len(text) > _MAX_TEXT:

@@ -4,6 +4,7 @@ import copy
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -22,14 +23,14 @@ from hedgerow.progress import Progress
 from hedgerow.selection.score_calibration import ScoreCalibration
 from hedgerow.storage.state import require
 from hedgerow.svm.decision import MAX_BLOCK_ROWS, Decision, Expansion, Hyperplanes
-from hedgerow.svm.gram import Defaults
+from hedgerow.svm.gram import Defaults, count_panels
 from hedgerow.svm.resources import serial_blas
 from hedgerow.svm.sample import Sample, distinct_rows
 from hedgerow.svm.simd import PANEL
 from hedgerow.svm.space import Space, check_precomputed
-from hedgerow.threads import row_blocks, run_parallel
+from hedgerow.threads import row_blocks, run_parallel, thread_count
 
-_BLOCK_COST = 3e6  # cycles of prediction that are worth a hand-over between threads
+_BLOCK_COSTS = 6e5, 2e7  # in cycles: the least prediction worth a hand-over between threads, and the most in a block
 _BLOCK_VALUES = 2**20  # the most decision values in one block
 _FOLDS = 5
 _ENOUGH_HELD_OUT = 2000  # calibration stops adding folds once it has this many rows ...
@@ -64,6 +65,8 @@ class KernelMethod(Estimator):
         deadline = time.monotonic() + (np.inf if max_time is None else max_time)
         if sparse.issparse(data.X) and data.schema.category_counts.any():
             raise InputError("sparse rows cannot hold categories")
+        if isinstance(data.X, np.ndarray):
+            data = replace(data, X=np.ascontiguousarray(data.X))
         with serial_blas():
             if self.kernel == "precomputed":
                 check_precomputed(data.X, self.n_jobs, progress.part(0, 0))
@@ -91,19 +94,22 @@ class KernelMethod(Estimator):
     def _evaluate(self, matrix: Matrix, finish: Callable[[Floats], Floats]) -> Floats:
         """`finish` maps the functions' values on a block of rows, (n_functions, n_rows), to one result per row."""
         functions, n_rows = self.functions_, matrix.shape[0]
-        if n_rows <= PANEL or n_rows <= self._block_rows:
+        fewest, most = self._block_rows
+        if n_rows <= fewest:
             return finish(functions.evaluate(matrix))
-        blocks = row_blocks(n_rows, self._block_rows)
+        even_share = count_panels(n_rows // (2 * thread_count(self.n_jobs))) * PANEL
+        blocks = row_blocks(n_rows, min(max(even_share, fewest), most))
         with serial_blas():
             parts = run_parallel(lambda block: finish(functions.evaluate(matrix[block])), blocks, self.n_jobs)
         return np.concatenate(parts)
 
     @cached_property
-    def _block_rows(self) -> int:
-        affordable = min(
-            _BLOCK_COST / (1 + self.functions_.row_cost), _BLOCK_VALUES / (1 + len(self.functions_.offsets))
-        )
-        return int(min(max(affordable // PANEL, 1) * PANEL, MAX_BLOCK_ROWS))
+    def _block_rows(self) -> tuple[int, int]:
+        """The fewest and the most rows in a block of a prediction."""
+        functions = self.functions_
+        limit = min(MAX_BLOCK_ROWS, _BLOCK_VALUES // (1 + len(functions.offsets)))
+        fewest, most = (min(int(cost / (1 + functions.row_cost)), limit) for cost in _BLOCK_COSTS)
+        return max(fewest // PANEL, 1) * PANEL, max(most // PANEL, 1) * PANEL
 
     def _unscaled_hyperplanes(self) -> tuple[Floats, Floats] | None:
         self.require_fitted()

@@ -8,6 +8,7 @@ from hedgerow.arrays import Array
 from hedgerow.compiled.jit import kernel, subroutine
 from hedgerow.svm.simd import (
     PANEL,
+    SQUARE,
     TILE_ROWS,
     add_rows,
     decay,
@@ -15,6 +16,7 @@ from hedgerow.svm.simd import (
     distance_tile,
     product_row,
     product_tile,
+    transpose_square,
 )
 
 DENSE, SPARSE, GRAM = range(3)
@@ -49,12 +51,15 @@ class Scratch(NamedTuple):
 @subroutine()
 def pack_panel(points: Points, rows: Array, panel: Array) -> None:
     """Lay up to 64 dense rows side by side. Spare lanes repeat the last row, so that their values stay finite."""
-    for first in range(0, len(panel), 16):  # a few cache lines of the panel at a time
-        part = panel[first : first + 16]
-        for lane in range(PANEL):
-            row = points.values[rows[min(lane, len(rows) - 1)], first:]
-            for feature in range(len(part)):
-                part[feature, lane] = row[feature]
+    width = len(panel)
+    if width >= SQUARE:
+        for lane in range(0, PANEL, SQUARE):
+            for feature in range(0, width, SQUARE):
+                transpose_square(points.values, rows, panel, lane, min(feature, width - SQUARE))
+    else:
+        for feature in range(width):
+            for lane in range(PANEL):
+                panel[feature, lane] = points.values[np.uint32(rows[min(lane, len(rows) - 1)]), feature]
 
 
 @kernel()

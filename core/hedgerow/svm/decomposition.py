@@ -32,15 +32,18 @@ from hedgerow.svm.workspace import (
     Task,
     Workspace,
     pack_variables,
+    slot_line,
     sweep,
 )
 
 MAX_WORKING = 512
 MAX_BUCKETS = MAX_WORKING // 4  # a working set is two violators from each bucket, and as many again from the last set
-_LARGE = 4096  # active variables, beyond which the cache outgrows the processor's own and working sets are larger
-_CHEAP_ENTRY = 2.5  # kernel values that cost less are little dearer to compute again than to store
+_LARGE = 4096  # active variables, beyond which working sets are larger
+_CHEAP_ENTRY = 3.5  # kernel values that cost less are quicker to compute again than to fetch from main memory ...
+_NEARBY_VALUES = 2**21  # ... so only as many are cached as the processor's own cache holds
+_DEAR_ENTRY = 8.0  # values that cost more are cached at once, and others when their variable changes a second time
 _CACHED_COST = 0.3  # of using a cached value
-_GATHER_COST = 3.0  # of picking one value out of a cached row
+_GATHER_COST = 5.0  # of picking one value out of a cached row
 _STEP_COST = 0.6  # of one SMO step, per variable of the working set
 _LOCAL_PROGRESS = 0.15  # a round ends when the gap within its working set has fallen to this share
 _REVIEW_PROGRESS = 0.01  # shrunk variables are reviewed whenever the gap has fallen to this share
@@ -67,7 +70,8 @@ class Round(NamedTuple):
 def _reset_cache(space: Workspace, entry_cost: float) -> None:
     state = space.state[0]
     n_panels = -(-state.active // PANEL)
-    state.capacity = min(state.active, len(space.cache) // n_panels)
+    n_lines = len(space.cache) if entry_cost >= _CHEAP_ENTRY else min(len(space.cache), _NEARBY_VALUES // PANEL)
+    state.capacity = min(n_panels, n_lines // (n_panels * PANEL)) * PANEL
     if entry_cost < _CHEAP_ENTRY and state.capacity < state.active // 4:
         state.capacity = 0  # rows would be evicted before they were used again
     state.n_stored = state.hand = 0
@@ -241,7 +245,7 @@ def _fill_kernel(task: Task, space: Workspace, room: Round, scratch: Scratch) ->
         members[position] = known[position - n_unknown]
         points[position] = space.slot[members[position]]
     for row in range(size):
-        cached, lane = space.cache[members[row] // PANEL * space.state[0].capacity :], members[row] % PANEL
+        cached, lane = space.cache[members[row] - members[row] % PANEL :], members[row] % PANEL
         for column in range(max(row, n_unknown), size):
             matrix[row, column] = matrix[column, row] = cached[np.uint32(points[column]), lane]
     return n_unknown * n_unknown
@@ -249,7 +253,7 @@ def _fill_kernel(task: Task, space: Workspace, room: Round, scratch: Scratch) ->
 
 @subroutine()
 def _claim_slot(space: Workspace, v: int) -> int:
-    """A cache slot for a variable's row, or -1. Slots are reused in turn, but never those of the working set."""
+    """The first line of a cache slot for a variable's row, or -1. Slots are reused in turn, but never those of the working set."""
     state = space.state[0]
     if state.n_stored < state.capacity:
         slot = state.n_stored
@@ -261,8 +265,9 @@ def _claim_slot(space: Workspace, v: int) -> int:
         space.slot[space.owner[slot]] = -1
     else:
         return -1
-    space.slot[v], space.owner[slot] = slot, v
-    return slot  # type: ignore[no-any-return]
+    line = slot_line(slot, -(-state.active // PANEL))
+    space.slot[v], space.owner[slot] = line, v
+    return line
 
 
 @subroutine()
@@ -274,7 +279,7 @@ def _improve(task: Task, space: Workspace, room: Round, middle: float, goal: flo
         v = members[position]
         local[0, position], local[3, position] = variables[ALPHA, v], variables[GRADIENT, v] - middle
         local[1, position], local[2, position] = variables[LOWER, v], variables[UPPER, v]
-    store_all = task.settings[0].entry_cost >= _CHEAP_ENTRY or state.active <= _LARGE  # or only rows met before
+    store_all = task.settings[0].entry_cost >= _DEAR_ENTRY
     steps = optimise(room.working, len(members), epsilon, goal, max_steps)
     state.first_panel, state.stop_panel = 0, -(-state.active // PANEL)
     for position in range(len(members)):

@@ -24,6 +24,7 @@ from hedgerow.threads import row_blocks, run_parallel, thread_count
 _PAUSE = 5e7  # work between two reports of progress
 _SHARED_SWEEP = 8e5  # a sweep worth waking other threads for
 _SHARED_PROBLEMS = 2e5  # kernel matrices, in values, worth waking other threads for
+_STORE_COST = 4.0  # of writing a value to memory that was never touched
 
 _MAX_CACHE_SHARES = 8
 _LEAST_MARGIN = 1e-6  # of the spread of the points; anything narrower counts as no separation
@@ -135,7 +136,7 @@ def _solve_sharing_kernel(
         numbers = np.setdiff1d(numbers, pilots)
         areas = problem_sizes(task.problems).astype(np.float64) ** 2
         expected = task.problems["evaluations"][pilots].sum() * areas[numbers].sum() / areas[pilots].sum()
-        if expected * (entry_cost - LOOKUP_COST) > n_points**2 * (entry_cost / 2 + LOOKUP_COST):
+        if expected * (entry_cost - LOOKUP_COST) > n_points**2 * (entry_cost / 2 + _STORE_COST):
             waiting = Progress(lambda _, note: tracker.announce(note))
             values = evaluator.matrix(task.points, task.points, limits.n_jobs, waiting)
             evaluator, settings = Evaluator(None), task.settings.copy()

@@ -7,17 +7,18 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from hedgerow.arrays import Array, Floats, Matrix
+from hedgerow.arrays import Array, Floats, Integers, Matrix
 from hedgerow.compiled.jit import kernel
 from hedgerow.storage.state import require, stored_record
 
 DENSE_SHARE = 0.05  # rows with at least this share of non-zeros are faster to handle as dense ones
 _FILL, _CENTRE, _SCALE = range(3)
+_ALL_ROWS = np.empty(0, np.int64)
 
 
 @kernel()
-def _summarise(values: Array, weights: Floats) -> Floats:
-    """Each column's weighted mean and standard deviation, and whether it has gaps.
+def _summarise(values: Array, rows: Integers, weights: Floats) -> Floats:
+    """Each column's weighted mean and standard deviation, and whether it has gaps, over some rows.
 
     Values are first mapped onto [-1, 1], so no square overflows and a constant column's deviation is exactly zero.
     """
@@ -26,9 +27,9 @@ def _summarise(values: Array, weights: Floats) -> Floats:
     low, high, total, first, second, gaps = sums[0], sums[1], sums[2], sums[3], sums[4], sums[5]
     for column in range(width):
         low[column], high[column] = np.inf, -np.inf
-    for row in range(len(values)):
+    for row in rows:
         for column in range(width):
-            value = values[row, column]
+            value = values[np.uint64(row), column]
             low[column] = value if value < low[column] else low[column]
             high[column] = value if value > high[column] else high[column]
     middle, inverse_radius = low, high
@@ -36,16 +37,17 @@ def _summarise(values: Array, weights: Floats) -> Floats:
         radius = high[column] / 2 - low[column] / 2
         middle[column] = low[column] + radius if radius >= 0 else 0
         inverse_radius[column] = 1 / radius if radius > 1e-300 else 0
-    for row in range(len(values)):
+    for position in range(len(rows)):
+        row, row_weight = values[rows[position]], weights[position]
         for column in range(width):
-            value = values[row, column]
-            weight = weights[row] if value == value else 0.0
+            value = row[column]
+            weight = row_weight if value == value else 0.0
             unit = (value - middle[column]) * inverse_radius[column] if value == value else 0.0
             total[column] += weight
             first[column] += weight * unit
             second[column] += weight * unit * unit
         for column in range(width):
-            gaps[column] += values[row, column] != values[row, column]
+            gaps[column] += row[column] != row[column]
     summary = np.zeros((3, width))
     for column in range(width):
         summary[0, column], summary[2, column] = middle[column], gaps[column]
@@ -58,28 +60,39 @@ def _summarise(values: Array, weights: Floats) -> Floats:
 
 def target_scale(y: Floats, weights: Floats) -> tuple[float, float]:
     """The mean of a regression's targets, and their standard deviation, or 1 if they are constant."""
-    mean, deviation, _ = _summarise(y.reshape(-1, 1), weights)[:, 0]
+    mean, deviation, _ = _summarise(y.reshape(-1, 1), np.arange(len(y)), weights)[:, 0]
     return float(mean), float(deviation) or 1.0
 
 
 @kernel()
 def _convert(
-    rows: Array, scaling: Floats, flagged: Array, category_counts: Array, offsets: Array, values: Floats, columns: Array
+    matrix: Array,
+    rows: Integers,
+    scaling: Floats,
+    flagged: Array,
+    category_counts: Array,
+    offsets: Array,
+    values: Floats,
+    columns: Array,
 ) -> None:
-    """One value for each feature and each flag; and, if there are categories, the column where each belongs."""
-    fill, centre, scale, width = scaling[_FILL], scaling[_CENTRE], scaling[_SCALE], rows.shape[1]
-    for row in range(len(rows)):
+    """One value for each feature and each flag; and, if there are categories, the column where each belongs.
+
+    With no `rows`, all the rows of the matrix are converted.
+    """
+    fill, centre, scale, width = scaling[_FILL], scaling[_CENTRE], scaling[_SCALE], matrix.shape[1]
+    for row in range(len(values)):
+        source = matrix[rows[row] if len(rows) else row]
         for feature in range(width):
-            value = rows[row, feature]
+            value = source[feature]
             values[row, feature] = ((value if value == value else fill[feature]) - centre[feature]) * scale[feature]
         for flag in range(len(flagged)):
-            values[row, width + flag] = np.isnan(rows[row, flagged[flag]])
+            values[row, width + flag] = np.isnan(source[flagged[flag]])
         for slot in range(columns.shape[1]):
             columns[row, slot] = offsets[slot]
             if slot < width and category_counts[slot]:
-                is_known = 0 <= rows[row, slot] < category_counts[slot]
+                is_known = 0 <= source[slot] < category_counts[slot]
                 values[row, slot] = is_known
-                columns[row, slot] += int(rows[row, slot]) if is_known else 0
+                columns[row, slot] += int(source[slot]) if is_known else 0
 
 
 @stored_record
@@ -104,17 +117,25 @@ class FeatureMap:
         require(not (self.sparse_input and (counts.any() or len(flagged))), "a sparse feature map has categories")
 
     @classmethod
-    def fit(cls, rows: Matrix, weights: Floats, category_counts: Array, standardize: bool, centre: bool = True) -> Self:
-        if sparse.issparse(rows):
-            mean, deviation = _summarise_sparse(canonical(rows), weights)
+    def fit(
+        cls,
+        matrix: Matrix,
+        rows: Integers,
+        weights: Floats,
+        category_counts: Array,
+        standardize: bool,
+        centre: bool = True,
+    ) -> Self:
+        if sparse.issparse(matrix):
+            mean, deviation = _summarise_sparse(canonical(matrix), rows, weights)
             centre, gaps = False, np.zeros(0)
         else:
-            mean, deviation, gaps = _summarise(np.ascontiguousarray(rows), weights)
+            mean, deviation, gaps = _summarise(np.ascontiguousarray(matrix), rows, weights)
         scaling = np.array([mean, np.zeros(len(mean)), np.ones(len(mean))])
         if standardize:
             scaling[_CENTRE] = centre * mean
             scaling[_SCALE] = np.divide(1, deviation, out=np.zeros(len(mean)), where=deviation > 1e-300)
-        return cls(scaling, np.flatnonzero(gaps).astype(np.int32), category_counts, sparse.issparse(rows))
+        return cls(scaling, np.flatnonzero(gaps).astype(np.int32), category_counts, sparse.issparse(matrix))
 
     @cached_property
     def _offsets(self) -> Array:
@@ -134,15 +155,16 @@ class FeatureMap:
     def _has_categories(self) -> bool:
         return bool(self.category_counts.any())
 
-    def transform(self, rows: Matrix) -> Matrix:
+    def transform(self, matrix: Matrix, rows: Integers = _ALL_ROWS) -> Matrix:
         """float64 rows: a canonical CSR array if `sparse_output`, and otherwise a C-ordered array."""
         if self.sparse_input:
-            return self._transform_sparse(rows if isinstance(rows, sparse.csr_array) else sparse.csr_array(rows))
-        rows = np.ascontiguousarray(rows) if isinstance(rows, np.ndarray) else rows.toarray()
-        n_rows, n_slots = len(rows), len(self._offsets) - 1
+            matrix = matrix if isinstance(matrix, sparse.csr_array) else sparse.csr_array(matrix)
+            return self._transform_sparse(matrix[rows] if len(rows) else matrix)
+        matrix = np.ascontiguousarray(matrix) if isinstance(matrix, np.ndarray) else matrix.toarray()
+        n_rows, n_slots = len(rows) or len(matrix), len(self._offsets) - 1
         values = np.empty((n_rows, n_slots))
         columns = np.empty((n_rows, n_slots if self._has_categories else 0), np.int32)
-        _convert(rows, self.scaling, self.flagged, self.category_counts, self._offsets, values, columns)
+        _convert(matrix, rows, self.scaling, self.flagged, self.category_counts, self._offsets, values, columns)
         if not self._has_categories:
             return values
         if self.sparse_output:
@@ -176,10 +198,10 @@ def canonical(rows: Matrix) -> Matrix:
 
 
 @kernel()
-def _sum_sparse(starts: Array, columns: Array, entries: Array, weights: Floats, sums: Floats) -> None:
+def _sum_sparse(starts: Array, columns: Array, entries: Array, rows: Integers, weights: Floats, sums: Floats) -> None:
     """For each column: the weight of its gaps and of its non-zeros, and the first two moments of those about one."""
     for row in range(len(weights)):
-        for entry in range(starts[row], starts[row + 1]):
+        for entry in range(starts[rows[row]], starts[rows[row] + 1]):
             column, value = sums[columns[entry]], entries[entry]
             if value != value:
                 column[0] += weights[row]
@@ -190,15 +212,15 @@ def _sum_sparse(starts: Array, columns: Array, entries: Array, weights: Floats, 
                 column[3] += weights[row] * (value - column[4]) ** 2
 
 
-def _summarise_sparse(rows: Matrix, weights: Floats) -> tuple[Floats, Floats]:
+def _summarise_sparse(matrix: Matrix, rows: Integers, weights: Floats) -> tuple[Floats, Floats]:
     """Each column's mean, and its standard deviation over the square root of its share of non-zeros.
 
     That is the usual deviation for a full column, and the size of the non-zeros for a rare one: dividing by the plain
     deviation would make the rarest words of a text the largest. Truly sparse rows are also brought to about unit
     length, which is what the default C suits in text.
     """
-    sums = np.zeros((rows.shape[1], 5))
-    _sum_sparse(rows.indptr, rows.indices, rows.data, weights, sums)
+    sums = np.zeros((matrix.shape[1], 5))
+    _sum_sparse(matrix.indptr, matrix.indices, matrix.data, rows, weights, sums)
     gap_weight, weight, first, second, reference = sums.T
     divisor = np.where(weight > 0, weight, 1)
     share = weight / np.maximum(weights.sum() - gap_weight, divisor)

@@ -58,11 +58,9 @@ class LinearMachine(KernelMethod):
         """Fit function k to `targets(k)`, and report its values as mean + unit * value."""
         low_rank = None
         if self.n_landmarks is None:
-            rows = data.X[sample.rows]
-            features = FeatureMap.fit(
-                rows, sample.weights, data.schema.category_counts, self.standardize, centre=self.fit_intercept
-            )
-            rows = features.transform(rows)
+            counts = data.schema.category_counts
+            features = FeatureMap.fit(data.X, sample.rows, sample.weights, counts, self.standardize, self.fit_intercept)
+            rows = features.transform(data.X, sample.rows)
         else:
             space = self._space(data, sample)
             low_rank = Nystroem.build(space, self.n_landmarks, seed, self.n_jobs, progress.part(0, 0.3))

@@ -2,7 +2,7 @@
 
 Rows are handled in *panels* of 64: a panel holds one feature of its 64 rows side by side, (n_features, 64).
 Every sum here runs in one fixed order, so a kernel value has the same bits however the rows are blocked.
-Arrays must be C-contiguous.
+Arrays must be C-contiguous. Only functions that `hedgerow.compiled.jit` compiles can call these.
 """
 
 import math
@@ -16,12 +16,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic as numba_intrinsic
 
-from hedgerow.compiled.jit import subroutine
-
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = numba_intrinsic
 
 PANEL = 64
 TILE_ROWS = 4
+SQUARE = 8
 POSITION_LIMIT = 1024  # `ranked` keeps positions below this
 
 _FEATURES = get_host_cpu_features().flatten() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
@@ -47,7 +46,8 @@ def _lanes_at(builder: Any, array: Any, row: Any, first: int, lanes: int) -> Any
 
 
 def _arrays(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
-    return [context.make_array(kind)(context, builder, x) for kind, x in zip(signature.args, arguments, strict=True)]
+    typed = zip(signature.args, arguments, strict=True)
+    return [context.make_array(kind)(context, builder, x) for kind, x in typed if isinstance(kind, types.Array)]
 
 
 def _tile(height: int, distance: bool) -> Callable[..., Any]:
@@ -87,7 +87,38 @@ product_tile, product_row = _tile(TILE_ROWS, distance=False), _tile(1, distance=
 
 
 @intrinsic
-def _add_rows(_: Any, total: Any, matrix: Any, rows: Any, weights: Any) -> Any:
+def transpose_square(_: Any, values: Any, rows: Any, panel: Any, lane: Any, feature: Any) -> Any:
+    """panel[feature + f, lane + r] = values[rows[lane + r], feature + f] for r and f below SQUARE.
+
+    Lanes past the last row repeat it. Interleaving the two halves log2(SQUARE) times is a transposition.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        values, rows, panel = _arrays(context, builder, signature, arguments)
+        lane, feature = arguments[3:]
+        vector, index = ir.VectorType(values.data.type.pointee, SQUARE), lane.type
+        width, last, lines = builder.extract_value(values.shape, 1), builder.sub(rows.nitems, index(1)), []
+        for r in range(SQUARE):
+            position = builder.add(lane, index(r))
+            position = builder.select(builder.icmp_signed("<", position, last), position, last)
+            row = builder.sext(builder.load(builder.gep(rows.data, [position])), index)
+            address = builder.gep(values.data, [builder.add(builder.mul(row, width), feature)])
+            lines.append(builder.load(builder.bitcast(address, vector.as_pointer()), align=1))
+        half, mask = SQUARE // 2, ir.VectorType(cgutils.int32_t, SQUARE)
+        zips = [mask([first + t // 2 + t % 2 * SQUARE for t in range(SQUARE)]) for first in (0, half)]
+        for _ in range(SQUARE.bit_length() - 1):
+            lines = [builder.shuffle_vector(lines[r], lines[r + half], order) for r in range(half) for order in zips]
+        for f, line in enumerate(lines):
+            offset = builder.add(builder.mul(builder.add(feature, index(f)), index(PANEL)), lane)
+            builder.store(line, builder.bitcast(builder.gep(panel.data, [offset]), vector.as_pointer()), align=1)
+
+    return types.void(values, rows, panel, types.int64, types.int64), generate
+
+
+@intrinsic
+def add_rows(_: Any, total: Any, matrix: Any, rows: Any, weights: Any) -> Any:
+    """total[:64] += sum of weights[e] * matrix[rows[e]], for an (n, 64) matrix, in the precision of `total`."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         total, matrix, rows, weights = _arrays(context, builder, signature, arguments)
         lanes = PANEL if _TILE_BITS > 512 else PANEL // 2
@@ -103,12 +134,6 @@ def _add_rows(_: Any, total: Any, matrix: Any, rows: Any, weights: Any) -> Any:
             builder.store(builder.load(sums), destination, align=1)
 
     return types.void(total, matrix, rows, weights), generate
-
-
-@subroutine(inline=True)
-def add_rows(total: Any, matrix: Any, rows: Any, weights: Any) -> None:
-    """total[:64] += sum of weights[e] * matrix[rows[e]], for an (n, 64) matrix, in the precision of `total`."""
-    _add_rows(total, matrix, rows, weights)
 
 
 @intrinsic

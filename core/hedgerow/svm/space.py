@@ -30,7 +30,7 @@ _BLOCK_ROWS = 2048
 class Space:
     sample: Sample
     geometry: Geometry
-    raw: Matrix  # the points as encoded rows
+    raw: Matrix  # the table's encoded rows
     features: FeatureMap | None  # None for a precomputed kernel
     origin: Floats | None
 
@@ -41,11 +41,11 @@ class Space:
             require_memory(8.0 * n_points**2, f"a copy of the kernel matrix of {n_points:,} rows", "use fewer rows")
             values = np.asarray(data.X[np.ix_(sample.rows, sample.rows)], np.float64)
             return cls(sample, Geometry(Evaluator(None), values), None, None, None)
-        raw = data.X[sample.rows]
+        raw = data.X
         if sparse.issparse(raw) and raw.nnz >= DENSE_SHARE * raw.shape[0] * raw.shape[1]:
             raw = raw.toarray()
-        features = FeatureMap.fit(raw, sample.weights, data.schema.category_counts, standardize)
-        rows = features.transform(raw)
+        features = FeatureMap.fit(raw, sample.rows, sample.weights, data.schema.category_counts, standardize)
+        rows = features.transform(raw, sample.rows)
         evaluator = Evaluator(resolve(kernel, rows, sample.weights, defaults))
         origin = None
         if not features.sparse_output and (evaluator.depends_on_distance_only or isinstance(kernel, Linear)):
@@ -74,7 +74,7 @@ class Space:
             return GramExpansion(self.sample.rows[kept].astype(np.int64), terms, offsets), kept
         single = geometry.evaluator.depends_on_distance_only and geometry.allows_single
         single = single and (coefficients.power(2) @ geometry.roughness(np.float32)).max(initial=0) <= tolerance**2
-        vectors = self.raw[kept]
+        vectors = self.raw[self.sample.rows[kept]]
         vectors = SparseRows.of(vectors) if sparse.issparse(vectors) else vectors.astype(np.float64, copy=False)
         kernel = geometry.evaluator.kernel
         return Expansion(self.features, kernel, self.origin, vectors, terms, offsets, bool(single)), kept

@@ -47,12 +47,21 @@ class Workspace(NamedTuple):
     variables: Array  # (N_FIELDS, padded size)
     point: Array  # of each variable
     panels: Array  # the variables' points, packed
-    cache: Array  # (n, 64): the row in a slot has its values for a panel at [panel * capacity + slot]
-    slot: Array  # of each variable's cached row, or -1
+    cache: Array  # (n, 64): see `slot_line`
+    slot: Array  # the first line of each variable's cached row, or -1
     owner: Array  # the variable whose row each slot holds
     sources: Array  # (3, size): the points of a sweep's fresh rows, their slots or -1, and its cached rows' slots
     weights: Array  # (2, size): minus the change of alpha, for the fresh rows and for the cached ones
     lanes: Array  # 0 to 63
+
+
+@subroutine(inline=True)
+def slot_line(slot: int, n_panels: int) -> int:
+    """The line of the cache that holds a slot's first panel. Each further panel is 64 lines on.
+
+    Slots come in groups of 64, so that a sweep reads neighbouring lines and unused memory is never touched.
+    """
+    return slot // PANEL * PANEL * n_panels + slot % PANEL
 
 
 @subroutine()
@@ -72,7 +81,7 @@ def sweep(program: Array, points: Points, space: Workspace, scratch: Scratch, st
     for panel in range(start, stop):
         first = panel * PANEL
         gradient, lanes = space.variables[GRADIENT, first:], space.point[first : min(first + PANEL, state.size)]
-        cached = space.cache[panel * state.capacity :]
+        cached = space.cache[first:]
         add_rows(gradient, cached, space.sources[2, : state.n_cached], space.weights[1])
         for source in range(0, state.n_fresh, PANEL):
             rows = space.sources[0, source : min(source + PANEL, state.n_fresh)]
