@@ -60,6 +60,28 @@ ALGORITHMS: dict[str, Algorithm] = {
     "bagging": Algorithm(
         "any model, averaged over samples of the rows", "BaggingClassifier", "BaggingRegressor", {"n_estimators": 50}
     ),
+    "adaboost": Algorithm(
+        "stumps or any model, each fitted to its predecessors' errors",
+        "AdaBoostClassifier",
+        "AdaBoostRegressor",
+        search_space={"n_estimators": (50, 200), "learning_rate": (0.3, 1.0)},
+    ),
+    "boosting": Algorithm(
+        "gradient-boosted trees",
+        "GradientBoostingClassifier",
+        "GradientBoostingRegressor",
+        search_space={
+            "n_estimators": (100, 300),
+            "learning_rate": (0.03, 0.06, 0.1, 0.2),
+            "max_leaf_nodes": (7, 15, 31, 63),
+            "l2_regularization": (0.0, 1.0, 10.0),
+            "max_features": (0.3, 0.6, 1.0),
+        },
+    ),
+    "voting": Algorithm("the mean of different models' answers", "VotingClassifier", "VotingRegressor"),
+    "stacking": Algorithm(
+        "different models, blended on their out-of-fold predictions", "StackingClassifier", "StackingRegressor"
+    ),
     # Kernel methods
     "svm": Algorithm(
         "Support vector machine with any kernel",

@@ -1,0 +1,193 @@
+"""AdaBoost: SAMME for classes (Zhu, Zou, Rosset and Hastie, 2009) and R2 for numbers (Drucker, 1997).
+
+Each member is fitted on row weights that its predecessors' errors raised, and gets a *say* by its own error. Weights
+are kept as logarithms and says are capped, so both stay finite at any learning rate.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import field
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from hedgerow.arrays import Floats, Matrix
+from hedgerow.data.dataset import Dataset
+from hedgerow.ensembles.members import check_member, fit_member, opinion, require_member
+from hedgerow.ensembles.sampling import member_seeds
+from hedgerow.ensembles.sequential import Sequential, SequentialClassifier
+from hedgerow.estimator import Classifier, Estimator, Regressor, estimator
+from hedgerow.parameters import Count, Positive
+from hedgerow.progress import Progress
+from hedgerow.storage.state import require
+from hedgerow.threads import row_blocks
+from hedgerow.trees.estimators import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
+from hedgerow.trees.grove import Grove, walk
+from hedgerow.trees.nursery import Nursery, as_shares, in_row_units
+from hedgerow.trees.tree import as_vote
+
+_LEAST_ERROR = 1e-16
+_LARGEST_SAY = 1e100
+_MEDIAN_VALUES = 1 << 20
+
+# From row weights, a seed and progress: the member, its answer for every row, and its importances if it is a tree
+_Fitter = Callable[[Floats, int, Progress], tuple[Any, Floats, Floats | None]]
+
+
+@estimator
+class AdaBoost(Sequential):
+    """Boosts copies of `estimator`, by default a stump. Trees are kept in `grove_`, other members in `members_`."""
+
+    estimator: Estimator | None = field(default=None, kw_only=False)
+    n_estimators: Count = 50
+    learning_rate: Positive = 1.0
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        check_member(self, self._template())
+
+    def _template(self) -> Estimator:
+        tree = DecisionTreeClassifier if isinstance(self, Classifier) else DecisionTreeRegressor
+        return tree(max_depth=1, splitter="binned") if self.estimator is None else self.estimator
+
+    def _row_losses(self, answers: Floats, data: Dataset) -> Floats:
+        """Each in [0, 1]."""
+        raise NotImplementedError
+
+    def _fit(self, data: Dataset, progress: Progress) -> None:
+        given = in_row_units(data.row_weights)
+        fit_one, usable, total = self._fitter(data, progress.part(0.0, 0.03)), given > 0, given.sum()
+        chance_odds = max(data.n_classes - 1, 1)  # of a wrong answer to a right one, for a member that guesses
+        boosts = np.where(usable, 0.0, -np.inf)
+        members, says, errors, importances = [], [], [], []
+        for number, seed in enumerate(member_seeds(self._seed(), self.n_estimators)[:, 2].tolist()):
+            weights = given * np.exp(boosts)
+            weights *= total / weights.sum()
+            part = progress.part(*(0.03 + 0.97 * (number + end) / self.n_estimators for end in (0, 1)))
+            member, answers, importance = fit_one(weights, seed, part)
+            row_losses = self._row_losses(answers, data) * usable
+            error = float((weights * row_losses).sum() / total)
+            odds = chance_odds * (1.0 - error) / max(error, _LEAST_ERROR)
+            is_useless, is_perfect = odds <= 1.0 + 1e-9, not row_losses.any()
+            if is_useless and members:
+                break
+            say = 1e-9 if is_useless else min(self.learning_rate * math.log(odds), _LARGEST_SAY)
+            say += sum(says) * is_perfect  # in theory infinite: enough to outvote all the others
+            for kept, item in ((members, member), (says, say), (errors, error), (importances, importance)):
+                kept.append(item)
+            part.report(1.0, f"round {number + 1} of {self.n_estimators}")
+            if is_useless or is_perfect:
+                break
+            boosts += say * row_losses
+            boosts -= boosts.max()
+        self.estimator_weights_, self.estimator_errors_ = np.array(says), np.array(errors)
+        is_grove = isinstance(self._template(), DecisionTree)
+        self.grove_ = Grove.of(members, data.schema.category_counts, self.n_outputs) if is_grove else None
+        self.members_: list[Estimator] = [] if is_grove else members
+        if is_grove:
+            self.feature_importances_ = as_shares((self.estimator_weights_[:, None] * importances).sum(axis=0))
+
+    def _fitter(self, data: Dataset, progress: Progress) -> _Fitter:
+        template, every_row = self._template(), np.ones(len(data), np.bool_)
+
+        def fit_any(weights: Floats, seed: int, part: Progress) -> tuple[Any, Floats, Floats | None]:
+            member = fit_member(template, data.with_weights(weights), seed, self.n_jobs, part)
+            outputs = member.predict_encoded(data.X)
+            return member, member.choose(outputs) if data.n_classes else outputs, None
+
+        if not isinstance(template, DecisionTree):
+            return fit_any
+        nursery = Nursery(template.recipe(data, alone=False), data, self.n_jobs, progress)
+
+        def grow_tree(weights: Floats, seed: int, part: Progress) -> tuple[Any, Floats, Floats | None]:
+            grown = nursery.grow(template.weighted(data.with_weights(weights)).row_weights, seed, part)
+            tree = as_vote(grown.tree, 1.0) if data.n_classes else grown.tree
+            outputs = walk(tree, data.X, self.n_outputs, every_row)
+            return tree, outputs.argmax(axis=1) if data.n_classes else outputs[:, 0], nursery.importances(grown)
+
+        return grow_tree
+
+    def _opinion(self, member: int, matrix: Matrix) -> Floats:
+        if self.grove_:
+            return self.grove_.with_trees([self.grove_.trees[member]]).sum(matrix, self.n_jobs)
+        return opinion(self.members_[member], matrix, hard=True)
+
+    def _check_state(self) -> None:
+        require(self.grove_ is None or isinstance(self.grove_, Grove), "its kind of members")
+        says, n_members = self.estimator_weights_, len(self.grove_.trees if self.grove_ else self.members_)
+        require(n_members and says.shape == (n_members,) and (says > 0).all() and says.max() < np.inf, "members' says")
+        if self.grove_:
+            self.grove_.require_shape(self.schema_.category_counts, self.n_outputs)
+        for member in self.members_:
+            require_member(self, member)
+
+
+@estimator
+class AdaBoostClassifier(AdaBoost, SequentialClassifier):
+    """A class's score is the say of the members that vote for it; probabilities are the softmax of the scores."""
+
+    def _row_losses(self, answers: Floats, data: Dataset) -> Floats:
+        is_wrong: Floats = (answers != data.y).astype(np.float64)
+        return is_wrong
+
+    @cached_property
+    def _voters(self) -> Grove | None:
+        if self.grove_ is None:
+            return None
+        weighed = zip(self.grove_.trees, self.estimator_weights_, strict=True)
+        return self.grove_.with_trees([tree._replace(output=tree.output * say) for tree, say in weighed])
+
+    def _scores(self, matrix: Matrix) -> Floats:
+        if self._voters is not None:
+            return _as_scores(self._voters.sum(matrix, self.n_jobs))
+        return _as_scores(sum(self._votes(matrix), np.zeros(1)))
+
+    def _staged_scores(self, matrix: Matrix) -> Iterator[Floats]:
+        return map(_as_scores, itertools.accumulate(self._votes(matrix)))
+
+    def _votes(self, matrix: Matrix) -> Iterator[Floats]:
+        return (say * self._opinion(member, matrix) for member, say in enumerate(self.estimator_weights_))
+
+
+@estimator
+class AdaBoostRegressor(AdaBoost, Regressor):
+    """Predicts the median of its members' values, weighted by their says. Members are weighted, not resampled."""
+
+    loss: Literal["linear", "square", "exponential"] = "linear"
+
+    def _row_losses(self, answers: Floats, data: Dataset) -> Floats:
+        sizes: Floats = np.abs(answers - data.y) * (data.row_weights > 0)
+        sizes /= sizes.max() or 1.0
+        return sizes if self.loss == "linear" else sizes**2 if self.loss == "square" else -np.expm1(-sizes)
+
+    def _scores(self, matrix: Matrix) -> Floats:
+        medians = np.empty((matrix.shape[0], 1))
+        for block in row_blocks(len(medians), max(1, _MEDIAN_VALUES // len(self.estimator_weights_))):
+            medians[block] = _weighted_medians(self._values(matrix[block]), self.estimator_weights_)
+        return medians
+
+    def _staged_scores(self, matrix: Matrix) -> Iterator[Floats]:
+        values, says = self._values(matrix), self.estimator_weights_
+        return (_weighted_medians(values[:, :count], says[:count]) for count in range(1, len(says) + 1))
+
+    def _values(self, matrix: Matrix) -> Floats:
+        """(n_rows, n_members)"""
+        if self.grove_:
+            return self.grove_.each(matrix, self.n_jobs)[:, :, 0]
+        return np.column_stack([member.predict_encoded(matrix) for member in self.members_])
+
+    def _answers(self, scores: Floats) -> Floats:
+        return scores[:, 0]
+
+
+def _as_scores(votes: Floats) -> Floats:
+    return np.diff(votes) if votes.shape[1] == 2 else votes
+
+
+def _weighted_medians(values: Floats, says: Floats) -> Floats:
+    """(n_rows, 1): in each row, the least value that has at least half of the say at or below it."""
+    order = values.argsort(axis=1)
+    place = (says[order].cumsum(axis=1) < 0.5 * says.sum()).sum(axis=1, keepdims=True)
+    return np.take_along_axis(values, np.take_along_axis(order, place, axis=1), axis=1)

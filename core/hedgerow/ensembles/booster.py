@@ -1,0 +1,96 @@
+"""The rounds of gradient boosting."""
+
+import threading
+from dataclasses import dataclass
+
+import numpy as np
+
+from hedgerow.arrays import Array, Floats
+from hedgerow.data.dataset import Dataset
+from hedgerow.ensembles.losses import Loss
+from hedgerow.ensembles.sampling import RowSampler
+from hedgerow.progress import Progress
+from hedgerow.threads import run_parallel, thread_count
+from hedgerow.trees.grove import walk
+from hedgerow.trees.growth.grower import Grower
+from hedgerow.trees.growth.ranking import RankedTable
+from hedgerow.trees.growth.state import Settings
+from hedgerow.trees.tree import Tree, is_leaf
+
+
+@dataclass(frozen=True)
+class Plan:
+    loss: Loss
+    settings: Settings
+    monotonic: Array
+    learning_rate: float
+    subsample: float
+    n_jobs: int | None
+
+
+class Booster:
+    """The scores of the fitted and the held-out rows, and the trees that made them."""
+
+    def __init__(self, plan: Plan, table: RankedTable, fitted: Dataset, held: Dataset | None) -> None:
+        self._plan, self._table, self._fitted, self._held = plan, table, fitted, held
+        self.baseline = plan.loss.baseline(fitted.y, fitted.row_weights)
+        self._raw = np.repeat(self.baseline[:, None], len(fitted), axis=1)
+        self._held_raw = np.repeat(self.baseline[:, None], len(held or ()), axis=1)
+        self._weights = fitted.row_weights
+        n_drawn = max(1, round(plan.subsample * np.count_nonzero(self._weights)))
+        self._sampler = RowSampler(self._weights, n_drawn, with_replacement=False)
+        self._row_order = np.arange(len(fitted), dtype=np.int32)
+        self._threads = threading.local()
+
+    def add_round(self, seed: int, progress: Progress) -> list[tuple[Tree, Floats]]:
+        """Grow a tree for each score. Returns them, each with its gain by feature."""
+        weights = self._sampler.draw(seed)
+        shared = self._plan.loss.prepare(self._raw, self._fitted.y, weights)
+        scores = range(len(self.baseline))
+        return run_parallel(
+            lambda score: self._add_tree(shared, score, weights, seed, progress), scores, self._plan.n_jobs
+        )
+
+    def training_loss(self) -> float:
+        return float(np.average(self._plan.loss.per_row(self._raw, self._fitted.y), weights=self._weights))
+
+    def validation_loss(self) -> float:
+        assert self._held is not None
+        return float(np.average(self._plan.loss.per_row(self._held_raw, self._held.y), weights=self._held.weights))
+
+    def _add_tree(
+        self, shared: Floats, score: int, weights: Floats, seed: int, progress: Progress
+    ) -> tuple[Tree, Floats]:
+        plan, grower = self._plan, self._grower()
+        progress.report(0.0, "boosting")
+        grown = grower.grow(
+            self._row_order, *plan.loss.newton(shared, score, self._fitted.y, weights), seed + score, progress
+        )
+        tree, leaf = grown.tree, is_leaf(grown.tree)
+        steps = np.zeros(len(leaf))
+        steps[leaf] = np.clip(tree.output, -plan.loss.largest_step, plan.loss.largest_step)
+        if plan.loss.refits_leaves:
+            leaf_of_row, used = np.zeros(len(weights)), weights > 0
+            grower.add_by_leaf(np.arange(float(len(leaf))), leaf_of_row)
+            leaves, values = plan.loss.leaf_values(
+                shared[score][used], weights[used], leaf_of_row[used].astype(np.intp)
+            )
+            steps[leaves] = values
+        steps *= plan.learning_rate
+        tree.output[:] = steps[leaf]
+        grower.add_by_leaf(steps, self._raw[score])
+        if plan.subsample < 1.0:
+            left_out = (weights == 0) & (self._weights > 0)
+            self._raw[score, left_out] += walk(tree, self._fitted.X, 1, left_out)[left_out, 0]
+        if self._held is not None:
+            self._held_raw[score] += walk(tree, self._held.X, 1, np.ones(len(self._held), np.bool_))[:, 0]
+        tree.output_index[:] = score
+        return tree, np.bincount(tree.feature, np.maximum(grown.gain[~leaf], 0.0), len(plan.monotonic))
+
+    def _grower(self) -> Grower:
+        """With one score, the threads share each tree's histograms; with more, each takes whole trees."""
+        if not hasattr(self._threads, "grower"):
+            n_threads = thread_count(self._plan.n_jobs)
+            self._threads.grower = Grower(self._table, self._plan.settings, self._plan.monotonic, n_threads)
+        grower: Grower = self._threads.grower
+        return grower

@@ -1,0 +1,109 @@
+"""Stacking: a final model that learns from the members' predictions for rows that they were not fitted on."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hedgerow.arrays import Floats, Integers, Matrix
+from hedgerow.data.dataset import Dataset
+from hedgerow.data.schema import Schema
+from hedgerow.ensembles.blend import Blend
+from hedgerow.ensembles.committee import Committee
+from hedgerow.ensembles.members import check_member, fit_member, require_member
+from hedgerow.estimator import Classifier, Estimator, Regressor, estimator
+from hedgerow.parameters import Folds
+from hedgerow.progress import Progress
+from hedgerow.storage.state import require
+from hedgerow.trees.nursery import in_row_units
+
+_SMOOTHING = 0.01  # spread over the classes before taking logarithms: a forest's zero is not a certainty
+
+
+@estimator
+class Stacking(Committee):
+    """`final_estimator` takes each member's probabilities, scores or value as its columns. By default, a `Blend`."""
+
+    final_estimator: Estimator | None = None
+    cv: Folds = 5
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        if self.final_estimator is not None:
+            check_member(self, self.final_estimator)
+
+    def _fit(self, data: Dataset, progress: Progress) -> None:
+        templates, seed = self._templates(data), self._seed()
+        n_folds = (
+            1 if data.validation is not None else self.cv if isinstance(self.cv, int | np.integer) else len(self.cv)
+        )
+        step = 0.98 / (n_folds + 1)
+        self.estimators_ = self._fit_all(templates, data, seed, progress.part(0.0, step))
+        held_out = []
+        for fold, (fitted, held) in enumerate(data.folds(self.cv, seed, by_weight=True), 1):
+            members = self.estimators_
+            if fitted is not data:
+                members = self._fit_all(templates, fitted, seed, progress.part(fold * step, (fold + 1) * step))
+            held_out.append(replace(held, X=_outputs(members, held.X)))
+        stacked = _concatenated(held_out)
+        weights = in_row_units(stacked.row_weights)
+        if self.final_estimator is not None:
+            self.final_estimator_ = fit_member(self.final_estimator, stacked, seed, self.n_jobs, progress.part(0.98, 1))
+        elif isinstance(self, Classifier):
+            self.final_estimator_ = Blend.of_scores(self._log_odds(stacked.X), stacked.y, weights)
+        else:
+            self.final_estimator_ = Blend.of_values(stacked.X, stacked.y, weights)
+
+    def _log_odds(self, outputs: Floats) -> Floats:
+        """(n_rows, n_members, n_classes). The scores of a member without probabilities stay as they are."""
+        scores = outputs.reshape(len(outputs), len(self.estimators_), self.n_outputs).copy()
+        for place, member in enumerate(self.estimators_):
+            if member.has_probabilities:
+                scores[:, place] = np.log(scores[:, place] + _SMOOTHING / self.n_outputs)
+        return scores
+
+    def predict_encoded(self, matrix: Matrix) -> Floats:
+        outputs, final = _outputs(self.estimators_, matrix), self.final_estimator_
+        if not isinstance(final, Blend):
+            answers: Floats = final.predict_encoded(outputs)
+            return answers
+        return final.probabilities(self._log_odds(outputs)) if isinstance(self, Classifier) else final.values(outputs)
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        final, n_members = self.final_estimator_, len(self.estimators_)
+        if isinstance(final, Blend):
+            require((len(final.weights), len(final.biases)) == (n_members, self.n_outputs), "the size of its blend")
+        else:
+            require_member(self, final, np.zeros(n_members * self.n_outputs, np.int32))
+
+
+@estimator
+class StackingClassifier(Stacking, Classifier):
+    """Has probabilities if its final model has."""
+
+    @property
+    def has_probabilities(self) -> bool:
+        return getattr(self.final_estimator, "has_probabilities", True)
+
+    def choose(self, outputs: Floats) -> Integers:
+        final = self.final_estimator_
+        return final.choose(outputs) if isinstance(final, Classifier) else super().choose(outputs)
+
+
+@estimator
+class StackingRegressor(Stacking, Regressor):
+    """Stacks regression models."""
+
+
+def _outputs(members: list[Estimator], matrix: Matrix) -> Floats:
+    return np.column_stack([member.predict_encoded(matrix) for member in members])
+
+
+def _concatenated(parts: list[Dataset]) -> Dataset:
+    """The parts' rows as a table of numbers. Their groups and times go on to govern the final model's splits."""
+    per_row = {
+        name: np.concatenate([getattr(part, name) for part in parts])
+        for name in ("X", "y", "weights", "groups", "time")
+        if getattr(parts[0], name) is not None
+    }
+    return replace(parts[0], **per_row, schema=Schema(parts[0].X.shape[1], named=False), validation=None, derived={})
