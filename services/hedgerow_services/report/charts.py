@@ -1,0 +1,97 @@
+"""The charts of a report's stored data."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+
+from hedgerow.selection.metrics import METRICS
+from hedgerow_services.report.figures import GREY, colour, new_axes, short, svg
+from hedgerow_services.store.records import Label, Standing
+
+
+def confusion(data: dict[str, Any], classes: Sequence[Label]) -> Markup:
+    counts = np.array(data["counts"])
+    names = [*(short(classes[position], 20) for position in data["classes"]), "(the rest)"][: len(counts)]
+    side = max(3.0, 0.34 * len(counts))
+    axes = new_axes("predicted", "actual", (side * 1.15, side))
+    _heat_map(axes, counts / np.maximum(counts.sum(axis=1, keepdims=True), 1), np.where(counts, counts, ""), names, names)
+    return svg(axes)
+
+
+def _heat_map(axes: Any, shades: Any, texts: Any, row_names: list[str], column_names: list[str]) -> None:
+    axes.pcolormesh(shades, cmap="Greens", vmin=0, vmax=1.15, edgecolors="white", linewidth=0.5)
+    for row, column in np.argwhere(texts != ""):
+        ink = "white" if shades[row, column] > 0.65 else "black"
+        size = 9 if len(column_names) < 10 else 6.5
+        axes.text(column + 0.5, row + 0.5, texts[row, column], ha="center", va="center", color=ink, size=size)
+    slant = {"rotation": 45, "ha": "right"} if sum(map(len, column_names)) > 30 else {}
+    axes.set_xticks(np.arange(len(column_names)) + 0.5, column_names, **slant)
+    axes.set_yticks(np.arange(len(row_names)) + 0.5, row_names)
+    axes.invert_yaxis()
+
+
+def roc(curves: list[dict[str, Any]], classes: Sequence[Label]) -> Markup:
+    axes = new_axes("false positive rate", "true positive rate", (3.8, 3.2))
+    lines = [axes.plot(curve["false"], curve["true"], color=colour(curve["class"]))[0] for curve in curves]
+    axes.plot([0, 1], [0, 1], ":", color=GREY)
+    axes.legend(lines, [f"{short(classes[each['class']], 18)} ({each['area']:.3f})" for each in curves], loc=4)
+    return svg(axes)
+
+
+def calibration(data: dict[str, Any]) -> Markup:
+    axes = new_axes("stated probability", "observed frequency", (3.8, 3.2))
+    axes.plot([0, 1], [0, 1], ":", color=GREY)
+    axes.plot(data["stated"], data["observed"], linewidth=1)
+    axes.scatter(data["stated"], data["observed"], s=10 + 120 * np.sqrt(np.divide(data["rows"], max(data["rows"]))))
+    return svg(axes)
+
+
+def residuals(data: dict[str, Any]) -> list[Markup]:
+    actual, predicted = (np.array(data[name], float) for name in ("actual", "predicted"))
+    against, left_over = new_axes("predicted", "actual"), new_axes("predicted", "actual - predicted")
+    against.scatter(predicted, actual, s=9, alpha=0.45, linewidths=0)
+    against.axline((actual[0], actual[0]), slope=1, linestyle=":", color=GREY)
+    left_over.scatter(predicted, actual - predicted, s=9, alpha=0.45, linewidths=0)
+    left_over.axhline(0, linestyle=":", color=GREY)
+    return [svg(against), svg(left_over)]
+
+
+def importances(data: dict[str, Any]) -> Markup:
+    names = [short(name) for name in data["columns"]]
+    axes = new_axes(f"rise in {data['measure']} when shuffled", size=(4.6, 0.8 + 0.22 * len(names)))
+    axes.barh(range(len(names)), np.array(data["rises"], float))
+    axes.set_yticks(range(len(names)), names)
+    axes.invert_yaxis()
+    return svg(axes)
+
+
+def error_curve(data: dict[str, Any]) -> Markup:
+    axes = new_axes(data["along"], data["measure"])
+    for name in ("training", "held_out"):
+        marker = "o" if len(data["steps"]) < 30 else ""
+        axes.plot(data["steps"], np.array(data[name], float), marker=marker, ms=3, label=name.replace("_", " "))
+    axes.xaxis.get_major_locator().set_params(integer=True)
+    axes.legend()
+    return svg(axes)
+
+
+def search_map(leaderboard: Sequence[Standing], metric: str) -> Markup | None:
+    """The best score for each pair of C and gamma, if the search varied both. Darker is better."""
+    scored = [line for line in leaderboard if line.score is not None and {"C", "gamma"} <= line.parameters.keys()]
+    costs, gammas = (
+        sorted({line.parameters[name] for line in scored}, key=lambda value: (isinstance(value, str), value))
+        for name in ("C", "gamma")
+    )
+    if len(costs) < 2 or len(gammas) < 2:
+        return None
+    losses, texts = np.full((len(costs), len(gammas)), np.nan), np.full((len(costs), len(gammas)), "", object)
+    for line in sorted(scored, key=lambda line: -METRICS[metric].loss(line.score)):
+        cell = costs.index(line.parameters["C"]), gammas.index(line.parameters["gamma"])
+        losses[cell], texts[cell] = METRICS[metric].loss(line.score), f"{line.score:.3g}"
+    ranks = np.searchsorted(np.sort(losses[~np.isnan(losses)]), losses)
+    shades = np.where(np.isnan(losses), np.nan, 1 - ranks / np.count_nonzero(~np.isnan(losses)))
+    axes = new_axes("gamma", "C", (1 + 0.7 * len(gammas), 1 + 0.5 * len(costs)))
+    _heat_map(axes, shades, texts, [short(cost) for cost in costs], [short(gamma) for gamma in gammas])
+    return svg(axes)
