@@ -100,7 +100,9 @@ def _choose_plane(
         return None
     scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
     components = np.linalg.svd((values - centre) * scale, full_matrices=False)[2][:2]
-    return _Plane(centre, components * spread, (components * scale).T, ["principal component 1", "principal component 2"])
+    return _Plane(
+        centre, components * spread, (components * scale).T, ["principal component 1", "principal component 2"]
+    )
 
 
 def _whole_rows(values: Floats, features: Integers, typical: Floats | None, schema: Schema) -> Matrix:

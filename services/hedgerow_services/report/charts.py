@@ -16,7 +16,9 @@ def confusion(data: dict[str, Any], classes: Sequence[Label]) -> Markup:
     names = [*(short(classes[position], 20) for position in data["classes"]), "(the rest)"][: len(counts)]
     side = max(3.0, 0.34 * len(counts))
     axes = new_axes("predicted", "actual", (side * 1.15, side))
-    _heat_map(axes, counts / np.maximum(counts.sum(axis=1, keepdims=True), 1), np.where(counts, counts, ""), names, names)
+    _heat_map(
+        axes, counts / np.maximum(counts.sum(axis=1, keepdims=True), 1), np.where(counts, counts, ""), names, names
+    )
     return svg(axes)
 
 

@@ -14,7 +14,7 @@ from hedgerow.selection.held_out import HeldOut
 from hedgerow.selection.metrics import Answers
 from hedgerow.selection.splits import HELD_OUT_SHARE, held_out_source
 from hedgerow.selection.training import Trained
-from hedgerow.svm.base import KernelModel
+from hedgerow.svm.base import KernelMethod
 from hedgerow_services.report.importance import permutation_importances
 
 FORMAT = 1
@@ -34,7 +34,7 @@ _WITNESS_ROWS, _WITNESS_MEMBERS = 4000, 20
 def report_data(trained: Trained, data: Dataset) -> dict[str, Any]:
     model = inner_model(trained.model)
     report: dict[str, Any] = {"format": FORMAT}
-    if isinstance(model, KernelModel):
+    if isinstance(model, KernelMethod):
         report["sample"] = _plane_sample(data)
     if trained.held is not None:
         answers = trained.held.answers

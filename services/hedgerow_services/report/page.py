@@ -42,7 +42,9 @@ def render_page(
             panels.append(Panel("The tree", tree.drawing(tree.top_of(nodes, tree.DRAWN_ENDS), record.classes), caption))
             outline = tree.top_of(nodes, tree.OUTLINED_ENDS)
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    environment.filters["figure"] = lambda value: "" if value is None else f"{value:,.4g}" if abs(value) < 1e4 else f"{value:,.0f}"
+    environment.filters["figure"] = lambda value: (
+        "" if value is None else f"{value:,.4g}" if abs(value) < 1e4 else f"{value:,.0f}"
+    )
     template = environment.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
     return template.render(record=record, panels=panels, outline=outline)
 
