@@ -5,7 +5,6 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -94,7 +93,7 @@ class KernelMethod(Estimator):
     def _evaluate(self, matrix: Matrix, finish: Callable[[Floats], Floats]) -> Floats:
         """`finish` maps the functions' values on a block of rows, (n_functions, n_rows), to one result per row."""
         functions, n_rows = self.functions_, matrix.shape[0]
-        fewest, most = self._block_rows
+        fewest, most = (PANEL, PANEL) if n_rows <= PANEL else self._block_rows()
         if n_rows <= fewest:
             return finish(functions.evaluate(matrix))
         even_share = count_panels(n_rows // (2 * thread_count(self.n_jobs))) * PANEL
@@ -103,7 +102,6 @@ class KernelMethod(Estimator):
             parts = run_parallel(lambda block: finish(functions.evaluate(matrix[block])), blocks, self.n_jobs)
         return np.concatenate(parts)
 
-    @cached_property
     def _block_rows(self) -> tuple[int, int]:
         """The fewest and the most rows in a block of a prediction."""
         functions = self.functions_
