@@ -8,7 +8,6 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import field
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -26,7 +25,7 @@ from hedgerow.threads import row_blocks
 from hedgerow.trees.estimators import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
 from hedgerow.trees.grove import Grove, walk
 from hedgerow.trees.nursery import Nursery, as_shares, in_row_units
-from hedgerow.trees.tree import as_vote
+from hedgerow.trees.tree import Tree, as_vote
 
 _LEAST_ERROR = 1e-16
 _LARGEST_SAY = 1e100
@@ -56,6 +55,10 @@ class AdaBoost(Sequential):
         """Each in [0, 1]."""
         raise NotImplementedError
 
+    def _with_say(self, tree: Tree, say: float) -> Tree:
+        """A member as the grove keeps it."""
+        return tree
+
     def _fit(self, data: Dataset, progress: Progress) -> None:
         given = in_row_units(data.row_weights)
         fit_one, usable, total = self._fitter(data, progress.part(0.0, 0.03)), given > 0, given.sum()
@@ -84,7 +87,8 @@ class AdaBoost(Sequential):
             boosts -= boosts.max()
         self.estimator_weights_, self.estimator_errors_ = np.array(says), np.array(errors)
         is_grove = isinstance(self._template(), DecisionTree)
-        self.grove_ = Grove.of(members, data.schema.category_counts, self.n_outputs) if is_grove else None
+        trees = list(map(self._with_say, members, says)) if is_grove else []
+        self.grove_ = Grove.of(trees, data.schema.category_counts, self.n_outputs) if is_grove else None
         self.members_: list[Estimator] = [] if is_grove else members
         if is_grove:
             self.feature_importances_ = as_shares((self.estimator_weights_[:, None] * importances).sum(axis=0))
@@ -109,11 +113,6 @@ class AdaBoost(Sequential):
 
         return grow_tree
 
-    def _opinion(self, member: int, matrix: Matrix) -> Floats:
-        if self.grove_:
-            return self.grove_.with_trees([self.grove_.trees[member]]).sum(matrix, self.n_jobs)
-        return opinion(self.members_[member], matrix, hard=True)
-
     def _check_state(self) -> None:
         require(self.grove_ is None or isinstance(self.grove_, Grove), "its kind of members")
         says, n_members = self.estimator_weights_, len(self.grove_.trees if self.grove_ else self.members_)
@@ -132,23 +131,23 @@ class AdaBoostClassifier(AdaBoost, SequentialClassifier):
         is_wrong: Floats = (answers != data.y).astype(np.float64)
         return is_wrong
 
-    @cached_property
-    def _voters(self) -> Grove | None:
-        if self.grove_ is None:
-            return None
-        weighed = zip(self.grove_.trees, self.estimator_weights_, strict=True)
-        return self.grove_.with_trees([tree._replace(output=tree.output * say) for tree, say in weighed])
+    def _with_say(self, tree: Tree, say: float) -> Tree:
+        return tree._replace(output=tree.output * say)
 
     def _scores(self, matrix: Matrix) -> Floats:
-        if self._voters is not None:
-            return _as_scores(self._voters.sum(matrix, self.n_jobs))
+        if self.grove_:
+            return _as_scores(self.grove_.sum(matrix, self.n_jobs))
         return _as_scores(sum(self._votes(matrix), np.zeros(1)))
 
     def _staged_scores(self, matrix: Matrix) -> Iterator[Floats]:
         return map(_as_scores, itertools.accumulate(self._votes(matrix)))
 
     def _votes(self, matrix: Matrix) -> Iterator[Floats]:
-        return (say * self._opinion(member, matrix) for member, say in enumerate(self.estimator_weights_))
+        for position, say in enumerate(self.estimator_weights_):
+            if self.grove_:
+                yield self.grove_.with_trees([self.grove_.trees[position]]).sum(matrix, self.n_jobs)
+            else:
+                yield say * opinion(self.members_[position], matrix, hard=True)
 
 
 @estimator

@@ -10,7 +10,7 @@ from hedgerow.arrays import Array, Floats
 from hedgerow.data.schema import Schema
 from hedgerow.trees import walking
 from hedgerow.trees.tree import EVERY_BRANCH, LINEAR_FEATURE, Tree
-from hedgerow.trees.wording import Condition, conditions_of, number, quoted
+from hedgerow.trees.wording import Condition, conditions_of, number, quoted, surrogate_text
 
 _DEEPEST_INDENT = 40  # deeper lines state their depth instead, so that the text grows linearly
 _SHARED_OUT = "a missing value takes every branch, in proportion to its weight"
@@ -105,7 +105,7 @@ class TreeReader:
         is_missing = bool(np.isnan(row[self._features(own_test)]).any())
         text = str(condition)
         if test > own_test:
-            stand_in = conditions_of(self.tree, self.schema, test, 2, EVERY_BRANCH)[branch]
+            stand_in = surrogate_text(self.tree, self.schema, test, branch)
             text = f"{condition.subject} is {'missing' if is_missing else 'new here'}, and {stand_in}"
         elif is_missing and not text.endswith(" is missing"):
             text = f"{condition} (the value is missing)"
@@ -139,9 +139,9 @@ class TreeReader:
             self._known_conditions[node] = conditions
         return self._known_conditions[node]
 
-    def _surrogates(self, node: int) -> list[Condition]:
+    def _surrogates(self, node: int) -> list[str]:
         tests = range(self.tree.test_start[node] + 1, self.tree.test_start[node + 1])
-        return [conditions_of(self.tree, self.schema, test, 2, EVERY_BRANCH)[0] for test in tests]
+        return [surrogate_text(self.tree, self.schema, test, 0) for test in tests]
 
     def _notes(self) -> list[str]:
         notes = [_SHARED_OUT] if self.had_missing.any() and (self.tree.missing_branch == EVERY_BRANCH).any() else []

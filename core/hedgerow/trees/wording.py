@@ -9,7 +9,7 @@ import re
 from dataclasses import dataclass, replace
 
 from hedgerow.data.schema import Schema
-from hedgerow.trees.tree import LINEAR_FEATURE, OTHER_CATEGORIES, Tree
+from hedgerow.trees.tree import EVERY_BRANCH, LINEAR_FEATURE, OTHER_CATEGORIES, Tree
 
 _PLAIN_NAME = re.compile(r"[\w.\-/()]+( [\w.\-/()]+)*")
 _SHORT_LIST = 8
@@ -93,6 +93,14 @@ def conditions_of(tree: Tree, schema: Schema, test: int, n_branches: int, unlist
     threshold = float(tree.threshold[test])
     sides = [Condition(subject, at_most=threshold), Condition(subject, above=threshold)]
     return sides + [Condition(subject, above=math.inf)] * (n_branches - 2)
+
+
+def surrogate_text(tree: Tree, schema: Schema, test: int, branch: int) -> str:
+    """What a surrogate asks for a branch. One that sends low values right is stored as a test on minus the value."""
+    if tree.feature[test] != LINEAR_FEATURE:
+        return str(conditions_of(tree, schema, test, 2, EVERY_BRANCH)[branch])
+    name = schema.features[tree.term_index[tree.term_start[test]]].name
+    return f"{quoted(name)} {'<' if branch else '>='} {number(0.0 - tree.threshold[test])}"
 
 
 def _category_conditions(

@@ -1,0 +1,70 @@
+"""What holds for every algorithm in the catalogue."""
+
+import numpy as np
+import pytest
+
+import hedgerow as h
+from hedgerow.catalogue import ALGORITHMS, build, estimator_class
+from hedgerow.parameters import parameter_names
+from tests.trees import naive
+
+CASES = [
+    (name, task)
+    for name, entry in ALGORITHMS.items()
+    for task in ("classification", "regression")[: 1 + bool(entry.regressor)]
+]
+every_algorithm = pytest.mark.parametrize(("name", "task"), CASES)
+
+
+def small(name, task, **parameters):
+    if "n_estimators" in parameter_names(estimator_class(name, task)):
+        parameters["n_estimators"] = 8
+    if "estimators" in parameter_names(estimator_class(name, task)):
+        parameters["estimators"] = [{"algorithm": member, "n_estimators": 4} for member in ("forest", "boosting")]
+    return build(name, task, parameters)
+
+
+@every_algorithm
+def test_a_seed_gives_the_same_model_on_one_thread_or_two(name, task):
+    n_rows = 1200 if name in ("svm", "klda") else 12_000
+    X, y = naive.mixed_table(0, n_rows, 2 * (task == "classification"))
+    one, two = (small(name, task, random_state=1, n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 2))
+    assert np.array_equal(one.predict_encoded(one.encode(X)), two.predict_encoded(two.encode(X)))
+
+
+@every_algorithm
+def test_a_hook_sees_progress_and_can_stop_the_fit_without_harm(name, task):
+    X, y = naive.mixed_table(0, 200, 3 * (task == "classification"))
+    fractions = []
+    model = small(name, task, random_state=0).fit(X, y, progress=lambda fraction, _: fractions.append(fraction))
+    assert fractions and min(fractions) >= 0.0 and max(fractions) <= 1.0
+    before = model.predict(X)
+
+    def stop(fraction, note):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X[:100], y[:100], progress=stop)
+    assert np.array_equal(model.predict(X), before)
+
+
+@every_algorithm
+def test_every_value_of_the_search_space_is_accepted(name, task):
+    accepted = parameter_names(estimator_class(name, task))
+    for parameter, values in ALGORITHMS[name].search_space.items():
+        for value in values if parameter in accepted else ():
+            assert getattr(build(name, task, {parameter: value}), parameter) == value
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("forrest", "regression"), "did you mean 'forest'"),
+        (("forest", "regression", {"n_trees": 3}), "unknown parameter 'n_trees'"),
+        (("c45", "regression"), "classification only"),
+        (("bagging", "regression", {"estimator": {"algorithm": "svm", "C": -1}}), "'C' cannot be -1"),
+    ],
+)
+def test_a_wrong_name_or_value_is_explained(arguments, message):
+    with pytest.raises(h.InputError, match=message):
+        build(*arguments)

@@ -1,0 +1,84 @@
+import json
+import pickle
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from sklearn.base import clone
+
+import hedgerow as h
+from hedgerow.storage import model_file
+from tests.trees import naive
+
+X, Y = naive.mixed_table(0, 80, 3)
+MODELS = [
+    h.DecisionTreeClassifier("c45"),
+    h.DecisionTreeClassifier(oblique=True, missing="surrogate"),
+    h.RandomForestClassifier(3, random_state=0),
+    h.RandomForestRegressor(3, missing="impute", random_state=0),
+    h.GradientBoostingClassifier(2),
+    h.AdaBoostRegressor(n_estimators=3),
+    h.StackingClassifier([("tree", h.DecisionTreeClassifier())], cv=2, random_state=0),
+]
+
+
+@pytest.fixture(scope="module")
+def content():
+    return model_file.dumps(clone(MODELS[2]).fit(X, Y))
+
+
+def sealed(tensors):
+    """A file whose checksum is right for whatever it holds."""
+    tensors = {name: array for name, array in tensors.items() if name != "checksum"}
+    return safetensors.numpy.save(tensors | {"checksum": np.frombuffer(model_file._checksum(tensors), np.uint8)})
+
+
+def test_a_file_cut_short_or_changed_anywhere_is_refused(content):
+    for position in range(0, len(content), 7):
+        changed = bytearray(content)
+        changed[position] ^= 0x04
+        for damaged in (content[:position], bytes(changed)):
+            with pytest.raises(h.ModelFileError):
+                model_file.loads(damaged)
+
+
+@pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_wrong_numbers_under_a_right_checksum_are_refused_or_harmless(model):
+    tensors = safetensors.numpy.load(model_file.dumps(clone(model).fit(X, Y)))
+    rng, n_refused = np.random.default_rng(0), 0
+    for name in sorted(name for name in tensors if name.isdigit() and tensors[name].size):
+        for wrong in (-2, 0, 1, 100, 2**31 - 1, None):
+            array = tensors[name].astype(np.int64 if tensors[name].dtype.kind in "iu" else np.float64)
+            array.flat[rng.integers(array.size)] = wrong or 0
+            try:
+                loaded = model_file.loads(sealed(tensors | {name: array[:-1] if wrong is None else array}))
+            except h.ModelFileError:
+                n_refused += 1
+            else:
+                assert len(loaded.predict(X)) == len(X)
+    assert n_refused > 30
+
+
+def test_a_later_format_asks_for_an_upgrade(content):
+    tensors = safetensors.numpy.load(content)
+    description = json.loads(tensors["description"].tobytes()) | {"format": model_file.FORMAT_VERSION + 1}
+    with pytest.raises(h.ModelFileError, match="upgrade Hedgerow"):
+        model_file.loads(sealed(tensors | {"description": np.frombuffer(json.dumps(description).encode(), np.uint8)}))
+
+
+def test_a_pickle_is_no_model_file():
+    with pytest.raises(h.ModelFileError, match="not a Hedgerow model file"):
+        model_file.loads(pickle.dumps(clone(MODELS[0]).fit(X, Y)))
+
+
+def test_a_save_that_fails_leaves_the_old_file(tmp_path, content):
+    path = tmp_path / "model"
+    path.write_bytes(content)
+    with pytest.raises(ValueError, match="not fitted"):
+        h.save(h.RandomForestClassifier(), path)
+    assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == content
+
+
+def test_a_loaded_model_saves_to_the_same_bytes(content):
+    assert model_file.dumps(model_file.loads(content)) == content

@@ -1,0 +1,113 @@
+import numpy as np
+import pytest
+from pytest import approx
+from sklearn import ensemble as peer
+from sklearn.base import clone
+from sklearn.datasets import load_digits, make_friedman1
+from sklearn.model_selection import train_test_split
+
+import hedgerow as h
+from hedgerow.data.training_input import make_dataset
+from hedgerow.storage.model_file import dumps
+from tests.trees import naive
+
+
+@pytest.mark.parametrize("task", ["Classifier", "Regressor"])
+@pytest.mark.parametrize("family", ["RandomForest", "ExtraTrees", "Bagging"])
+def test_scores_as_well_as_scikit_learn(family, task):
+    X, y = load_digits(return_X_y=True) if task == "Classifier" else make_friedman1(1500, noise=1.0, random_state=0)
+    X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.5, random_state=0)
+    ours, theirs = (
+        getattr(module, family + task)(n_estimators=60, random_state=0).fit(X_train, y_train).score(X_test, y_test)
+        for module in (h, peer)
+    )
+    assert ours > theirs - 0.012
+
+
+def test_the_out_of_bag_score_estimates_the_held_out_one():
+    X, y = make_friedman1(4000, noise=1.0, random_state=0)
+    forest = h.RandomForestRegressor(60, oob_score=True, random_state=0).fit(X[:2000], y[:2000])
+    assert forest.oob_score_ == approx(forest.score(X[2000:], y[2000:]), abs=0.02)
+    assert forest.feature_importances_[:5].min() > forest.feature_importances_[5:].max()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        h.RandomForestClassifier(50),
+        h.BaggingClassifier(n_estimators=4, disjoint=True),
+        h.BaggingClassifier(h.GradientBoostingClassifier(20, min_samples_leaf=1), n_estimators=12),
+    ],
+    ids=repr,
+)
+def test_on_noise_the_out_of_bag_score_is_chance(model):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(1500, 5)), rng.integers(2, size=1500)
+    model = clone(model).set_params(oob_score=True, random_state=0).fit(X, y)
+    assert model.oob_score_ == approx(0.5, abs=0.04)
+    assert model.score(X, y) > model.oob_score_ + 0.1
+
+
+def test_weighted_rows_are_drawn_like_repeated_ones():
+    X, y, weights = np.zeros((300, 1)), np.arange(300) % 3, np.tile([1, 2, 5], 100)
+    forest = h.RandomForestClassifier(200, random_state=0).fit(X, y, weights)
+    assert forest.predict_proba(X[:1])[0] == approx([1 / 8, 2 / 8, 5 / 8], abs=0.01)
+
+
+def test_balanced_class_weights_raise_a_rare_classes_recall():
+    rng = np.random.default_rng(0)
+    y = rng.random(6000) < 0.05
+    X = rng.normal(size=(6000, 3)) + y[:, None] * 0.8
+    plain, balanced = (
+        h.RandomForestClassifier(30, class_weight=mode, min_samples_leaf=5, random_state=0).fit(X[:3000], y[:3000])
+        for mode in (None, "balanced")
+    )
+    rare = X[3000:][y[3000:]]
+    assert balanced.predict(rare).mean() > plain.predict(rare).mean() + 0.2
+
+
+def test_disjoint_members_see_every_row_exactly_once():
+    X, y = np.arange(103.0)[:, None], np.arange(103.0)
+    bag = h.BaggingRegressor(n_estimators=5, disjoint=True, random_state=0).fit(X, y)
+    assert sorted(np.concatenate([tree.output for tree in bag.grove_.trees])) == y.tolist()
+
+
+def test_a_member_uses_only_its_subset_of_the_features():
+    X, y = make_friedman1(200, random_state=0)
+    bag = h.BaggingRegressor(max_features=3, random_state=0).fit(X, y)
+    used = [frozenset(tree.feature) for tree in bag.grove_.trees]
+    assert {len(features) for features in used} == {3} and len(set(used)) > 5
+
+
+def test_hard_votes_are_shares_of_the_members():
+    X, y = naive.mixed_table(0, 200, 3)
+    stump = h.DecisionTreeClassifier(max_depth=2)
+    votes = 7 * h.BaggingClassifier(stump, n_estimators=7, voting="hard", random_state=0).fit(X, y).predict_proba(X)
+    assert votes == approx(votes.round()) and votes.sum(axis=1) == approx(7)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        h.RandomForestRegressor(9, oob_score=True),
+        h.BaggingRegressor(n_estimators=9, disjoint=True),
+        h.BaggingRegressor(h.GradientBoostingRegressor(3), n_estimators=9, max_features=3),
+    ],
+    ids=repr,
+)
+def test_parts_merge_into_the_model_of_one_fit(model):
+    X, y = naive.mixed_table(0, 300)
+    data, model = make_dataset(X, y, classify=False), clone(model).set_params(random_state=3)
+    parts = [model.fit_part(data, members) for members in (range(2), range(2, 9))]
+    assert dumps(clone(model).merge(parts, data)) == dumps(model.fit_encoded(data))
+
+
+@pytest.mark.parametrize("coverage", [0.5, 0.9])
+def test_intervals_cover_as_promised_and_widen_with_the_noise(coverage):
+    rng = np.random.default_rng(0)
+    X = rng.random((8000, 3))
+    is_noisy = X[:, 1] > 0.5
+    y = 5 * X[:, 0] + rng.normal(size=len(X)) * np.where(is_noisy, 2.0, 0.2)
+    low, high = h.RandomForestRegressor(random_state=0).fit(X[:4000], y[:4000]).predict_interval(X[4000:], coverage).T
+    assert np.mean((low <= y[4000:]) & (y[4000:] <= high)) == approx(coverage, abs=0.03)
+    assert (high - low)[is_noisy[4000:]].mean() > 5 * (high - low)[~is_noisy[4000:]].mean()
