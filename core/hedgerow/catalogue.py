@@ -107,6 +107,10 @@ ALGORITHMS: dict[str, Algorithm] = {
 }
 
 
+def is_single_tree(algorithm: str) -> bool:
+    return algorithm in ALGORITHMS and ALGORITHMS[algorithm].classifier == "DecisionTreeClassifier"
+
+
 def estimator_class(algorithm: str, task: Task) -> "type[Estimator]":
     if algorithm not in ALGORITHMS:
         raise InputError(unknown_name("algorithm", algorithm, ALGORITHMS))

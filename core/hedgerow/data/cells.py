@@ -14,6 +14,7 @@ DecimalMark: TypeAlias = Literal[".", ","]
 MISSING_WORDS = frozenset(
     ["", "?", "-", "--", "---", ".", "..", "\N{EN DASH}", "\N{EM DASH}", "\\n", "(blank)", "(null)", "<na>", "<null>"]
 ) | frozenset(["na", "n/a", "n.a.", "n.a", "#n/a", "#na", "nan", "-nan", "nat", "null", "none", "nil", "missing"])
+MISSING_WORDS |= {"#div/0!", "#value!", "#num!", "#ref!", "#null!", "#name?"}  # a spreadsheet's formula that failed
 """Folded spellings of a missing number, date or boolean. Among categories only a blank is missing: NA is Namibia."""
 
 TRUTH_WORDS = {"false": 0.0, "true": 1.0}
@@ -33,7 +34,8 @@ _GROUPED_DIGITS = {
 _TYPOGRAPHY = str.maketrans({"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"})
 _ZERO_PADDED = re.compile(r"\s*0\d+\s*")
 _WHOLE_WITH_POINT = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")
-_INVISIBLE = dict.fromkeys(map(ord, "\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"))
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
+_INVISIBLE = dict.fromkeys(map(ord, "\0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"))
 
 
 class CellError(InputError):
@@ -53,8 +55,8 @@ def trim(text: str) -> str:
 
 
 def fold(text: str) -> str:
-    """What is left of a name or category when spacing and letter case do not count."""
-    return trim(text).casefold()
+    """What is left of a name or category when spacing, letter case and the width of letters do not count."""
+    return trim(text).translate(_FULL_WIDTH).casefold()
 
 
 def category_key(text: str) -> str:

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from hedgerow.arrays import Array
 from hedgerow.data import dates
 from hedgerow.data.cells import TRUTH_WORDS, category_key, fold, is_code, is_missing_word
 from hedgerow.data.column import Column
@@ -13,9 +14,11 @@ from hedgerow.data.table import Text, Values, to_text
 
 _FEWEST_ROWS_TO_JUDGE = 20  # below this, distinct text says nothing about being an identifier
 _IDENTIFIER_NAME = re.compile(
-    r"(?i:(?:.*[\W_])?(?:id|uuid|guid)|id[\W_].*|row[\W_]?(?:id|no|num|number|names?)?|index|idx|key|no\.?|nr\.?|#"
-    r"|unnamed: ?\d+|__index_level_\d+__|(?:customer|user|order|record|case|sample)[\W_]?(?:id|no|number)"
-    r"|.*(?:编号|序号))|.*[a-z](?:Id|ID)"
+    r"(?i:(?:.*[\W_])?(?:id|uuid|guid)|id[\W_].*|row[\W_]?(?:id|no|num|number|names?)?|index|idx|key|pid|#"
+    r"|(?:.*[\W_])?(?:no|nr|serial)\.?"
+    r"|unnamed: ?\d+|__index_level_\d+__"
+    r"|(?:account|case|customer|employee|invoice|order|passenger|patient|record|sample|serial|user)"
+    r"[\W_]?(?:id|no|number)|.*(?:编号|序号))|.*[a-z](?:Id|ID)"
 )
 
 
@@ -78,6 +81,13 @@ def _categories(name: str, text: Text, merge: bool) -> tuple[Column, list[str]]:
             others = ", ".join(repr(word) for word in sorted(counts) if word != categories[-1])
             notes.append(f"column {name!r}: merged {others} into {categories[-1]!r} (--exact keeps them apart)")
     return (Column(name, "category", tuple(categories)) if categories else Column(name, "number")), notes
+
+
+def counts_rows(numbers: Array) -> bool:
+    """Whether a column numbers its rows from 0 or 1. In a table sorted by its target, that gives the target away."""
+    if numbers.dtype.kind not in "fiu" or len(numbers) < _FEWEST_ROWS_TO_JUDGE:
+        return False
+    return bool(numbers[0] in (0, 1) and (np.diff(numbers) == 1).all())
 
 
 def why_useless(column: Column, values: Values) -> str | None:

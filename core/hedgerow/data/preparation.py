@@ -11,7 +11,7 @@ from hedgerow.catalogue import Task
 from hedgerow.data.cells import CellError, find_column, fold, match_column
 from hedgerow.data.column import Column
 from hedgerow.data.dataset import Dataset
-from hedgerow.data.inference import infer_column, why_useless
+from hedgerow.data.inference import counts_rows, infer_column, why_useless
 from hedgerow.data.schema import Schema
 from hedgerow.data.table import Table, Values
 from hedgerow.data.task import Target, infer_target
@@ -26,7 +26,7 @@ class Roles:
     task: Task | None = None
     ignore: Collection[str] = ()
     categorical: Collection[str] = ()
-    exact: Collection[str] = ()  # columns whose spellings are never merged
+    exact: Collection[str] = ()  # columns taken as they are: never left out, their spellings never merged
     weight: str | None = None  # the weight and the group are not inputs of the model; the time is
     time: str | None = None
     group: str | None = None
@@ -73,7 +73,7 @@ def prepare(
     schema = None
     if isinstance(rows, Table):
         inputs = [other for other in columns if not (isinstance(target, str) and other == name)]
-        schema = _infer_schema(rows, _in_order(inputs, column_order), roles, notes)
+        schema = _infer_schema(rows, _in_order(inputs, column_order), roles, _row_counter(X, inputs), notes)
     data = make_dataset(
         rows,
         y,
@@ -119,16 +119,24 @@ def _in_order(names: list[str], first: Sequence[str]) -> list[str]:
     return sorted(names, key=lambda name: ranks.get(fold(name), len(ranks)))
 
 
-def _infer_schema(table: Table, names: list[str], roles: Roles, notes: list[str]) -> Schema:
+def _row_counter(table: Table, inputs: list[str]) -> str | None:
+    """The first column, if it only numbers the rows and there are other inputs."""
+    name, values = next(iter(table.columns.items()))
+    is_counter = len(inputs) > 1 and isinstance(values, np.ndarray) and counts_rows(values)
+    return name if is_counter else None
+
+
+def _infer_schema(table: Table, names: list[str], roles: Roles, counter: str | None, notes: list[str]) -> Schema:
     columns = []
     for name in names:
         if name in roles.ignore or name in (roles.weight, roles.group):
             continue
         values, categorical = table.columns[name], name in roles.categorical
         column, column_notes = infer_column(name, values, merge=name not in roles.exact, categorical=categorical)
-        reason = None if categorical else why_useless(column, values)
+        is_wanted = categorical or name in roles.exact or name == roles.time
+        reason = None if is_wanted else "a row number" if name == counter else why_useless(column, values)
         if reason:
-            notes.append(f"left out column {name!r}: it looks like {reason} (--categorical keeps it)")
+            notes.append(f"left out column {name!r}: it looks like {reason} (--exact keeps it)")
         else:
             columns.append(column)
             notes += column_notes

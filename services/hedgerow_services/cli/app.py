@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import PackageNotFoundError, version
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter
 
 from hedgerow.errors import HedgerowError
 from hedgerow_services.cli import jobs, models, predict, processes, train
@@ -36,10 +36,11 @@ def make_app() -> App:
         help="Train trees, ensembles and SVMs on a table, keep their versions, and serve their predictions.",
         help_format="plaintext",
         version=_release,
-        default_parameter=Parameter(negative=()),
+        default_parameter=Parameter(negative=(), show_default=False),
         result_action="return_value",
     )
-    for group, commands in _GROUPS.items():
+    for title, commands in _GROUPS.items():
+        group = Group.create_ordered(title)
         for position, command in enumerate(commands):
             app.command(command, group=group, sort_key=position, version_flags=())
     return app

@@ -35,7 +35,7 @@ class JobOptions:
     categorical
         Columns to keep as categories, whatever they look like.
     exact
-        Columns whose spellings are never merged.
+        Columns to take as they are: never left out, and their spellings never merged.
     weight
         The column of row weights.
     time

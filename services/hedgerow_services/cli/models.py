@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
 from cyclopts import Parameter
 
+from hedgerow.catalogue import is_single_tree
 from hedgerow.errors import InputError
 from hedgerow_services.cli.display import AsJson, conclude, connect, moment, note, table
 from hedgerow_services.cli.summary import settings, version_lines
@@ -13,8 +14,6 @@ if TYPE_CHECKING:
     from hedgerow_services.store.records import AliasChange
 
 Output: TypeAlias = Annotated[Path | None, Parameter(alias=["-o", "--output"], help="The file to write.")]
-
-_SINGLE_TREES = ("cart", "id3", "c45", "oblique")
 
 
 def models(*, as_json: AsJson = False) -> None:
@@ -46,10 +45,12 @@ def show(model: str, /, *, tree: Literal["text", "rules", "dot"] = "text", as_js
     with connect() as client:
         record = client.describe(model)
         drawing = None
-        if record.algorithm in _SINGLE_TREES:
+        if is_single_tree(record.algorithm):
             from hedgerow.storage.model_file import loads
+            from hedgerow_services.report.data import inner_model
 
-            drawing = getattr(loads(client.export(f"{record.model}@{record.version}")), f"export_{tree}")()
+            fitted = inner_model(loads(client.export(f"{record.model}@{record.version}")))
+            drawing = getattr(fitted, f"export_{tree}")()
         elif tree != "text":
             raise InputError(f"only a single tree can be printed, and {model} is {record.algorithm}")
     lines = [] if tree == "dot" else [*version_lines(record), "", f"Parameters: {settings(record.parameters)}"]
@@ -73,9 +74,8 @@ def report(model: str, /, output: Output = None, *, columns: str | None = None, 
     with connect() as client:
         record = client.describe(model)
         reference = f"{record.model}@{record.version}"
-        page = render_page(
-            record, client.report(reference), lambda: loads(client.export(reference)), columns and columns.split(",")
-        )
+        pair = columns.split(",") if columns else None
+        page = render_page(record, client.report(reference), lambda: loads(client.export(reference)), pair)
     _save(output or Path(f"{record.model}-{record.version}.html"), page.encode(), record, as_json)
 
 

@@ -37,7 +37,7 @@ def train(
     name
         The model's name.
     target
-        The column to predict.
+        The column to predict; "label" if not given, as in a LIBSVM file.
     detach
         Print the job's id and return without waiting.
     """

@@ -23,7 +23,7 @@ _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be",
 _SIGNATURES: dict[bytes, Format] = {b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
 _OPENINGS: dict[Format, re.Pattern[bytes]] = {
     "arff": re.compile(rb"(?:\s|%.*\n)*+@relation\b", re.IGNORECASE),
-    "jsonl": re.compile(rb"\s*(?:\[\s*)?\{\s*\""),
+    "jsonl": re.compile(rb"(?:\s|(?:#|//|```).*\n)*+(?:\[\s*)?\{\s*\""),
     "libsvm": re.compile(rb"(?:\s|#.*\n|[-+.\d]++[ \t]*\r?\n)*+[-+.\deE]*+[ \t]+(?:qid:\d+\s+)?\d+:[-+.\deE]+(?:\s|$)"),
 }
 
@@ -52,7 +52,7 @@ def binary_format(path: Path) -> Format | None:
 def text_format(path: Path) -> Format:
     """The format of a UTF-8 file, by how it opens."""
     head = _head(path)
-    if b"\0" in head:
+    if b"\0" in head and re.search(rb"[\x01-\x08]", head):  # NUL alone pads the text of some exports
         raise InputError("this is not a table in a known format: CSV, TSV, Parquet, xlsx, JSON Lines, ARFF or LIBSVM")
     return next((name for name, opening in _OPENINGS.items() if opening.match(head)), "csv")
 

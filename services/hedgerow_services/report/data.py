@@ -1,5 +1,6 @@
 """What a job keeps for its version's report: JSON values of bounded size, from rows that were held out."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -173,8 +174,8 @@ def _plain(value: Any) -> Any:
     """JSON values, with null for what is not finite."""
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items() if item is not None}
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
     if isinstance(value, list):
         return list(map(_plain, value))
-    if isinstance(value, np.ndarray | np.generic | float):
-        return np.where(np.isfinite(value), np.asarray(value, object), None).tolist()  # type: ignore[call-overload]
-    return value
+    return None if isinstance(value, float) and not math.isfinite(value) else value

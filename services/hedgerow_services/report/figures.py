@@ -4,7 +4,7 @@ import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib as mpl
 from markupsafe import Markup
@@ -18,11 +18,18 @@ _STYLE: Any = {
     "svg.fonttype": "none",  # text stays text, so the browser's fonts draw every script
     "text.parse_math": False,
     "font.size": 9,
+    "axes.formatter.useoffset": False,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.prop_cycle": mpl.cycler(color=COLOURS),
     "legend.frameon": False,
 }
+
+
+class Panel(NamedTuple):
+    title: str
+    chart: Markup
+    caption: str
 
 
 @contextmanager

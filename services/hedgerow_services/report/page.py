@@ -2,25 +2,17 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import Any
 
 from jinja2 import Environment, StrictUndefined
-from markupsafe import Markup
 
+from hedgerow.catalogue import is_single_tree
 from hedgerow.errors import InputError
 from hedgerow_services.report import charts, tree
 from hedgerow_services.report.boundary import boundary
 from hedgerow_services.report.data import FORMAT, inner_model
-from hedgerow_services.report.figures import report_style
+from hedgerow_services.report.figures import Panel, report_style
 from hedgerow_services.store.records import VersionRecord
-
-SINGLE_TREES = ("cart", "id3", "c45", "oblique")
-
-
-class Panel(NamedTuple):
-    title: str
-    chart: Markup
-    caption: str
 
 
 def render_page(
@@ -35,18 +27,21 @@ def render_page(
     with report_style():
         panels, outline = list(_panels(record, data)), None
         if "sample" in data and (drawn := boundary(load_model(), data["sample"], columns)):
-            panels.append(Panel("Decision boundary" if record.classes else "Fitted surface", *drawn))
-        if record.algorithm in SINGLE_TREES:
+            panels.append(drawn)
+        if is_single_tree(record.algorithm):
             nodes = inner_model(load_model()).describe_nodes()
-            caption = f"{sum(node.is_leaf for node in nodes):,} leaves. A dashed box goes on in the outline below."
-            panels.append(Panel("The tree", tree.drawing(tree.top_of(nodes, tree.DRAWN_ENDS), record.classes), caption))
+            panels.append(tree.panel(nodes, record.classes))
             outline = tree.top_of(nodes, tree.OUTLINED_ENDS)
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    environment.filters["figure"] = lambda value: (
-        "" if value is None else f"{value:,.4g}" if abs(value) < 1e4 else f"{value:,.0f}"
-    )
+    environment.filters["figure"] = _figure
     template = environment.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
     return template.render(record=record, panels=panels, outline=outline)
+
+
+def _figure(value: float | None) -> str:
+    if value is None:
+        return ""
+    return f"{value:,.4g}" if abs(value) < 1e4 else f"{value:,.0f}"
 
 
 def _panels(record: VersionRecord, data: dict[str, Any]) -> Iterator[Panel]:

@@ -1,5 +1,6 @@
 """A single tree, legible at any size: its top as a drawing, and much more of it as an outline that unfolds."""
 
+import heapq
 import textwrap
 from collections import defaultdict, deque
 from collections.abc import Sequence
@@ -8,11 +9,12 @@ from typing import Any
 
 from markupsafe import Markup
 
-from hedgerow_services.report.figures import GREY, colour, new_axes, short, svg
+from hedgerow_services.report.figures import GREY, Panel, colour, new_axes, short, svg
 from hedgerow_services.store.records import Label
 
-DRAWN_ENDS = 9
 OUTLINED_ENDS = 1500
+
+_DRAWN_ENDS = 9
 _DEEPEST = 40
 
 
@@ -21,6 +23,7 @@ class Branch:
     """A node with as much of its subtree as is shown."""
 
     node: Any
+    n_children: int = 0  # in the whole tree
     children: "list[Branch]" = field(default_factory=list)
 
     @property
@@ -36,7 +39,7 @@ class Branch:
 
     @property
     def is_cut(self) -> bool:
-        return not (self.children or self.node.is_leaf)
+        return len(self.children) < self.n_children
 
 
 def top_of(nodes: Sequence[Any], most_ends: int) -> Branch:
@@ -49,14 +52,26 @@ def top_of(nodes: Sequence[Any], most_ends: int) -> Branch:
     while waiting:
         branch = waiting.popleft()
         below = children[branch.node.id]
+        branch.n_children = len(below)
         if below and branch.node.depth < _DEEPEST and (branch is root or n_ends + len(below) - 1 <= most_ends):
-            branch.children = [Branch(node) for node in below[: 4 * most_ends]]
+            branch.children = [Branch(node) for node in _heaviest(below, most_ends)]
             waiting += sorted(branch.children, key=lambda child: -child.node.weight)
-            n_ends += len(below) - 1
+            n_ends += len(branch.children) - 1
     return root
 
 
-def drawing(root: Branch, classes: Sequence[Label]) -> Markup:
+def _heaviest(nodes: list[Any], most: int) -> list[Any]:
+    kept = {node.id for node in heapq.nlargest(most, nodes, key=lambda node: node.weight)}
+    return [node for node in nodes if node.id in kept]
+
+
+def panel(nodes: Sequence[Any], classes: Sequence[Label]) -> Panel:
+    n_leaves = sum(node.is_leaf for node in nodes)
+    rest = " A dashed box goes on in the outline below." * (n_leaves > _DRAWN_ENDS)
+    return Panel("The tree", _drawing(top_of(nodes, _DRAWN_ENDS), classes), f"Leaves: {n_leaves:,}.{rest}")
+
+
+def _drawing(root: Branch, classes: Sequence[Label]) -> Markup:
     axes = new_axes()
     n_ends = depth = 0
 
