@@ -6,13 +6,15 @@ import numpy as np
 import pytest
 from sklearn.model_selection import cross_val_score
 
+import hedgerow
 from hedgerow import DecisionClassifier, InputError, catalogue
+from hedgerow.data.dataset import Dataset
 from hedgerow.data.training_input import make_dataset
 from hedgerow.progress import Progress
-from hedgerow.selection.auto import Limits
+from hedgerow.selection.auto import Limits, auto_search
 from hedgerow.selection.fitting import fit
 from hedgerow.selection.recipe import Recipe
-from hedgerow.selection.search import Trial
+from hedgerow.selection.search import Judge, Measures, Trial
 from hedgerow.selection.splits import Split
 from hedgerow.selection.training import train
 from hedgerow.selection.work import Runner, Source
@@ -99,6 +101,36 @@ def test_a_search_never_touches_the_rows_of_the_final_score(rule):
         assert len(set.union(final, *parts)) == len(final) + sum(map(len, parts))
 
 
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        Recipe("stacking", {"estimators": ["cart", "linear-svm"], "cv": 2}, folds=2),
+        Recipe("boosting", {"early_stopping": True, "n_estimators": 5}, grid={"max_depth": [1, 2]}),
+        Recipe("svm", decision=DecisionClassifier(min_recall=0.9)),
+        Recipe("cart", {"pruning": "reduced_error"}),
+        Recipe("bagging", {"estimator": {"algorithm": "cart", "pruning": "cost_complexity"}, "n_estimators": 2}),
+    ],
+    ids=lambda recipe: recipe.algorithm,
+)
+@pytest.mark.parametrize("rule", ["time", "groups", "validation"])
+def test_the_rule_governs_every_split_inside_a_job(monkeypatch, recipe, rule):
+    deal, dealt = Dataset._random_blocks, []
+    monkeypatch.setattr(Dataset, "_random_blocks", lambda rows, *rest: dealt.append(rows) or deal(rows, *rest))
+    given = {"time": np.arange(300), "groups": np.arange(300) % 50, "validation": (NOISE[500:], RING[500:])}
+    assert train(recipe, dataset(NOISE[:300], RING[:300], **{rule: given[rule]})).scores
+    if rule == "time":
+        assert not dealt
+    else:
+        assert dealt
+        assert all(rows.groups is not None if rule == "groups" else len(rows) <= 100 for rows in dealt)
+
+
+def test_a_threshold_is_learned_when_the_held_out_rows_are_all_of_one_year():
+    recipe = Recipe("centroids", grid={"sharpness": [1.0, 2.0]}, decision=DecisionClassifier(min_recall=0.9))
+    trained = train(recipe, dataset(y=(NOISE[:, 0] > 0).astype(int), time=2020 + np.arange(600) // 120))
+    assert (len(trained.held.rows), trained.scores["recall"]) == (120, pytest.approx(0.9, abs=0.06))
+
+
 def test_a_grid_search_finds_the_settings_that_work_and_lists_the_rest():
     trained = train(Recipe("svm", grid={"C": [0.001, 10.0], "gamma": [0.3, 1000.0]}, metric="accuracy"), dataset())
     scores = [line.measures.score for line in trained.leaderboard]
@@ -137,6 +169,19 @@ def test_auto_with_no_time_still_publishes_its_first_candidate():
     trained = train(Recipe("auto", limits=Limits(seconds=1e-9)), dataset())
     assert trained.chosen.algorithm == "forest"
     assert {line.outcome for line in trained.leaderboard[1:]} == {"out of time"}
+
+
+def test_auto_passes_over_a_winner_on_a_sample_that_would_take_hours_on_all_rows(monkeypatch):
+    def pretend(trial, source, progress):
+        rows, is_svm = trial.split.max_rows or 640_000, isinstance(trial.model, hedgerow.SVC)
+        return Measures(0.1 if is_svm else 0.3, rows, 2 * (rows / 10_000) ** 2 if is_svm else rows / 100_000)
+
+    monkeypatch.setattr(Trial, "run", pretend)
+    data = dataset(np.zeros((1_000_000, 1)), np.arange(1_000_000) % 2)
+    judge = Judge(Runner(Source(lambda: data)), "classification", "log_loss", 1, 0)
+    leaderboard = auto_search(Limits(60), 1, judge, Progress())
+    assert leaderboard[0].algorithm == "forest"
+    assert {line.outcome for line in leaderboard if line.algorithm == "svm"} == {"too slow on all rows"}
 
 
 def test_a_trial_stops_when_its_time_is_up(tmp_path):

@@ -95,6 +95,27 @@ def test_a_cancelled_job_never_starts_and_leaves_no_parts(store):
     assert (store.leases.lead_next("w"), store.leases.help_with(running), len(blob_keys(store))) == (None, None, 2)
 
 
+def test_a_lease_takes_a_part_while_it_stores_the_last_and_hands_both_back(store):
+    create(store)
+    lease = store.leases.lead_next("worker")
+    for name in "abc":
+        lease.offer_part(name, name.encode())
+    assert [lease.take_part(besides).name for besides in (None, None, "a", "a")] == ["a", "a", "b", "b"]
+    lease.release()
+    successor = store.leases.lead_next("worker")
+    while part := successor.take_part():
+        successor.finish_part(part.name, part.work)
+    assert successor.finished_parts() == {"a", "b", "c"}
+
+
+def test_a_job_is_cut_for_the_cores_of_its_first_worker_whoever_resumes_it(store):
+    create(store)
+    first = store.leases.lead_next("large")
+    assert first.layout(threads=8).threads == 8
+    first.release()
+    assert store.leases.lead_next("small").layout(threads=1).threads == 8
+
+
 def test_a_job_asked_to_promote_does_so_only_if_callers_would_not_break(store):
     store.models.publish("m", new_version())
     outcomes = []

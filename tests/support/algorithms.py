@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+import warnings
 from pathlib import Path
 from typing import Literal
 
@@ -24,7 +25,7 @@ class Centroids(Classifier):
     disjoint: bool = False
     folder: str | None = None  # each member appends "pid member rows" to the file `trace` here
     wait_from: int | None = None  # members from this one on wait for the file `go`
-    fault: Literal["die", "raise", "hang", None] = None
+    fault: Literal["die", "raise", "hang", "warn", None] = None
 
     def _fit(self, data, progress):
         self._grow(data, range(self.n_estimators), progress)
@@ -53,14 +54,16 @@ class Centroids(Classifier):
             if self.folder:
                 with Path(self.folder, "trace").open("a") as trace:
                     print(os.getpid(), member, len(data), file=trace)
-            self._misbehave()
+            self._misbehave(data)
             while self.wait_from is not None and member >= self.wait_from and not Path(self.folder, "go").exists():
                 progress.report(0.5, "held up")
                 time.sleep(0.02)
         in_class = np.eye(data.n_classes)[data.y]
         self.centres_ = in_class.T @ _dense(data.X) / np.maximum(in_class.sum(axis=0), 1)[:, None]
 
-    def _misbehave(self):
+    def _misbehave(self, data):
+        if self.fault == "warn":
+            warnings.warn(f"fitted on {len(data)} rows", stacklevel=1)
         if self.fault == "die":
             os.kill(os.getpid(), signal.SIGKILL)
         if self.fault == "raise":

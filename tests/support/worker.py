@@ -1,14 +1,36 @@
 """A real worker that also knows the test algorithms, and that shares the parts of a job of 200 rows."""
 
+import os
+import time
+
 import pytest
 
+from hedgerow.ensembles.bagged import Bagged
 from hedgerow_services.settings import Settings
 from hedgerow_services.training import sharing
 from hedgerow_services.training.worker import run_worker
 from tests.support.algorithms import register
 
+
+def needing_company(fit_part, trace):
+    """While the file `trace` exists, each part notes "pid rows" there, and waits for a second process to do so."""
+
+    def traced(model, data, members, progress, **options):
+        if trace.exists():
+            with trace.open("a") as file:
+                print(os.getpid(), len(data), file=file)
+            while len(set(trace.read_text().split()[::2])) < 2:
+                progress.report(0)
+                time.sleep(0.02)
+        return fit_part(model, data, members, progress, **options)
+
+    return traced
+
+
 if __name__ == "__main__":
-    patch = pytest.MonkeyPatch()
+    patch, settings = pytest.MonkeyPatch(), Settings()
     register(patch)
     patch.setattr(sharing, "_LEAST_COST_TO_SHARE", 2000)
-    run_worker(Settings())
+    patch.setattr(sharing, "_MOST_CELLS_BESIDE_RESULTS", 1500)
+    patch.setattr(Bagged, "fit_part", needing_company(Bagged.fit_part, settings.home / "parts"))
+    run_worker(settings)

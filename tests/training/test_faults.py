@@ -33,7 +33,7 @@ class HeldJob:
 
     def __init__(self, fleet, folder, options=None, **parameters):
         self.fleet, self.folder, self.model = fleet, folder, uuid.uuid4().hex
-        parameters = {"folder": str(folder), "wait_from": 0} | parameters
+        parameters = {"folder": str(folder), "wait_from": 0, "n_jobs": 1} | parameters
         options = {"validation": upload(fleet.store, blobs(seed=1))} | (options or {})  # so that the job fits once
         self.job = submit(fleet.store, model=self.model, parameters=parameters, **options).job
 

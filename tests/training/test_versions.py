@@ -40,13 +40,34 @@ def test_a_version_records_how_it_was_made_and_how_good_it_is(fleet):
     check_probes(model_of(fleet, version), json.loads(fleet.store.models.probes(version)))
 
 
-@pytest.mark.parametrize(("algorithm", "parameters"), [("forest", {}), ("bagging", {"disjoint": True})])
-def test_a_model_made_in_parts_on_several_workers_equals_the_librarys(fleet, algorithm, parameters):
-    X = blobs(1000)
-    version = fleet.run(X, model=algorithm, algorithm=algorithm, parameters=parameters)
-    y = X.pop("y")
-    by_hand = catalogue.build(algorithm, "classification", {"random_state": 0, **parameters}).fit(X, y.astype(object))
+@pytest.mark.parametrize(
+    ("algorithm", "task", "parameters", "most_rows"),
+    [
+        ("forest", "classification", {}, 1000),
+        ("forest", "regression", {"oob_score": True, "n_estimators": 30}, 1000),
+        ("extra-trees", "regression", {"n_estimators": 9}, 1000),
+        ("bagging", "classification", {"estimator": "c45", "n_estimators": 30, "max_features": 1}, 1000),
+        ("bagging", "classification", {"disjoint": True, "n_estimators": 10}, 100),
+    ],
+)
+def test_a_model_made_in_parts_by_two_processes_equals_the_librarys(fleet, algorithm, task, parameters, most_rows):
+    rows, trace = blobs(1000), fleet.settings.home / "parts"
+    X, y = {name: rows[name] for name in "ab"}, rows["y"].astype(object)
+    y = y if task == "classification" else rows["a"] * (y == "yes") + rows["b"]
+    trace.touch()
+    try:
+        version = fleet.run(X | {"y": y}, model=f"{algorithm}-{task}", algorithm=algorithm, parameters=parameters)
+        pids, sizes = np.loadtxt(trace, int).T
+    finally:
+        trace.unlink()
+    assert (len(set(pids)), max(sizes)) == (2, most_rows)
+    by_hand = catalogue.build(algorithm, task, {"random_state": 0, **parameters}).fit(X, y)
     assert fleet.store.models.content(version) == dumps(by_hand)
+
+
+def test_a_warning_of_the_published_fit_reaches_the_user_once(fleet):
+    version = fleet.run(model="warned", parameters={"fault": "warn"})
+    assert version.notes == ["fitted on 200 rows"]
 
 
 def test_a_search_publishes_its_winner_and_its_leaderboard(fleet):

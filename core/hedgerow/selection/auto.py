@@ -32,6 +32,9 @@ _LEAST_ROWS = 1000
 _MOST_ROWS_AT_FIRST = 10_000
 _ROWS_TO_COMPILE = 100
 _BUDGET_SPENT = (0.0, 0.4, 0.7, 1.0)  # before and after each round
+_QUADRATIC_FAMILIES = ("svm",)  # their time grows with the square of the rows
+
+TOO_SLOW = "too slow on all rows"
 
 
 @dataclass(frozen=True)
@@ -110,10 +113,11 @@ class _Race:
         self._results.update(zip(wanted, self._judge.runner.run(trials, len(wanted), progress), strict=True))
         for entry in self._running:
             candidate, measures = self._candidates[entry], over_folds([self._results[entry, fold] for fold in folds])
-            candidate.outcome = measures.failure or self._limits.exceeded_by(measures) or FINISHED
             if not measures.failure:
                 candidate.measures = measures
                 self._rounds_finished[entry] += 1
+            objection = measures.failure or self._limits.exceeded_by(measures)
+            candidate.outcome = objection or (TOO_SLOW if self._is_too_slow(candidate) else FINISHED)
         finished = self._best_first([entry for entry in self._running if self._candidates[entry].outcome == FINISHED])
         if number + 2 < len(_BUDGET_SPENT):
             self._running = finished[: max(_LEAST_KEPT, math.ceil(len(finished) * _KEPT_SHARE))]
@@ -125,9 +129,20 @@ class _Race:
         return [self._candidates[entry] for entry in order]
 
     def _best_first(self, entries: list[int]) -> list[int]:
-        return sorted(
-            entries, key=lambda entry: (-self._rounds_finished[entry], self._judge.loss(self._candidates[entry]))
-        )
+        def rank(entry: int) -> tuple[bool, int, float]:
+            candidate = self._candidates[entry]
+            return candidate.outcome == TOO_SLOW, -self._rounds_finished[entry], self._judge.loss(candidate)
+
+        return sorted(entries, key=rank)
+
+    def _is_too_slow(self, candidate: Candidate) -> bool:
+        """The winner is refitted after the clock stops, so one that won on a sample must not take hours on all rows."""
+        allowed = max(self._limits.seconds, 2 * self._seconds_on_all_rows(self._candidates[0]))
+        return self._seconds_on_all_rows(candidate) > allowed
+
+    def _seconds_on_all_rows(self, candidate: Candidate) -> float:
+        growth = len(self._judge.runner.source.data) / max(candidate.measures.rows, 1)
+        return candidate.measures.fit_seconds * growth * (growth if candidate.algorithm in _QUADRATIC_FAMILIES else 1)
 
     def _time_limits(self, number: int, entry: int) -> dict[str, float]:
         if number == entry == 0:

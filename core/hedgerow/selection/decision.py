@@ -129,7 +129,11 @@ class DecisionClassifier(Classifier):
         """The held-out answers under a rule, where each row's rule was learned without that row."""
         if not self.learns_from_rows(self.estimator_):
             return replace(held, answers=self.rule_.applied_to(held.answers))
-        folds = numbered(held_out_source(data)).take(held.rows).fold_rows(_CROSS_FITTING_FOLDS, seed)
+        rows = numbered(held_out_source(data)).take(held.rows)
+        try:
+            folds = rows.fold_rows(_CROSS_FITTING_FOLDS, seed)
+        except InputError:  # the held-out rows are all of one time or one group
+            folds = replace(rows, time=None, groups=None).fold_rows(_CROSS_FITTING_FOLDS, seed)
         answers = Answers.joined(
             [
                 self._learned_rule(held.answers.take(seen)).applied_to(held.answers.take(unseen))
@@ -185,7 +189,7 @@ class DecisionClassifier(Classifier):
 
     def _fit(self, data: Dataset, progress: Progress) -> None:
         self.check_classes(self.classes_)
-        seed, runner = self._seed(), Runner(Source(lambda: data))
+        seed, runner = self._seed(), Runner(Source(lambda: replace(data, derived={})))
         inner = catalogue.build("forest", "classification") if self.estimator is None else self.estimator
         model: Any = seeded(inner, seed)
         if self.learns_from_rows(model):

@@ -12,10 +12,11 @@ from hedgerow.progress import Progress
 from hedgerow.selection.splits import Split
 from hedgerow.selection.work import Runner, Source, Work
 from hedgerow.storage.state import stored_record
-from hedgerow.threads import thread_count
+from hedgerow.threads import row_blocks, run_parallel
 
-_MOST_PARTS = 20
-_LEAST_MEMBERS_PER_THREAD = 4  # with fewer, threads idle while the last member of each part grows
+_LEAST_PARTS, _MOST_PARTS = 4, 20
+_MEMBERS_PER_THREAD = 4  # with fewer, threads idle while the last member of each part grows
+_PASSES_OF_ANY_FIT = 1000  # a high guess for an unknown model: sharing a few fits costs little
 
 
 class Fitted(NamedTuple):
@@ -54,23 +55,28 @@ class FitMembers:
     start: int
     stop: int
 
-    def run(self, source: Source, progress: Progress) -> tuple[Estimator, bool]:
+    def run(self, source: Source, progress: Progress) -> tuple[list[Estimator], bool]:
         data = _watched(source.fitted_rows(self.split))
-        return self.model.fit_part(data, range(self.start, self.stop), progress), _was_consulted(data)
+        return [self.model.fit_part(data, range(self.start, self.stop), progress)], _was_consulted(data)
 
 
 @stored_record
 @dataclass(frozen=True)
-class FitDisjointMember:
-    """Fit one member of disjoint bagging. The piece carries that member's rows, and loads no others."""
+class FitDisjointMembers:
+    """Fit members of disjoint bagging from `start` on. The piece carries each one's rows, and loads no others."""
 
     model: Any
-    member: int
-    rows: Dataset
+    start: int
+    rows: list[Dataset]
 
-    def run(self, source: Source, progress: Progress) -> tuple[Estimator, bool]:
-        data, members = _watched(self.rows), range(self.member, self.member + 1)
-        return self.model.fit_part(data, members, progress, rows_taken=True), _was_consulted(data)
+    def run(self, source: Source, progress: Progress) -> tuple[list[Estimator], bool]:
+        watched = list(map(_watched, self.rows))
+
+        def fit_member(place: int) -> Any:
+            member = self.start + place
+            return self.model.fit_part(watched[place], range(member, member + 1), progress, rows_taken=True)
+
+        return run_parallel(fit_member, range(len(watched)), self.model.n_jobs), any(map(_was_consulted, watched))
 
 
 def seeded(model: Estimator, seed: int) -> Estimator:
@@ -78,28 +84,43 @@ def seeded(model: Estimator, seed: int) -> Estimator:
     return model if model.random_state is not None else clone(model).set_params(random_state=seed)
 
 
+def is_worth_sharing_fits(runner: Runner) -> bool:
+    """Whether to share whole fits of a model of any kind."""
+    return runner.is_worth_sharing(runner.source.data.X.size * _PASSES_OF_ANY_FIT)
+
+
+def fits_in_parts(model: Any, runner: Runner) -> bool:
+    if not hasattr(model, "fit_part"):
+        return False
+    if getattr(model, "disjoint", False) or getattr(model, "estimator", None) is not None:
+        return is_worth_sharing_fits(runner)
+    return runner.is_worth_sharing(runner.source.data.X.size * model.n_estimators)
+
+
 def fit(model: Estimator, split: Split | None, runner: Runner, progress: Progress) -> Fitted:
     """A fitted copy of the model, which is the same however the work was shared."""
     data: Dataset = runner.source.fitted_rows(split)
     fresh: Any = clone(model)
-    if not (hasattr(fresh, "fit_part") and runner.is_worth_sharing(data.X.size * fresh.n_estimators)):
+    if not fits_in_parts(fresh, runner):
         data = _watched(data)
         return Fitted(fresh.fit_encoded(data, progress), _was_consulted(data))
-    n_members = fresh.n_estimators
-    pieces: Any
-    if getattr(fresh, "disjoint", False):
-        count = n_members
-        pieces = (FitDisjointMember(fresh, n, data.take(fresh.member_rows(len(data), n))) for n in range(count))
-    else:
-        pieces = _member_ranges(fresh, split, n_members)
-        count = len(pieces)
-    parts, consulted = zip(*runner.run(pieces, count, progress.part(0, 0.95)), strict=True)
+    shares = _member_shares(fresh, runner)
+
+    def piece(members: range) -> Work:
+        if not getattr(fresh, "disjoint", False):
+            return FitMembers(fresh, split, members.start, members.stop)
+        return FitDisjointMembers(fresh, members.start, [data.take(fresh.member_rows(len(data), n)) for n in members])
+
+    results = runner.run(map(piece, shares), len(shares), progress.part(0, 0.95))
     progress.report(0.95, "merging the parts")
-    return Fitted(fresh.merge(list(parts), data), any(consulted))
+    runner.source.forget_derived()
+    merged = fresh.merge([part for parts, _ in results for part in parts], data)
+    return Fitted(merged, any(consulted for _, consulted in results))
 
 
-def _member_ranges(model: Estimator, split: Split | None, n_members: int) -> list[Work]:
-    n_threads = thread_count(model.n_jobs)
-    least = 1 if n_threads == 1 else _LEAST_MEMBERS_PER_THREAD
-    size = n_threads * max(least, math.ceil(n_members / _MOST_PARTS / n_threads))
-    return [FitMembers(model, split, start, min(start + size, n_members)) for start in range(0, n_members, size)]
+def _member_shares(model: Any, runner: Runner) -> list[range]:
+    n_members, n_threads = model.n_estimators, model.n_jobs if (model.n_jobs or 0) > 0 else runner.n_threads
+    per_thread = math.ceil(n_members / _MOST_PARTS / n_threads)
+    if n_threads > 1:
+        per_thread = max(per_thread, min(_MEMBERS_PER_THREAD, n_members // (_LEAST_PARTS * n_threads)))
+    return [range(n_members)[block] for block in row_blocks(n_members, n_threads * per_thread)]

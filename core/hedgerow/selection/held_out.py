@@ -1,5 +1,6 @@
 """A fitted model together with its answers on rows that it was not fitted on."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,15 +12,14 @@ from hedgerow.arrays import Integers
 from hedgerow.data.dataset import Dataset
 from hedgerow.estimator import Estimator
 from hedgerow.progress import Progress
-from hedgerow.selection.fitting import fit
+from hedgerow.selection.fitting import fit, fits_in_parts, is_worth_sharing_fits
 from hedgerow.selection.metrics import Answers
 from hedgerow.selection.splits import Split, default_folds, describe_split, numbered
-from hedgerow.selection.work import Runner, Source
+from hedgerow.selection.work import Runner, Source, Work
 from hedgerow.storage.state import stored_record
 
 # A row is out of bag for about 37% of the members. With few, its answer is much worse than the ensemble's.
 _LEAST_MEMBERS_FOR_OUT_OF_BAG = 30
-_PASSES_OF_A_FIT = 1000  # a high guess for an unknown model: sharing a few folds costs little
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,18 @@ class AnswerFold:
 
     def run(self, source: Source, progress: Progress) -> tuple[Answers, Estimator | None]:
         fitted, held = source.split(self.split)
-        model = clone(self.model).fit_encoded(fitted, progress)
+        with warnings.catch_warnings(action="ignore"):  # only the published model's concern the user
+            model = clone(self.model).fit_encoded(fitted, progress)
         return Answers.of(model, held), None if self.split.fold else model
+
+
+@stored_record
+@dataclass(frozen=True)
+class FitEveryRow:
+    model: Estimator
+
+    def run(self, source: Source, progress: Progress) -> Any:
+        return clone(self.model).fit_encoded(source.fitted_rows(None), progress)
 
 
 def fit_and_hold_out(
@@ -54,29 +64,42 @@ def fit_and_hold_out(
         return _fit_with_validation(model, seed, runner, progress)
     if n_folds is None and _allows_out_of_bag(model, data):
         return _fit_out_of_bag(model, runner, progress)
-    splits = Split(seed, n_folds or default_folds(data)).each_fold(data)
-    share = len(splits) / (len(splits) + 1)
-    held = hold_out(model, splits, runner, progress.part(0, share))
-    return fit(model, None, runner, progress.part(share, 1)).model, held
+    return fit_and_answer(model, Split(seed, n_folds or default_folds(data)).each_fold(data), runner, progress)
 
 
-def hold_out(model: Estimator, splits: Sequence[Split], runner: Runner, progress: Progress) -> HeldOut:
-    """Fit a copy of the model on each split, and gather the answers."""
-    data = runner.source.data
+def fit_and_answer(
+    model: Estimator, splits: Sequence[Split], runner: Runner, progress: Progress
+) -> tuple[Estimator, HeldOut]:
+    """The model fitted on every row, and the answers of a copy fitted on each split."""
+    if fits_in_parts(model, runner):
+        share = len(splits) / (len(splits) + 1)
+        held = _hold_out(model, splits, runner, progress.part(0, share))
+        return fit(model, None, runner, progress.part(share, 1)).model, held
+    fitted, *folds = _run_fits([FitEveryRow(model), *(AnswerFold(model, split) for split in splits)], runner, progress)
+    return fitted, _gathered(folds, splits, runner.source.data)
+
+
+def _run_fits(pieces: Sequence[Work], runner: Runner, progress: Progress) -> list[Any]:
+    return (runner if is_worth_sharing_fits(runner) else Runner(runner.source)).run(pieces, len(pieces), progress)
+
+
+def _hold_out(model: Estimator, splits: Sequence[Split], runner: Runner, progress: Progress) -> HeldOut:
     if len(splits) == 1:
         witness = fit(model, splits[0], runner, progress).model
-        answers = [Answers.of(witness, runner.source.split(splits[0])[1])]
+        results = [(Answers.of(witness, runner.source.split(splits[0])[1]), witness)]
     else:
-        sharing = runner if runner.is_worth_sharing(data.X.size * _PASSES_OF_A_FIT) else Runner(runner.source)
-        results = sharing.run((AnswerFold(model, split) for split in splits), len(splits), progress)
-        answers, witness = [fold_answers for fold_answers, _ in results], results[0][1]
+        results = _run_fits([AnswerFold(model, split) for split in splits], runner, progress)
+    return _gathered(results, splits, runner.source.data)
+
+
+def _gathered(results: list[tuple[Answers, Estimator]], splits: Sequence[Split], data: Dataset) -> HeldOut:
     folds = [split.row_numbers(data) for split in splits]
     return HeldOut(
         describe_split(data, len(splits)),
         np.concatenate([held.X for _, held in folds]),
-        Answers.joined(answers),
+        Answers.joined([answers for answers, _ in results]),
         Answers.joined([Answers.trivial(fitted, held) for fitted, held in folds]),
-        (witness, splits[0]),
+        (results[0][1], splits[0]),
     )
 
 
@@ -85,7 +108,7 @@ def _fit_with_validation(model: Estimator, seed: int, runner: Runner, progress: 
     assert data.validation is not None
     fitted, consulted = fit(model, None, runner, progress.part(0, 0.8))
     if consulted:
-        return fitted, hold_out(model, Split(seed, 2).each_fold(data), runner, progress.part(0.8, 1))
+        return fitted, _hold_out(model, Split(seed, 2).each_fold(data), runner, progress.part(0.8, 1))
     answers, baseline = Answers.of(fitted, data.validation), Answers.trivial(data, data.validation)
     return fitted, HeldOut(describe_split(data, 1), np.arange(len(data.validation)), answers, baseline, (fitted, None))
 

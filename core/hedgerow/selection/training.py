@@ -12,14 +12,14 @@ from hedgerow.progress import Progress
 from hedgerow.selection.auto import Limits, auto_search
 from hedgerow.selection.decision import positive_position
 from hedgerow.selection.fitting import fit
-from hedgerow.selection.held_out import HeldOut, fit_and_hold_out, hold_out
+from hedgerow.selection.held_out import HeldOut, fit_and_answer, fit_and_hold_out
 from hedgerow.selection.metrics import all_scores
 from hedgerow.selection.recipe import AUTO, Recipe
 from hedgerow.selection.search import Candidate, Judge, footprint, search
 from hedgerow.selection.splits import Split, default_folds
 from hedgerow.selection.work import Runner, Source
 
-_SEARCH_SHARE = 0.85  # of the progress
+_SEARCH_SHARE = 0.8  # of the progress
 _FEWEST_ROWS_TO_INSIST_ON_SCORES = 20
 
 
@@ -76,26 +76,25 @@ def _train_best(recipe: Recipe, judge: Judge, progress: Progress) -> Trained:
         leaderboard = auto_search(limits, n_folds, judge, searching)
     else:
         leaderboard = search(recipe.candidates(judge.task), n_folds, judge, searching)
-    finishing = progress.part(_SEARCH_SHARE, 1)
-    chosen, fitted = _best_within_limits(leaderboard, limits, judge, finishing.part(0, 0.5))
-    held = hold_out(clone(fitted), [Split(judge.seed)], judge.runner, finishing.part(0.5, 1))
+    chosen, fitted, held = _best_within_limits(leaderboard, limits, judge, progress.part(_SEARCH_SHARE, 1))
     others = [candidate for candidate in leaderboard if candidate is not chosen]
     return Trained(fitted, chosen, replace(held, method=f"{held.method} that the search never saw"), [chosen, *others])
 
 
 def _best_within_limits(
     leaderboard: list[Candidate], limits: Limits, judge: Judge, progress: Progress
-) -> tuple[Candidate, Estimator]:
+) -> tuple[Candidate, Estimator, HeldOut]:
     """A model grows with its rows, so the limits are checked again on the one that would be published."""
     for candidate in leaderboard:
         if candidate.measures.score is None or limits.exceeded_by(candidate.measures):
             continue
-        fitted = fit(candidate.build(judge.task, judge.seed), None, judge.runner, progress).model
+        model = candidate.build(judge.task, judge.seed)
+        fitted, held = fit_and_answer(model, [Split(judge.seed)], judge.runner, progress)
         size, latency = footprint(fitted, judge.runner.source.data.X)
         candidate.measures = replace(candidate.measures, size_bytes=size, latency_us=latency)
         candidate.outcome = limits.exceeded_by(candidate.measures) or "best"
         if candidate.outcome == "best":
-            return candidate, fitted
+            return candidate, fitted, held
     raise InputError(_why_none_won(leaderboard, judge.metric))
 
 

@@ -13,7 +13,7 @@ from hedgerow.selection.splits import Split
 
 
 class Source:
-    """The training rows, loaded when first needed. The last split is kept, and with it whatever models derived."""
+    """The training rows, loaded when first needed. What models derived is kept for the latest rows only."""
 
     def __init__(self, load: Callable[[], Dataset]) -> None:
         self._load = load
@@ -25,18 +25,22 @@ class Source:
 
     def split(self, split: Split) -> tuple[Dataset, Dataset]:
         if split not in self._splits:
-            self.forget_split()
-            self._splits[split] = split.apply(self.data)
+            self._splits.clear()
+            fitted, _ = self._splits[split] = split.apply(self.data)
+            if fitted.X is not self.data.X:
+                self.data.derived.clear()
         return self._splits[split]
 
     def fitted_rows(self, split: Split | None) -> Dataset:
         if split is not None:
             return self.split(split)[0]
-        self.forget_split()
+        self._splits.clear()
         return self.data
 
-    def forget_split(self) -> None:
-        self._splits.clear()
+    def forget_derived(self) -> None:
+        """Free what models computed from the rows, such as their ranks, which can be larger than the rows."""
+        for rows in (self.data, *(fitted for fitted, _ in self._splits.values())):
+            rows.derived.clear()
 
 
 class Work(Protocol):
@@ -46,8 +50,9 @@ class Work(Protocol):
 class Runner:
     """Does each piece in turn, in this process."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, n_threads: int = 1) -> None:
         self.source = source
+        self.n_threads = n_threads  # that a piece should be able to keep busy
 
     def run(self, pieces: Iterable[Work], count: int, progress: Progress) -> list[Any]:
         """The results of `count` pieces, in order."""

@@ -52,10 +52,11 @@ class Lease:
     def fail(self, error: str) -> None:
         self._run("fail_job", error=error[:2000])
 
-    def layout(self) -> Layout:
-        """The same for every worker of the job, even if another version goes live meanwhile."""
-        live = Models(self.connection).find(self.record.model)
-        layout = Layout(columns=[column.name for column in live.columns], classes=live.classes) if live else Layout()
+    def layout(self, threads: int) -> Layout:
+        """The same for every worker of the job, whatever its cores, even if another version goes live meanwhile."""
+        layout = Layout(threads=threads)
+        if live := Models(self.connection).find(self.record.model):
+            layout = Layout(columns=[column.name for column in live.columns], classes=live.classes, threads=threads)
         return Layout.model_validate_json(self._run("settle_layout", layout=layout.model_dump_json()))
 
     def publish(self, new: NewVersion) -> None:
@@ -83,9 +84,9 @@ class Lease:
             with drafted(self.connection, content=work) as draft:
                 _require_whole(self._run("offer_part", part=name, draft=draft.reference))
 
-    def take_part(self) -> Part | None:
-        """The part that this lease already holds, or else the first that nobody has taken."""
-        taken = self._run("take_part")
+    def take_part(self, besides: str | None = None) -> Part | None:
+        """A part other than `besides` that this lease already holds, or else the first that nobody has taken."""
+        taken = self._run("take_part", besides=besides)
         return Part(taken["part"], self._read(taken["blob"])) if taken else None
 
     def finish_part(self, name: str, result: bytes) -> None:

@@ -112,10 +112,11 @@ class JobRecord(Record):
 
 
 class Layout(Record):
-    """The order of columns and classes that a job inherits from the version which was live when it first started."""
+    """What is settled when a job first starts, so that whoever resumes it cuts it into the same parts."""
 
-    columns: list[str] = []
+    columns: list[str] = []  # in the order of the version that was live, as are the classes
     classes: list[Label] = []
+    threads: int = 1  # of its first worker
 
 
 class ColumnRecord(Record):

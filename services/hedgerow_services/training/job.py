@@ -1,70 +1,92 @@
 """What a worker does with a job: lead it from its rows to a published version, or help with its parts."""
 
+import json
+import logging
 import time
-import warnings
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
 
 from hedgerow.data.dataset import Dataset
+from hedgerow.estimator import Estimator
 from hedgerow.progress import Progress
 from hedgerow.selection.training import Trained, train
 from hedgerow.selection.work import Source
-from hedgerow_services.store.records import Standing
+from hedgerow.threads import thread_count
+from hedgerow_services.report.data import report_data
+from hedgerow_services.serving.shared_arrays import return_freed_memory
+from hedgerow_services.store.records import Layout, Standing
 from hedgerow_services.store.store import Store
 from hedgerow_services.training.heartbeat import Heartbeat
 from hedgerow_services.training.recipes import recipe_of
-from hedgerow_services.training.sharing import SharingRunner, work_on_part
+from hedgerow_services.training.sharing import PartTaker, SharingRunner, noting_warnings
 from hedgerow_services.training.tables import training_rows
 from hedgerow_services.training.versions import new_version
 
 _UNSCORED = "there were too few rows to hold any out, so this version has no scores"
 
+_log = logging.getLogger(__name__)
+
+
+class _Stopwatch:
+    def __init__(self, **laps: float) -> None:
+        self.laps, self._last = laps, time.perf_counter()
+
+    def lap(self, name: str) -> None:
+        now = time.perf_counter()
+        self.laps[name], self._last = now - self._last, now
+
 
 def lead(store: Store, heartbeat: Heartbeat, call_helpers: Callable[[], None]) -> None:
-    job, progress = heartbeat.lease.record, Progress(heartbeat.report)
-    started = time.perf_counter()
-    progress.report(0, "reading the table")
-    data, notes = _load(store, heartbeat)
-    loaded = time.perf_counter()
-    progress.report(0.02, "fitting")
-    runner = SharingRunner(Source(lambda: data), heartbeat, call_helpers)
-    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as raised:
-        trained = train(recipe_of(job.spec), data, progress.part(0.02, 0.95), runner)
-    fitted = time.perf_counter()
-    notes += dict.fromkeys(str(warning.message) for warning in raised if issubclass(warning.category, UserWarning))
-    progress.report(0.95, "publishing")
+    job = heartbeat.lease.record
+    watch = _Stopwatch(queued=(job.started or job.submitted) - job.submitted)
+    model, report, facts = _train(store, heartbeat, call_helpers, watch)
+    heartbeat.report(0.97, "publishing")
+    return_freed_memory()
+    fingerprint = heartbeat.patiently(store.datasets.get, job.spec.dataset).fingerprint
     new = new_version(
-        trained.model,
-        None,
-        **_training_facts(trained),
-        job=job.job,
-        target=job.spec.target,
-        seed=job.spec.seed,
-        fingerprint=heartbeat.patiently(store.datasets.get, job.spec.dataset).fingerprint,
-        rows=len(data),
-        notes=notes if trained.held else [*notes, _UNSCORED],
+        model, report, **facts, job=job.job, target=job.spec.target, seed=job.spec.seed, fingerprint=fingerprint
     )
-    timings = {
-        "queued": (job.started or job.submitted) - job.submitted,
-        "load": loaded - started,
-        "train": fitted - loaded,
-        "describe": time.perf_counter() - fitted,
-    }
-    heartbeat.patiently(
-        heartbeat.lease.publish, replace(new, record=new.record.model_copy(update={"timings": timings}))
-    )
+    watch.lap("pack")
+    timed = new.record.model_copy(update={"timings": watch.laps})
+    heartbeat.patiently(heartbeat.lease.publish, replace(new, record=timed))
 
 
 def help_out(store: Store, heartbeat: Heartbeat) -> None:
-    source = Source(lambda: _load(store, heartbeat)[0])
-    while work_on_part(heartbeat, source, Progress(heartbeat.report)):
-        pass
+    with PartTaker(heartbeat, Source(lambda: _load(store, heartbeat)[0])) as taker:
+        while taker.do_next(Progress(heartbeat.report)):
+            pass
 
 
-def _load(store: Store, heartbeat: Heartbeat) -> tuple[Dataset, list[str]]:
-    layout = heartbeat.patiently(heartbeat.lease.layout)
-    return heartbeat.patiently(training_rows, store.datasets, heartbeat.lease.record.spec, layout)
+def _train(
+    store: Store, heartbeat: Heartbeat, call_helpers: Callable[[], None], watch: _Stopwatch
+) -> tuple[Estimator, bytes, dict[str, Any]]:
+    """The model, its report and its facts. None refers to the rows, whose memory the model's file can then take."""
+    progress = Progress(heartbeat.report)
+    progress.report(0, "reading the table")
+    data, notes, layout = _load(store, heartbeat)
+    watch.lap("load")
+    progress.report(0.02, "fitting")
+    runner = SharingRunner(Source(lambda: data), layout.threads, heartbeat, call_helpers)
+    with noting_warnings(notes):
+        trained = train(recipe_of(heartbeat.lease.record.spec), data, progress.part(0.02, 0.95), runner)
+    watch.lap("train")
+    progress.report(0.95, "preparing the report")
+    try:
+        report = json.dumps(report_data(trained, data)).encode()
+    except Exception as error:  # no report is worth the loss of its model
+        _log.error("job %s: its report failed", heartbeat.lease.record.job, exc_info=error)
+        report, notes = b"null", [*notes, f"this version has no report: making it raised {type(error).__name__}"]
+    watch.lap("report")
+    notes += [] if trained.held else [_UNSCORED]
+    return trained.model, report, _training_facts(trained) | {"rows": len(data), "notes": notes}
+
+
+def _load(store: Store, heartbeat: Heartbeat) -> tuple[Dataset, list[str], Layout]:
+    layout = heartbeat.patiently(heartbeat.lease.layout, thread_count(None))
+    data, notes = heartbeat.patiently(training_rows, store.datasets, heartbeat.lease.record.spec, layout)
+    return_freed_memory()
+    return data, notes, layout
 
 
 def _training_facts(trained: Trained) -> dict[str, Any]:

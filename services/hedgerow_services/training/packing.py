@@ -10,7 +10,7 @@ from scipy import sparse
 
 from hedgerow.arrays import Array
 from hedgerow.data.dataset import Dataset
-from hedgerow.selection.fitting import FitDisjointMember
+from hedgerow.selection.fitting import FitDisjointMembers
 from hedgerow.storage.state import flatten, rebuild, stored_record
 
 stored_record(Dataset)
@@ -24,8 +24,8 @@ class _SparseMatrix:
 
 
 def pack(value: Any) -> bytes:
-    if isinstance(value, FitDisjointMember):
-        value = replace(value, rows=_with_matrices(value.rows, storable=True))
+    if isinstance(value, FitDisjointMembers):
+        value = replace(value, rows=[_with_matrices(rows, storable=True) for rows in value.rows])
     arrays: list[Array] = []
     description = np.frombuffer(json.dumps(flatten(value, arrays)).encode(), np.uint8)
     return safetensors.numpy.save({"value": description} | {str(n): array for n, array in enumerate(arrays)})
@@ -34,8 +34,8 @@ def pack(value: Any) -> bytes:
 def unpack(content: bytes) -> Any:
     tensors = safetensors.numpy.load(content)
     value = rebuild(json.loads(tensors["value"].tobytes()), lambda position: tensors[str(position)])
-    if isinstance(value, FitDisjointMember):
-        return replace(value, rows=_with_matrices(value.rows, storable=False))
+    if isinstance(value, FitDisjointMembers):
+        return replace(value, rows=[_with_matrices(rows, storable=False) for rows in value.rows])
     return value
 
 

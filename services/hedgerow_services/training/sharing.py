@@ -5,8 +5,11 @@ A piece is named by its content: a leader that takes over finds the results that
 """
 
 import hashlib
-from collections.abc import Callable, Iterable
-from typing import Any
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, Self, TypeAlias
 
 from hedgerow.progress import Progress
 from hedgerow.selection.work import Runner, Source, Work
@@ -15,45 +18,104 @@ from hedgerow_services.training.packing import pack, unpack
 
 # About a second of one core's work. Below it, storing the parts would cost more than losing them.
 _LEAST_COST_TO_SHARE = 50_000_000
+# Beside a larger table, results wait in Redis until the last is done and the table's ranks can be freed.
+_MOST_CELLS_BESIDE_RESULTS = 25_000_000
 _POLL_SECONDS = 0.02
 
+Outcome: TypeAlias = tuple[Any, list[str]]
+"""What a piece returned, and what it warned of."""
 
-def work_on_part(heartbeat: Heartbeat, source: Source, progress: Progress) -> tuple[str, Any] | None:
-    """Take a part, do it, and store the result. Returns its name and result, or None if every part is taken."""
-    part = heartbeat.patiently(heartbeat.lease.take_part)
-    if part is None:
-        return None
-    result = unpack(part.work).run(source, progress)
-    heartbeat.patiently(heartbeat.lease.finish_part, part.name, pack(result))
-    return part.name, result
+
+@contextmanager
+def noting_warnings(notes: list[str]) -> Iterator[None]:
+    """Add to `notes` each new warning that is meant for the user."""
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as raised:
+        yield
+    texts = (str(warning.message) for warning in raised if issubclass(warning.category, UserWarning))
+    notes += [text for text in dict.fromkeys(texts) if text not in notes]
+
+
+class PartTaker:
+    """A context for doing parts one after another. Each outcome is stored while the next part is computed."""
+
+    def __init__(self, heartbeat: Heartbeat, source: Source) -> None:
+        self._heartbeat, self._source = heartbeat, source
+        self._thread = ThreadPoolExecutor(1, "storing")
+        self._storing: dict[str, Future[None]] = {}  # at most one part
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        if error is None:
+            self._await_storing()
+        self._thread.shutdown()
+
+    def do_next(self, progress: Progress) -> tuple[str, Outcome] | None:
+        """A part's name and outcome, or None if every part is taken."""
+        part = self._heartbeat.patiently(self._heartbeat.lease.take_part, *self._storing)
+        if part is None:
+            self._await_storing()
+            return None
+        notes: list[str] = []
+        with noting_warnings(notes):
+            outcome = unpack(part.work).run(self._source, progress), notes
+        self._await_storing()
+        self._storing[part.name] = self._thread.submit(self._store, part.name, outcome)
+        return part.name, outcome
+
+    def _store(self, name: str, outcome: Outcome) -> None:
+        self._heartbeat.patiently(self._heartbeat.lease.finish_part, name, pack(outcome))
+
+    def _await_storing(self) -> None:
+        if self._storing:
+            self._storing.popitem()[1].result()
 
 
 class SharingRunner(Runner):
-    def __init__(self, source: Source, heartbeat: Heartbeat, call_helpers: Callable[[], None]) -> None:
-        super().__init__(source)
+    def __init__(self, source: Source, n_threads: int, heartbeat: Heartbeat, call_helpers: Callable[[], None]) -> None:
+        super().__init__(source, n_threads)
         self._heartbeat, self._call_helpers = heartbeat, call_helpers
 
     def is_worth_sharing(self, cost: int) -> bool:
         return cost >= _LEAST_COST_TO_SHARE
 
     def run(self, pieces: Iterable[Work], count: int, progress: Progress) -> list[Any]:
-        heartbeat, lease = self._heartbeat, self._heartbeat.lease
         names = [self._offer(piece) for piece in pieces]
-        heartbeat.patiently(self._call_helpers)
-        results: dict[str, Any] = {}
-        while True:
-            for name in heartbeat.patiently(lease.finished_parts).intersection(names) - results.keys():
-                results[name] = unpack(heartbeat.patiently(lease.part_result, name))
-            n_done = sum(name in results for name in names)
-            if n_done == count:
-                return [results[name] for name in names]
-            share = progress.part(n_done / count, (n_done + 1) / count)
-            note = f"{n_done} of {count} parts done"
-            share.report(0, note)
-            if done := work_on_part(heartbeat, self.source, _under_note(share, note)):
-                results[done[0]] = done[1]
-            else:
-                heartbeat.wait(_POLL_SECONDS)
+        self._heartbeat.patiently(self._call_helpers)
+        finishing = self._each_finished(set(names), progress)
+        if self.source.data.X.size <= _MOST_CELLS_BESIDE_RESULTS:
+            outcomes = {name: own or self._stored(name) for name, own in finishing}
+        else:
+            finished = [name for name, _ in finishing]
+            self.source.forget_derived()
+            outcomes = {name: self._stored(name) for name in finished}
+        for name in names:
+            for note in outcomes[name][1]:
+                warnings.warn(note, stacklevel=1)
+        return [outcomes[name][0] for name in names]
+
+    def _each_finished(self, waiting: set[str], progress: Progress) -> Iterator[tuple[str, Outcome | None]]:
+        """Work until no part is waiting, giving each as it is finished, with its outcome if it was done here."""
+        heartbeat, count = self._heartbeat, len(waiting)
+        with PartTaker(heartbeat, self.source) as taker:
+            while waiting:
+                n_done = count - len(waiting)
+                share, note = progress.part(n_done / count, (n_done + 1) / count), f"{n_done} of {count} parts done"
+                share.report(0, note)
+                if (done := taker.do_next(_under_note(share, note))) is None:
+                    heartbeat.wait(_POLL_SECONDS)
+                elif done[0] in waiting:  # or else an earlier leader offered it
+                    waiting.remove(done[0])
+                    yield done
+                for name in waiting & heartbeat.patiently(heartbeat.lease.finished_parts):
+                    waiting.remove(name)
+                    yield name, None
+
+    def _stored(self, name: str) -> Outcome:
+        self._heartbeat.wait(0)
+        outcome: Outcome = unpack(self._heartbeat.patiently(self._heartbeat.lease.part_result, name))
+        return outcome
 
     def _offer(self, piece: Work) -> str:
         work = pack(piece)

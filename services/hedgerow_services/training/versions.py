@@ -16,7 +16,7 @@ from hedgerow_services.store.store import Store
 _MOST_CATEGORIES_LISTED = 100
 
 
-def new_version(model: Estimator, report: Any = None, **facts: Any) -> NewVersion:
+def new_version(model: Estimator, report: bytes = b"null", **facts: Any) -> NewVersion:
     """`facts` are the fields of the record that the model itself cannot tell."""
     inner = model.estimator_ if isinstance(model, DecisionClassifier) else model
     columns = [
@@ -36,8 +36,8 @@ def new_version(model: Estimator, report: Any = None, **facts: Any) -> NewVersio
         "width": model.schema_.width,
         **(_class_facts(model) if isinstance(model, Classifier) else {}),
     }
-    probes = json.dumps(make_probes(model)).encode()
-    return NewVersion(VersionRecord(**told | facts), dumps(model), probes, json.dumps(report).encode())
+    content, probes = dumps(model), json.dumps(make_probes(model)).encode()
+    return NewVersion(VersionRecord(**told | facts), content, probes, report)
 
 
 def import_model(store: Store, name: str, content: bytes) -> VersionRecord:

@@ -1,5 +1,6 @@
 """`hedgerow worker`: a Celery worker whose children train, and whose main process keeps the fleet's books."""
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -22,12 +23,13 @@ from threadpoolctl import threadpool_limits
 import hedgerow
 from hedgerow_services.errors import HedgerowError, UnavailableError
 from hedgerow_services.logs import configure_logs
+from hedgerow_services.serving.shared_arrays import return_freed_memory
 from hedgerow_services.settings import Settings
 from hedgerow_services.store.leases import Lease, LeaseLostError
 from hedgerow_services.store.store import Store
 from hedgerow_services.training import broker, job
 from hedgerow_services.training.heartbeat import BEAT_SECONDS, Heartbeat
-from hedgerow_services.training.warm_up import warm_up
+from hedgerow_services.training.warm_up import prepare_compiling
 
 SWEEP_SECONDS = 0.5
 
@@ -44,6 +46,7 @@ def run_worker(settings: Settings) -> None:
     _share_cores(settings.worker_slots)
     for name in dir(hedgerow):
         getattr(hedgerow, name)  # imported once, before the fork, so that a new child is ready at once
+    gc.freeze()  # or a child's first full collection would walk, and so copy, all that was imported
     _Worker(store).run()
 
 
@@ -142,8 +145,7 @@ class _Worker:
 
     def _start_child(self, **_: object) -> None:
         self._idle.set()
-        if self._settings.warm_up:
-            threading.Thread(target=warm_up, args=[self._idle], name="warm-up", daemon=True).start()
+        prepare_compiling(self._idle, self._settings.warm_up)
 
     def _work(self, acquire: Callable[[], Lease | None], work: Callable[[Heartbeat], None]) -> None:
         try:
@@ -157,6 +159,7 @@ class _Worker:
             with Heartbeat(lease, self._must_hand_back) as heartbeat, suppress(LeaseLostError):
                 _work_or_fail(work, heartbeat)
         finally:
+            return_freed_memory()
             self._idle.set()
 
     def _must_hand_back(self) -> bool:

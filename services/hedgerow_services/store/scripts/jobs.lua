@@ -55,15 +55,23 @@ local function end_job(job, state, ...)
   redis.call('UNLINK', key('open-parts', job), key('taken-parts', job))
 end
 
--- End a lease, and put back the job or the part that it held. Returns whether it held either.
+local function parts_held(args)
+  local parts = {}
+  for part, token in pairs(read_hash(key('taken-parts', args.job))) do
+    if token == args.token then parts[#parts + 1] = part end
+  end
+  return parts
+end
+
+-- End a lease, and put back the job or the parts that it held. Returns whether it held either.
 local function take_back(args, note)
   if redis.call('ZREM', key('leases'), lease_name(args)) == 0 or not is_open(args.job) then return false end
-  local part = redis.call('HGET', key('taken-parts', args.job), args.token)
-  if part then
-    redis.call('HDEL', key('taken-parts', args.job), args.token)
+  local parts = parts_held(args)
+  for _, part in ipairs(parts) do
+    redis.call('HDEL', key('taken-parts', args.job), part)
     redis.call('LPUSH', key('open-parts', args.job), part)
   end
-  if job_field(args.job, 'token') ~= args.token then return part end
+  if job_field(args.job, 'token') ~= args.token then return #parts > 0 end
   set_job(args.job, 'state', 'queued', 'token', '', 'worker', '', 'note', note)
   redis.call('ZADD', key('queue'), job_field(args.job, 'submitted'), args.job)
   return true

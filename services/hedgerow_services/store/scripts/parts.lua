@@ -1,4 +1,4 @@
--- The parts of a job. The leader offers them, and it and its helpers take them one at a time.
+-- The parts of a job. The leader offers them, and it and its helpers take them.
 -- A part is open, taken by one lease, or finished. Its result outlives the lease, and the leader too.
 
 function operations.has_part(args)
@@ -22,19 +22,22 @@ end
 
 function operations.take_part(args)
   if not holds_lease(args) then return false end
-  local taken = key('taken-parts', args.job)
-  local part = redis.call('HGET', taken, args.token) or redis.call('LPOP', key('open-parts', args.job))
+  local part
+  for _, held in ipairs(parts_held(args)) do
+    if held ~= args.besides then part = held end -- the reply that gave it was lost
+  end
+  part = part or redis.call('LPOP', key('open-parts', args.job))
   if not part then return {} end
-  redis.call('HSET', taken, args.token, part)
+  redis.call('HSET', key('taken-parts', args.job), part, args.token)
   return {part = part, blob = redis.call('HGET', key('part-work', args.job), part)}
 end
 
 function operations.finish_part(args)
   if not holds_lease(args) then return false end
-  if redis.call('HGET', key('taken-parts', args.job), args.token) ~= args.part then return 'finished' end
+  if redis.call('HGET', key('taken-parts', args.job), args.part) ~= args.token then return 'finished' end
   if not keep(args.draft) then return 'expired' end
   redis.call('HSET', key('part-results', args.job), args.part, args.draft.blob)
-  redis.call('HDEL', key('taken-parts', args.job), args.token)
+  redis.call('HDEL', key('taken-parts', args.job), args.part)
   delete_blob(redis.call('HGET', key('part-work', args.job), args.part))
   return 'finished'
 end

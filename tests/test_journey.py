@@ -1,0 +1,64 @@
+"""Every algorithm gives the same answers fitted in the library, saved and loaded, trained as a job, and over gRPC."""
+
+import numpy as np
+import pytest
+
+import hedgerow
+from hedgerow.catalogue import ALGORITHMS, build
+from hedgerow.storage.model_file import loads
+from hedgerow_services import Client
+from tests.support.servers import fruit
+
+CASES = [(name, "classification") for name in ALGORITHMS]
+CASES += [(name, "regression") for name, entry in ALGORITHMS.items() if entry.regressor]
+
+
+def gappy_fruit(n_rows, seed):
+    table, kinds, prices = fruit(n_rows, seed)
+    gaps = np.random.default_rng(seed).random((2, n_rows)) < 0.1
+    table = table.assign(size=table["size"].mask(gaps[0]), colour=table["colour"].mask(gaps[1]))
+    return table, {"classification": kinds, "regression": prices}
+
+
+TRAINING, TARGETS = gappy_fruit(200, 0)
+NEW, TRUTH = gappy_fruit(100, 1)
+NEW.loc[0, "colour"] = "unseen"
+
+
+@pytest.fixture(scope="module")
+def client(stack):
+    with Client(stack.address, timeout=300) as client:
+        yield client
+
+
+def outputs(model, rows):
+    return getattr(model, "predict_proba", model.predict)(rows)
+
+
+@pytest.mark.parametrize(("algorithm", "task"), CASES)
+def test_the_answers_are_the_same_all_the_way(client, tmp_path, algorithm, task):
+    fitted = build(algorithm, task, {"random_state": 3}).fit(TRAINING, TARGETS[task])
+    expected = outputs(fitted, NEW)
+    assert fitted.score(NEW, TRUTH[task]) > 0.45  # guessing has an accuracy of a third, and an R² of 0
+
+    hedgerow.save(fitted, tmp_path / "model")
+    np.testing.assert_array_equal(outputs(hedgerow.load(tmp_path / "model"), NEW), expected)
+
+    name = f"journey-{algorithm}-{task}"
+    job = client.train(TRAINING.assign(y=TARGETS[task]), "y", name, algorithm=algorithm, seed=3)
+    version = client.describe(name)
+    assert (job.version, version.algorithm, version.task) == (1, algorithm, task)
+    np.testing.assert_array_equal(outputs(loads(client.export(name)), NEW), expected)
+    metric = "accuracy" if task == "classification" else "r2"
+    assert version.scores[metric] > version.baseline[metric] + 0.1
+    assert client.report(name)["importances"]["columns"][0] in ("size", "count")
+
+    records = NEW.astype(object).where(NEW.notna(), None).to_dict("records")
+    for rows, count in ((NEW, len(NEW)), (records, len(NEW)), (records[0], 1)):
+        served = client.predict(name, rows)
+        if task == "classification":
+            assert served.predictions.tolist() == fitted.predict(NEW)[:count].tolist()
+        numbers = served.predictions if task == "regression" else served.probabilities
+        # Kernel models sum in float32, in an order that depends on the size of the batch.
+        np.testing.assert_allclose(numbers, expected[:count], atol=1e-4)
+        assert served.unseen["colour"].tolist() == [0]
