@@ -1,6 +1,9 @@
 """Queued training: what the queue costs, what a second worker gains, and a worker's memory."""
 
+import itertools
+import math
 import os
+import subprocess
 import sys
 import tempfile
 import threading
@@ -19,9 +22,11 @@ from hedgerow.data.training_input import make_dataset
 from hedgerow.selection.recipe import Recipe
 from hedgerow.selection.training import train
 from hedgerow_services import Client
+from hedgerow_services.client.client import JobFailedError
 from hedgerow_services.local.private_redis import private_redis
 from hedgerow_services.local.processes import Service
 from hedgerow_services.settings import Settings
+from hedgerow_services.store.records import VersionRecord
 from hedgerow_services.store.store import Store
 from tests.support.processes import eventually, free_port
 
@@ -41,19 +46,32 @@ class Deployment:
 
     def job_seconds(self, dataset: str, **options: Any) -> float:
         start = time.perf_counter()
-        self.client.wait(self.client.submit(dataset, "y", "timed", **options).job)
+        job = self.client.wait(self.client.submit(dataset, "y", "timed", **options).job)
+        if job.state != "succeeded":
+            raise JobFailedError(job)
         return time.perf_counter() - start
+
+    def latest(self) -> VersionRecord:
+        return self.store.models.version("timed", self.store.models.get("timed").versions[-1])
+
+    def timings(self) -> str:
+        return ", ".join(f"{step} {taken:.2f}" for step, taken in self.latest().timings.items())
 
 
 @contextmanager
 def deployment(n_workers: int = 1, cores: int | None = None, **changes: Any) -> Iterator[Deployment]:
     with tempfile.TemporaryDirectory() as home, ExitStack() as cleanup:
-        given = {"redis_url": None, "token": None, "warm_up": False, "address": f"127.0.0.1:{free_port()}"}
+        given = {"redis_url": None, "token": None, "warm_up": False, "log_level": "WARNING"}
+        given["address"] = f"127.0.0.1:{free_port()}"
         stack = Deployment(Settings(home=Path(home), **given | changes), n_workers, cores)
         cleanup.callback(stack.client.close)
         for service in (stack.redis, stack.server, *stack.workers):
             cleanup.callback(service.kill)
             service.start()
+        if cores:  # or a lone worker's second thread, which stores its parts, would have a core to itself
+            usable = psutil.Process().cpu_affinity() * n_workers
+            for place, worker in enumerate(stack.workers):
+                psutil.Process(worker.process.pid).cpu_affinity(usable[place * cores : (place + 1) * cores])
         eventually(lambda: stack.store.jobs.counts()["workers"] == n_workers and stack.client.is_ready())
         yield stack
 
@@ -71,14 +89,15 @@ def run(data_dir: Path | None, quick: bool) -> list[Row]:
     large = generated(20_000 if quick else 200_000)
     with deployment() as stack:
         rows = [_small_job(stack), _large_job(stack, *large)]
+    rows.append(_second_up())
     rows += _second_worker(table(*large), table(*generated(1000 if quick else 10_000)))
     with deployment() as stack:
-        return [*rows, *_large_table(stack, 50_000 if quick else 1_000_000)]
+        return [*rows, *_large_table(stack, 20_000 if quick else 1_000_000)]
 
 
 def _small_job(stack: Deployment) -> Row:
     X, y = generated(400)
-    rows, row, names = table(X[:, :8], y), {f"x{position}": 0.0 for position in range(8)}, iter(range(100))
+    rows, row, names = table(X[:, :8], y), {f"x{position}": 0.0 for position in range(8)}, itertools.count()
 
     def train_and_predict() -> None:
         name = f"small-{next(names)}"
@@ -91,13 +110,29 @@ def _small_job(stack: Deployment) -> Row:
     )
 
 
+def _second_up() -> Row:
+    """From the command to its saying that it is ready, with every default but the home and the port."""
+    with tempfile.TemporaryDirectory() as home:
+        command = [sys.executable, "-m", "hedgerow_services", "up", "--json", "--port", str(free_port())]
+        environment = os.environ | {"HEDGEROW_HOME": home, "HEDGEROW_LOG_LEVEL": "WARNING"}
+        start = time.perf_counter()
+        with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as process:
+            said, taken = process.stdout.readline(), time.perf_counter() - start
+            process.terminate()
+    if not said:
+        raise RuntimeError("hedgerow up stopped while starting")
+    return Row("hedgerow up", "compiled code cached", taken, None, "")
+
+
 def _large_job(stack: Deployment, X: np.ndarray, y: np.ndarray) -> Row:
     def in_library() -> None:
         train(Recipe("forest"), make_dataset(X, y, classify=True))
 
     train(Recipe("forest"), make_dataset(X[:500], y[:500], classify=True))
+    stack.job_seconds(stack.client.upload(table(X[:500], y[:500])).dataset)  # the live one, which the server loads
     queued = stack.job_seconds(stack.client.upload(table(X, y)).dataset)
-    return Row("large job", f"forest, {len(y):,} x 28", queued, seconds(in_library), "the library", target=1 / 1.25)
+    case, note = f"forest, {len(y):,} x 28", stack.timings()
+    return Row("large job", case, queued, seconds(in_library), "the library", target=1 / 1.25, note=note)
 
 
 def _second_worker(forest_rows: Table, search_rows: Table) -> list[Row]:
@@ -127,12 +162,14 @@ def _large_table(stack: Deployment, n_rows: int) -> list[Row]:
     read_seconds = seconds(lambda: sum(map(len, stack.store.datasets.row_groups(record))), most=1)
     with _peak_megabytes(stack.workers[0]) as peak:
         stack.job_seconds(record.dataset)
-    model = f"model {stack.store.models.version('timed').size_bytes / 1e6:.0f} MB"
+    model = f"model {stack.latest().size_bytes / 1e6:.0f} MB"
+    useful_workers = math.sqrt(stack.latest().timings["train"] / read_seconds)
     return [
         Row("worker memory", case, peak[0], 4 * megabytes, "4 x the table", "MB", target=1, note=model),
         Row("Redis memory", case, in_redis, None, "", "MB", note=f"the table is {megabytes:.0f} MB"),
         Row("upload", case, megabytes / upload_seconds, None, "", "MB/s", higher_is_better=True),
         Row("read by a worker", case, megabytes / read_seconds, None, "", "MB/s", higher_is_better=True),
+        Row("workers that still help", case, useful_workers, None, "", "workers", note="√(F R / T), see scaling.md"),
     ]
 
 

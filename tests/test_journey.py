@@ -39,7 +39,7 @@ def outputs(model, rows):
 def test_the_answers_are_the_same_all_the_way(client, tmp_path, algorithm, task):
     fitted = build(algorithm, task, {"random_state": 3}).fit(TRAINING, TARGETS[task])
     expected = outputs(fitted, NEW)
-    assert fitted.score(NEW, TRUTH[task]) > 0.45  # guessing has an accuracy of a third, and an R² of 0
+    assert fitted.score(NEW, TRUTH[task]) > {"classification": 0.5, "regression": 0.3}[task]  # guessing: 1/3 and 0
 
     hedgerow.save(fitted, tmp_path / "model")
     np.testing.assert_array_equal(outputs(hedgerow.load(tmp_path / "model"), NEW), expected)

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import platformdirs
 from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
@@ -24,6 +24,7 @@ class Settings(BaseSettings):
     address: str = "127.0.0.1:50051"
     token: SecretStr | None = None
     home: Path = Field(default_factory=lambda: platformdirs.user_data_path("hedgerow"))
+    log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
 
     redis_url: SecretStr | None = None  # redis://, rediss:// or unix://; unset, the Redis of `hedgerow up`
     redis_password: SecretStr | None = None

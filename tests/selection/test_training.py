@@ -47,6 +47,11 @@ def test_scores_on_pure_noise_are_at_chance(recipe, method):
     assert trained.baseline["log_loss"] == pytest.approx(np.log(2), abs=0.01)
 
 
+def test_the_baseline_ranks_at_chance_though_the_folds_differ_in_their_classes():
+    baseline = train(Recipe("centroids"), dataset(NOISE[:17], np.arange(17) < 8)).baseline
+    assert (baseline["roc_auc"], baseline["average_precision"]) == pytest.approx((0.5, 8 / 17))
+
+
 def test_the_model_is_the_one_that_the_library_fits_on_every_row():
     by_hand = catalogue.build("forest", "classification", {"random_state": 7}).fit(NOISE, RING)
     assert dumps(train(Recipe("forest", seed=7), dataset()).model) == dumps(by_hand)

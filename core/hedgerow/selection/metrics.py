@@ -179,6 +179,13 @@ def score(answers: Answers, metric: str, positive: int = 1) -> float | None:
     return value if math.isfinite(value) else None
 
 
+def baseline_scores(trivial: Answers, positive: int = 1) -> dict[str, float]:
+    """A baseline ranks no row above another, though its answer differs from fold to fold."""
+    scores, tied = all_scores(trivial, positive), replace(trivial, outputs=np.zeros_like(trivial.outputs))
+    ranking = {name: score(tied, name, positive) for name in ("roc_auc", "average_precision") if name in scores}
+    return scores | {name: value for name, value in ranking.items() if value is not None}
+
+
 def all_scores(answers: Answers, positive: int = 1) -> dict[str, float]:
     n_classes = 0 if answers.chosen is None else answers.outputs.shape[1]
     scores = {name: score(answers, name, positive) for name in usable_metrics(n_classes, answers.are_probabilities)}

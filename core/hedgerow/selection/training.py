@@ -13,7 +13,7 @@ from hedgerow.selection.auto import Limits, auto_search
 from hedgerow.selection.decision import positive_position
 from hedgerow.selection.fitting import fit
 from hedgerow.selection.held_out import HeldOut, fit_and_answer, fit_and_hold_out
-from hedgerow.selection.metrics import all_scores
+from hedgerow.selection.metrics import all_scores, baseline_scores
 from hedgerow.selection.recipe import AUTO, Recipe
 from hedgerow.selection.search import Candidate, Judge, footprint, search
 from hedgerow.selection.splits import Split, default_folds
@@ -50,7 +50,8 @@ def train(recipe: Recipe, data: Dataset, progress: Progress | None = None, runne
             raise InputError("there are too few rows to hold any out for calibration or a threshold")
         model = decision.adopt(model, data, held)
         held = held and decision.cross_fitted(held, data, recipe.seed)
-    scores, baseline = (all_scores(held.answers, positive), all_scores(held.baseline, positive)) if held else ({}, {})
+    scores = all_scores(held.answers, positive) if held else {}
+    baseline = baseline_scores(held.baseline, positive) if held else {}
     return replace(trained, model=model, held=held, metric=metric, scores=scores, baseline=baseline)
 
 

@@ -1,6 +1,7 @@
 """Finding a Redis server program, or fetching one."""
 
 import asyncio
+import fcntl
 import re
 import shutil
 import subprocess
@@ -20,10 +21,13 @@ def find_redis() -> Path:
             return Path(found)
     prefix = platformdirs.user_cache_path("hedgerow") / "redis"
     program, whole = prefix / "bin" / "redis-server", prefix / "installed"
-    if not whole.exists():
-        print(f"No Redis on PATH: fetching redis-server from conda-forge into {prefix}", file=sys.stderr)
-        asyncio.run(_install(prefix))
-        whole.touch()
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    with prefix.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # another stack may be fetching it too
+        if not whole.exists():
+            print(f"No Redis on PATH: fetching redis-server from conda-forge into {prefix}", file=sys.stderr)
+            asyncio.run(_install(prefix))
+            whole.touch()
     return program
 
 

@@ -23,7 +23,7 @@ from hedgerow.progress import Progress
 from hedgerow.selection.recipe import Recipe
 from hedgerow.threads import thread_count
 from hedgerow.trees.grove import Grove
-from hedgerow.trees.growth import export, grower, loop, state
+from hedgerow.trees.growth import export, grower, histograms, loop, state
 from hedgerow.trees.nursery import ranked
 from hedgerow.trees.shapley import contributions
 from hedgerow.trees.tree import Tree, empty_tree
@@ -71,6 +71,7 @@ def warm_up(idle: threading.Event, second: SecondCompiler) -> None:
             idle.wait()
             _exercise(algorithm, task)
         second.wait()
+    _compile(histograms.fill_pooled_part, _workspace(), 0, 0)  # only boosting on a large table calls it
     _log.info("every algorithm is compiled")
 
 
@@ -79,12 +80,14 @@ def _tasks_of(algorithm: str) -> Iterator[Task]:
 
 
 def _exercise(algorithm: str, task: Task) -> None:
-    """Fit and ask as a job and a server do. A whole table lies in memory by columns, and a fold of it by rows."""
+    """Fit and ask as a job, its report and a server do. A whole table lies by columns, and a fold of it by rows."""
     data = _example(task)
     for rows in (data, data.take(np.arange(len(data)))):
         model = catalogue.build(algorithm, task, {"random_state": 0}).fit_encoded(rows)
         model.predict_encoded(rows.X)
     make_probes(model)
+    if hasattr(model, "error_by_size_encoded"):
+        model.error_by_size_encoded(rows, rows)
     for ability in ("predict_encoded", "explain_encoded", "decision_path_encoded"):
         if hasattr(model, ability):
             getattr(model, ability)(rows.X[:1])
@@ -98,10 +101,9 @@ def _example(task: Task) -> Dataset:
     return prepare(table, "target", Roles(task)).data
 
 
-def _compile_what_follows_growth() -> None:
+def compile_what_follows_growth() -> None:
     """Writing a grown tree out, predicting and explaining: in the order in which they are needed, growing none."""
-    data, leaf = _example("regression"), _leaf()
-    workspace = grower._allocate(ranked(data, 1, Progress()), state.Settings(), None)
+    data, leaf, workspace = _example("regression"), _leaf(), _workspace()
     _compile(export.order_nodes, workspace)
     _compile(export.write_tree, workspace, leaf, leaf.weight, leaf.weight)
     grove = Grove.of([leaf], data.schema.category_counts, 1)
@@ -113,6 +115,10 @@ def _compile(kernel: Any, *arguments: object) -> None:
     kernel.compile(tuple(map(numba.typeof, arguments)))
 
 
+def _workspace() -> state.Growth:
+    return grower._allocate(ranked(_example("regression"), 1, Progress()), state.Settings(), None)
+
+
 def _leaf() -> Tree:
     """A tree that answers 1 for every row."""
     tree = Tree._make(map(np.zeros_like, empty_tree(1, 0, 0, 1)))
@@ -121,7 +127,7 @@ def _leaf() -> Tree:
 
 
 if __name__ == "__main__":
-    _compile_what_follows_growth()
+    compile_what_follows_growth()
     for name in sys.argv[1:]:
         for each_task in _tasks_of(name):
             _exercise(name, each_task)

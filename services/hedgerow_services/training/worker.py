@@ -14,6 +14,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+import celery.apps.worker
 import joblib
 from celery import signals
 from celery.concurrency import asynpool, prefork
@@ -38,7 +39,8 @@ _log = logging.getLogger(__name__)
 
 def run_worker(settings: Settings) -> None:
     """Work until SIGTERM or Ctrl-C."""
-    configure_logs()
+    configure_logs(settings.log_level)
+    celery.apps.worker.safe_say = lambda *_: None  # it would announce a shutdown on standard output
     # Celery warns the root user on account of pickled messages, which this worker does not accept.
     warnings.filterwarnings("ignore", category=SecurityWarning)
     store = Store(settings)
