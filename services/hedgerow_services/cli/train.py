@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 ReadingOptions: TypeAlias = Annotated[Reading | None, Parameter(name="*", group="Reading the file")]
 
+_AUTO = "the best of the others that a search finds within a time budget"
+
 
 def train(
     file: File,
@@ -108,8 +110,13 @@ def algorithms(algorithm: str | None = None, /, *, as_json: AsJson = False) -> N
     """List the algorithms, or the parameters of one with their defaults."""
     if algorithm is None:
         summaries = {name: entry.summary for name, entry in catalogue.ALGORITHMS.items()}
-        summaries["auto"] = "The best of the others that a search finds within a time budget"
+        summaries["auto"] = _AUTO
         conclude(as_json, summaries, *table(["algorithm", "what it is"], summaries.items()))
+        return
+    if algorithm == "auto":
+        conclude(
+            as_json, {}, f"{_AUTO}; it has no parameters, but takes --time-budget, --max-latency-us and --max-size"
+        )
         return
     defaults = {"classification": catalogue.build(algorithm, "classification").get_params(deep=False)}
     if catalogue.ALGORITHMS[algorithm].regressor:

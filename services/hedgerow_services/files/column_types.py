@@ -29,6 +29,8 @@ class _Seen:
     plain: bool = False  # numbers that a CSV parser reads as they stand
     missing_word: str | None = None  # and the one spelling of missing among them
     whole: bool = False
+    assumed: tuple[DecimalMark, int] | None = None  # a mark that was used without proof, and the first row so read
+    order_left_to_model: bool = False
 
 
 class ColumnTypes:
@@ -73,6 +75,7 @@ class ColumnTypes:
         stripped = {name: column.str.strip_chars().replace("", None) for name, column in cells.items()}
         numeric = [name for name, column in stripped.items() if self._may_be_numbers(column)]
         self._learn_decimal_marks([stripped[name] for name in numeric])
+        self._check_assumptions(block, [stripped[name] for name in numeric])
         for name, column in stripped.items():
             typed = self._numbers(column, block[ROW], cells[name]) if name in numeric else None
             typed = self._dates(column, block[ROW]) if typed is None else typed
@@ -113,6 +116,27 @@ class ColumnTypes:
         proven = {seen.decimal for seen in self._seen.values()} - {None}
         if not self._reading.decimal:
             self.decimal = proven.pop() if len(proven) == 1 else None
+
+    def _check_assumptions(self, block: Block, spelled: list[pl.Series]) -> None:
+        """Earlier blocks cannot be taken back, so a mark that a later one disproves is an error."""
+        texts = {cells.name: cells for cells in spelled}
+        for name, seen in self._seen.items():
+            mark = seen.decimal or self.decimal
+            if seen.assumed and mark not in (None, seen.assumed[0]):
+                raise InputError(
+                    f"row {seen.assumed[1]}, column {name!r}: later rows use another decimal mark than this one "
+                    "seemed to: pass --decimal point or --decimal comma"
+                )
+            if seen.assumed or seen.decimal or name not in block:
+                continue
+            if name in texts:
+                unproven = texts[name].str.contains(_EITHER_MARK)
+            elif block[name].dtype == pl.Float64:
+                unproven = block[name] != block[name].floor()
+            else:
+                continue
+            if unproven.any():
+                seen.assumed = mark or ".", block[ROW].filter(unproven)[0]
 
     def _numbers(self, cells: pl.Series, rows: pl.Series, raw: pl.Series) -> pl.Series | None:
         """Polars converts what is plainly a number; each distinct other spelling is read once."""
@@ -164,7 +188,7 @@ class ColumnTypes:
         distinct = cells.drop_nulls().unique(maintain_order=True).to_list()
         if self._reading.date_order:
             seen.day_first = self._reading.date_order == "dmy"
-        elif kind == "unknown":
+        elif kind == "unknown" or seen.order_left_to_model:
             return None
         elif seen.day_first is None:
             seen.day_first = dates.proven_order(distinct)
@@ -174,6 +198,7 @@ class ColumnTypes:
                 instant = dates.read_date(cell, seen.day_first)
             except ValueError as error:
                 if kind == "unknown" or (seen.day_first is None and dates.is_date(cell)):
+                    seen.order_left_to_model = True  # to the end, so that one order reads the whole file
                     return None
                 raise cell_error(cells, rows, cell, f"cannot be read: {error}") from None
             microseconds[cell] = None if math.isnan(instant) else round(instant * 1e6)

@@ -51,7 +51,7 @@ def boundary(model: Any, sample: dict[str, Any], columns: Sequence[str] | None) 
         return np.concatenate([answer(part) for part in parts])
 
     if plane is None:
-        return _along_scores(inner, answers(partial(_class_scores, inner), values), y) if classify else None
+        return _along_scores(inner, answers(partial(class_scores, inner), values), y) if classify else None
     shown = np.isfinite(values[:, plane.projection.any(axis=1)]).any(axis=1)
     points, y = plane.place(values[shown]), y[shown]
     padding = 0.08 * np.ptp(points, axis=0) + 1e-9
@@ -62,7 +62,7 @@ def boundary(model: Any, sample: dict[str, Any], columns: Sequence[str] | None) 
         chosen = answers(lambda rows: model.choose(model.predict_encoded(rows)), grid).reshape(across.shape)
         _draw_classes(axes, (across, up, chosen), points, y, model.classes_)
         if _has_margins(inner) and len(model.classes_) <= len(COLOURS):
-            for position, scores in enumerate(answers(partial(_class_scores, inner), grid).T):
+            for position, scores in enumerate(answers(partial(class_scores, inner), grid).T):
                 if scores.min() < 1 < scores.max():
                     style = {"colors": colour(position), "linewidths": 1.1, "linestyles": "--"}
                     axes.contour(across, up, scores.reshape(across.shape), [1], **style)
@@ -87,7 +87,7 @@ def _has_margins(model: Any) -> bool:
     return isinstance(model, SVC) or (isinstance(model, LinearSVC) and "hinge" in model.loss)
 
 
-def _class_scores(model: Any, rows: Matrix) -> Floats:
+def class_scores(model: Any, rows: Matrix) -> Floats:
     """(n_rows, n_classes): positive on a class's own side of the boundary, and 1 on its margin."""
     n_classes = len(model.classes_)
     if isinstance(model, SVC) and n_classes > 2 and len(model.fitted_classes_) > 2:

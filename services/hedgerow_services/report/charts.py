@@ -7,7 +7,7 @@ import numpy as np
 from markupsafe import Markup
 
 from hedgerow.selection.metrics import METRICS
-from hedgerow_services.report.figures import GREY, colour, new_axes, short, svg
+from hedgerow_services.report.figures import GREY, new_axes, short, svg
 from hedgerow_services.store.records import Label, Standing
 
 
@@ -36,7 +36,7 @@ def _heat_map(axes: Any, shades: Any, texts: Any, row_names: list[str], column_n
 
 def roc(curves: list[dict[str, Any]], classes: Sequence[Label]) -> Markup:
     axes = new_axes("false positive rate", "true positive rate", (3.8, 3.2))
-    lines = [axes.plot(curve["false"], curve["true"], color=colour(curve["class"]))[0] for curve in curves]
+    lines = [axes.plot(curve["false"], curve["true"])[0] for curve in curves]
     axes.plot([0, 1], [0, 1], ":", color=GREY)
     axes.legend(lines, [f"{short(classes[each['class']], 18)} ({each['area']:.3f})" for each in curves], loc=4)
     return svg(axes)
@@ -66,6 +66,8 @@ def importances(data: dict[str, Any]) -> Markup:
     axes.barh(range(len(names)), np.array(data["rises"], float))
     axes.set_yticks(range(len(names)), names)
     axes.invert_yaxis()
+    axes.margins(y=0.02)
+    axes.locator_params("x", nbins=5)
     return svg(axes)
 
 

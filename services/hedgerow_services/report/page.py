@@ -27,7 +27,7 @@ def render_page(
     with report_style():
         panels, outline = list(_panels(record, data)), None
         if "sample" in data and (drawn := boundary(load_model(), data["sample"], columns)):
-            panels.append(drawn)
+            panels.insert(0, drawn)
         if is_single_tree(record.algorithm):
             nodes = inner_model(load_model()).describe_nodes()
             panels.append(tree.panel(nodes, record.classes))
@@ -48,7 +48,7 @@ def _panels(record: VersionRecord, data: dict[str, Any]) -> Iterator[Panel]:
     if "confusion" in data:
         yield Panel("Confusion matrix", charts.confusion(data["confusion"], record.classes), "Counts of held-out rows.")
     if data.get("roc"):
-        yield Panel("ROC", charts.roc(data["roc"], record.classes), "Each class against the rest, with the area.")
+        yield Panel("ROC", charts.roc(data["roc"], record.classes), "A class against the rest, with the area.")
     if "calibration" in data:
         of = "the positive class" if len(record.classes) == 2 else "the likeliest class"
         yield Panel("Calibration", charts.calibration(data["calibration"]), f"Of {of}. Larger points hold more rows.")
@@ -61,7 +61,7 @@ def _panels(record: VersionRecord, data: dict[str, Any]) -> Iterator[Panel]:
         caption = f"{n_shown} of {record.width:,} columns, on {n_rows:,} rows held out from a model like this one."
         yield Panel("Permutation importance", charts.importances(data["importances"]), caption)
     if "error_curve" in data:
-        title = f"Error by {data['error_curve']['along']}"
+        title = "Error by round" if data["error_curve"]["along"] == "rounds" else "Error by tree size"
         yield Panel(title, charts.error_curve(data["error_curve"]), "Of a model like this one, with rows held out.")
     if search_map := charts.search_map(record.leaderboard, record.metric):
         yield Panel("Search over C and gamma", search_map, f"{record.metric}; darker is better.")

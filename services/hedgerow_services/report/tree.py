@@ -35,7 +35,7 @@ class Branch:
 
     @property
     def size(self) -> str:
-        return f"{self.node.weight:,.6g} rows"
+        return f"{self.node.weight:,.1f}".removesuffix(".0") + (" row" if self.node.weight == 1 else " rows")
 
     @property
     def is_cut(self) -> bool:

@@ -1,0 +1,48 @@
+import csv
+import io
+import json
+from typing import NamedTuple
+
+import pytest
+
+from hedgerow_services.cli.app import run
+from hedgerow_services.cli.processes import PENGUINS
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def rows(self):
+        return list(csv.DictReader(io.StringIO(self.out)))
+
+
+@pytest.fixture
+def hedgerow(stack, monkeypatch, capsys, tmp_path):
+    """Runs a command in this process, in an empty folder, and requires the given exit status."""
+    monkeypatch.setenv("HEDGEROW_ADDRESS", stack.address)
+    monkeypatch.delenv("HEDGEROW_TOKEN", raising=False)
+    monkeypatch.chdir(tmp_path)
+
+    def command(*arguments, status=0):
+        result = Result(run(list(map(str, arguments))), *capsys.readouterr())
+        assert result.status == status, result.err
+        return result
+
+    return command
+
+
+@pytest.fixture
+def train(hedgerow):
+    """Trains on the penguins, with the options given as one string."""
+
+    def command(name, options="", target="species", file=PENGUINS, status=0):
+        return hedgerow("train", file, "--target", target, "--name", name, *options.split(), status=status)
+
+    return command

@@ -1,0 +1,213 @@
+"""The commands, against a real stack."""
+
+import io
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.metrics import accuracy_score, log_loss
+
+from hedgerow import load
+from hedgerow_services import Client
+from hedgerow_services.cli.processes import PENGUINS
+from tests.support.servers import unique_name
+
+TABLE = pd.read_csv(PENGUINS)
+PROBABILITIES = ["probability_Adelie", "probability_Chinstrap", "probability_Gentoo"]
+
+
+@pytest.fixture
+def name():
+    return unique_name()
+
+
+def frame(result):
+    return pd.read_csv(io.StringIO(result.out), float_precision="round_trip")
+
+
+def test_a_file_gets_the_same_answers_by_command_library_and_grpc(hedgerow, train, name):
+    printed = train(name, "--set n_estimators=30").out
+    assert "classification of 'species' on 344 rows" in printed and f"{name}@1 is live" in printed
+    assert ["island", "category", "Biscoe,", "Dream,", "Torgersen"] in map(str.split, printed.splitlines())
+    answers = frame(hedgerow("predict", name, PENGUINS))
+    assert list(answers) == ["prediction", *PROBABILITIES]
+    assert (answers["prediction"] == TABLE["species"]).mean() > 0.98
+    library = load(hedgerow("export", name).out.strip())
+    as_text = pd.read_csv(PENGUINS, dtype=str, keep_default_na=False)
+    with Client() as client:
+        for probabilities in (library.predict_proba(as_text), client.predict(name, as_text).probabilities):
+            assert_allclose(answers[PROBABILITIES], probabilities, atol=1e-12)
+        assert client.predict(name, PENGUINS).predictions.tolist() == answers["prediction"].tolist()
+
+
+def test_an_untidy_file_trains_the_same_model_and_train_says_what_it_did(hedgerow, train, name):
+    untidy = pd.concat([TABLE, TABLE[:2].assign(species=None)], ignore_index=True)
+    untidy.insert(0, "Id", np.arange(len(untidy)) + 500)
+    untidy.loc[0, "island"] = " TORGERSEN"
+    Path("untidy.csv").write_text("Penguins\n" + untidy.to_csv(sep=";", decimal=",", index=False), encoding="utf-16")
+    train(name, "--algorithm cart")
+    second = train(name, "--algorithm cart", file="untidy.csv")
+    for said in ("took row 2 as the header", "skipped 2 rows", "left out column 'Id'", "merged ' TORGERSEN'"):
+        assert said in second.err
+    assert "is not live yet" in second.out
+    assert hedgerow("show", f"{name}@2", "--json").json["tree"] == hedgerow("show", name, "--json").json["tree"]
+
+
+def test_predict_keeps_order_carries_columns_and_writes_each_format(hedgerow, train, name, monkeypatch):
+    monkeypatch.setattr("hedgerow_services.files.delimited.FIRST_BLOCK_BYTES", 3000)
+    monkeypatch.setattr("hedgerow_services.files.delimited.BLOCK_BYTES", 3000)
+    train(name, "--algorithm cart")
+    tags = ["=1+1", *(f"{row:05}" for row in range(1, len(TABLE)))]
+    TABLE.assign(tag=tags, island=["Atlantis", *TABLE["island"][1:]]).iloc[:, ::-1].to_csv("new.csv", index=False)
+    result = hedgerow("predict", name, "new.csv", "--keep", "tag,species")
+    assert [row["tag"] for row in result.rows] == ["'=1+1", *tags[1:]] and "column 'island': 1 row(s)" in result.err
+    assert np.mean([row["species"] == row["prediction"] for row in result.rows]) > 0.98
+    expected = hedgerow("predict", name, "new.csv", "--keep", "tag", "--json").json["predictions"]
+    assert [row["tag"] for row in expected] == tags
+    for output, read in (("out.jsonl", pl.read_ndjson), ("out.parquet", pl.read_parquet)):
+        assert hedgerow("predict", name, "new.csv", "--keep", "tag", "-o", output, "--json").json["rows"] == len(TABLE)
+        assert read(output).to_dicts() == expected
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(Path("new.csv").read_bytes())))
+    assert hedgerow("predict", name, "-", "--keep", "tag,species").out == result.out
+
+
+def test_contributions_add_up_and_intervals_hold_the_prediction(hedgerow, train, name):
+    assert train(name, "--set n_estimators=10 --json", target="body_mass_g").json["task"] == "regression"
+    answers = frame(hedgerow("predict", name, PENGUINS, "--explain", "--interval", "0.9"))
+    assert_allclose(answers["base"] + answers.filter(like="contribution_").sum(axis=1), answers["prediction"], 1e-5)
+    assert answers["prediction"].between(answers["lower"], answers["upper"]).mean() > 0.95
+
+
+def test_a_tree_is_shown_in_each_form_and_gives_its_paths_even_when_calibrated(hedgerow, train, name):
+    train(name, "--algorithm cart --set max_depth=1 --calibrate")
+    test = "flipper_length_mm <= 206.5"
+    assert test in hedgerow("show", name).out and test in hedgerow("show", name, "--tree", "rules").out
+    assert hedgerow("show", name, "--tree", "dot").out.startswith("digraph")
+    assert hedgerow("predict", name, PENGUINS, "--paths").rows[0]["path"] == test
+
+
+def test_versions_are_compared_promoted_rolled_back_and_deleted(hedgerow, train, name):
+    train(name, "--algorithm cart --set max_depth=1")
+    train(name, "--algorithm cart --set max_depth=3")
+    old, new = (frame(hedgerow("predict", f"{name}@{version}", PENGUINS)) for version in (1, 2))
+    found = hedgerow("compare", name, 1, 2, PENGUINS, "--json").json
+    assert found["changed"] == (old["prediction"] != new["prediction"]).sum() > 0
+    assert_allclose(
+        found["scores"]["accuracy"], [accuracy_score(TABLE["species"], a["prediction"]) for a in (old, new)]
+    )
+    assert_allclose(found["scores"]["log_loss"][0], log_loss(TABLE["species"], old[PROBABILITIES]), 1e-5)
+    assert f"{found['changed']} of 344 answers changed" in hedgerow("compare", name, "live", 2, PENGUINS).out
+    hedgerow("promote", name, 2)
+    assert frame(hedgerow("predict", name, PENGUINS)).equals(new)
+    hedgerow("delete", f"{name}@2", status=1)
+    assert hedgerow("rollback", name, "--json").json["version"] == 1
+    assert [change["version"] for change in hedgerow("history", name, "--json").json][-2:] == [2, 1]
+    hedgerow("export", f"{name}@2", "-o", "saved")
+    hedgerow("delete", f"{name}@2")
+    assert hedgerow("import", "saved", name, "--promote", "--json").json["version"] == 3
+    [listed] = [model for model in hedgerow("models", "--json").json if model["model"] == name]
+    assert (listed["versions"], listed["aliases"]) == ([1, 3], {"live": 3})
+    assert "The tree" in Path(hedgerow("report", name).out.strip()).read_text(encoding="utf-8")
+
+
+def test_promote_shows_a_change_of_columns_and_needs_force(hedgerow, train, name):
+    train(name, "--algorithm cart --ignore island")
+    train(name, "--algorithm cart")
+    assert "island" in hedgerow("promote", name, 2, status=1).err
+    assert hedgerow("promote", name, 2, "--force", "--json").json["previous"] == 1
+
+
+def test_members_are_named_on_the_command_line_or_in_a_spec(hedgerow, train, name):
+    Path("job.toml").write_text(
+        'algorithm = "voting"\nseed = 3\n[parameters]\nestimators = [{algorithm = "cart", max_depth = 2}, "c45"]\n'
+    )
+    train(name, "--spec job.toml --seed 4")
+    train(name, "--algorithm bagging --set estimator=cart --set estimator.max_depth=2 --set n_estimators=3")
+    voting, bagging = (hedgerow("show", f"{name}@{version}", "--json").json for version in (1, 2))
+    members = [(member["algorithm"], member["max_depth"]) for member in voting["parameters"]["estimators"]]
+    assert members == [("cart", 2), ("c45", None)] and voting["seed"] == 4
+    assert bagging["parameters"]["estimator"]["max_depth"] == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ("--group island", "by group"),
+        ("--time day", "by time"),
+        ("--validation held.csv --weight w", "Scored on validation rows (86 rows)"),
+        ("--grid max_depth=1,3 --metric accuracy", "Leaderboard:"),
+        ("--categorical w --ignore day,sex", "category  1, 2"),
+    ],
+)
+def test_options_reach_the_job(options, said, train, name):
+    table = TABLE.assign(day=pd.date_range("2024-01-01", periods=len(TABLE)), w=1 + TABLE.index % 2)
+    table.drop(table.index[::4]).to_csv("fitted.csv", index=False)
+    table[::4].to_csv("held.csv", index=False)
+    assert said in train(name, f"--algorithm cart {options}", file="fitted.csv").out
+
+
+def test_a_detached_job_can_be_listed_and_followed(hedgerow, train, name):
+    job = train(name, "--algorithm cart --detach").out.strip()
+    ended = hedgerow("job", job, "--wait", "--json").json
+    assert [ended[key] for key in ("job", "state", "model", "version")] == [job, "succeeded", name, 1]
+    assert job in hedgerow("jobs").out and hedgerow("cancel", job, "--json").json["state"] == "succeeded"
+
+
+def test_a_job_that_fails_fails_the_command(train, name):
+    failed = train(name, "--algorithm cart --weight island --json", status=1).json
+    assert failed["state"] == "failed" and "island" in failed["error"]
+
+
+def test_libsvm_rows_stay_sparse_through_the_job_and_serving(hedgerow, train, name):
+    """Dense, these rows would take 16 GB."""
+    lines = (f"{row % 2} {1 + row % 2}:1 {1_000_000 - row}:0.5\n" for row in range(2000))
+    Path("wide.svm").write_text("".join(lines))
+    hedgerow("train", "wide.svm", "--name", name, "--algorithm", "linear-svm")
+    assert [row["prediction"] for row in hedgerow("predict", name, "wide.svm").rows] == ["0", "1"] * 1000
+    assert "Decision boundary" in Path(hedgerow("report", name).out.strip()).read_text(encoding="utf-8")
+
+
+def test_a_report_needs_only_what_the_job_stored(hedgerow, train, name, stack):
+    job = train(name, "--algorithm svm --json").json
+    with stack.store.connection.client() as redis:
+        assert redis.delete(*redis.keys(f"*{job['spec']['dataset']}*"))
+    hedgerow("report", name, "-o", "page.html", "--columns", "bill_length_mm,BILL_DEPTH_MM")
+    page = Path("page.html").read_text(encoding="utf-8")
+    assert all(title in page for title in ("Confusion matrix", "Permutation importance", "Decision boundary"))
+    assert "body_mass_g" in hedgerow("report", name, "--columns", "island,sex", status=1).err
+
+
+@pytest.mark.parametrize(
+    ("options", "nearest"),
+    [
+        ("--ignore iland", "'island'"),
+        ("--set n_estimator=3", "'n_estimators'"),
+        ("--algorithm forrest", "'forest'"),
+        ("--metric acuracy", "'accuracy'"),
+    ],
+)
+def test_a_wrong_name_gets_one_line_with_the_nearest_and_queues_nothing(options, nearest, hedgerow, train, name):
+    result = train(name, f"{options} --json", status=1)
+    assert result.err.splitlines()[-1] == f"error: {result.json['error']}" and nearest in result.json["error"]
+    assert name not in json.dumps(hedgerow("jobs", "--json").json)
+
+
+def test_an_error_in_predicting_names_its_cause_and_leaves_no_output(hedgerow, train, name):
+    train(name, "--algorithm cart")
+    assert f"did you mean {name!r}" in hedgerow("predict", name + "x", PENGUINS, status=1).err
+    assert "absent.csv: No such file" in hedgerow("predict", name, "absent.csv", status=1).err
+    TABLE.drop(columns="sex").to_csv("narrow.csv", index=False)
+    assert "missing column 'sex'" in hedgerow("predict", name, "narrow.csv", "-o", "out.csv", status=1).err
+    assert [path.name for path in Path().iterdir()] == ["narrow.csv"]
+    assert "--keep" in hedgerow("predict", name, PENGUINS, "--kep", "a", status=2).err
+
+
+def test_algorithms_lists_parameters_with_their_defaults(hedgerow):
+    assert {"forest", "svm", "auto"} <= hedgerow("algorithms", "--json").json.keys()
+    assert hedgerow("algorithms", "svm", "--json").json["regression"]["C"] == 1
+    assert "--time-budget" in hedgerow("algorithms", "auto").out

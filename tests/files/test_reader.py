@@ -1,0 +1,173 @@
+"""Files that are ambiguous, damaged, sparse or surprising late on."""
+
+import csv
+import gzip
+import io
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from hedgerow.data.schema import Schema
+from hedgerow.data.table import Text
+from hedgerow.errors import InputError
+from hedgerow_services.files import Reading, read_batches, read_table
+
+seeded = settings(
+    max_examples=40,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+NUMBERS = "a,b,c\n" + "".join(f"{row + 10},{row}.5,x\n" for row in range(200))
+
+
+def cells(values):
+    if isinstance(values, Text):
+        return [None if code < 0 else values.values[code] for code in values.codes]
+    return values.tolist()
+
+
+def column(path, name="a", **reading):
+    return cells(read_table(path, Reading(**reading)).rows.columns[name])
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "reading", "expected"),
+    [
+        ('a,b\n5,x\n"1,234",y\n', "row 3, column 'a'.*--decimal", {"decimal": "point"}, [5, 1234]),
+        ("a;b\n5;x\n1.234;y\n", "row 3, column 'a'.*--decimal", {"decimal": "comma"}, [5, 1234]),
+        ("a;b\n5;x\n1,234;y\n", "row 3, column 'a'.*--decimal", {"decimal": "comma"}, [5, 1.234]),
+        ("a,b\n1,x\n2,x\n\nok,x\n4,x\n", "row 5, column 'a'.*--missing 'ok'", {"missing": ["ok"]}, [1, 2, np.nan, 4]),
+        ("a,b\n1,x\ninf,y\n", "row 3, column 'a'.*--missing=inf", {"missing": ["inf"]}, [1, np.nan]),
+        ("5.1,3.5,x\n4.9,3.0,y\n", "row 1 looks like data.*--header-row 0", {"header_row": 0}, [5.1, 4.9]),
+        (
+            "a,b\n01/02/2024,x\n03/04/2024,y\n",
+            "row 2, column 'a'.*--date-order",
+            {"date_order": "dmy"},
+            np.array(["2024-02-01", "2024-04-03"], "datetime64[us]"),
+        ),
+    ],
+)
+def test_an_ambiguous_file_names_the_place_and_the_option_that_settles_it(content, message, reading, expected, saved):
+    with pytest.raises(InputError, match=message):
+        read_table(saved(content))
+    assert_array_equal(next(iter(read_table(saved(content), Reading(**reading)).rows.columns.values())), expected)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("a,b\n", "no rows of data"),
+        ("a,a\n1,2\n", "2 columns are named 'a'"),
+        (NUMBERS + "1,2,x,y\n" + NUMBERS[6:], "row 202 has 4 fields"),
+        (NUMBERS + "1,2\n" + NUMBERS[6:], "row 202 has 2 fields"),
+        (NUMBERS + "7,2", "row 202 has 2 fields"),
+        (NUMBERS + '1,2,"x\n' + NUMBERS[6:], "row 202 has a quote that is not closed"),
+        (NUMBERS + "1,oops,x\n" + NUMBERS[6:], "row 202, column 'b'.*--categorical"),
+        ("a,b\n13/01/2024,x\n01/13/2024,y\n", "row 3, column 'a'.*day first"),
+        (gzip.compress(NUMBERS.encode(), mtime=0)[:-30], "damaged or cut short"),
+        (b"PAR1 and nothing more", "Parquet file is damaged"),
+        (b"PK\x03\x04 and nothing more", "workbook cannot be read"),
+        (bytes(range(256)) * 4, "not a table|not valid"),
+        ('{"a": 1}\n{"a": \n', "row 2 is not one JSON object"),
+        ('// export\n{"a": 1}\n', "row 1 is not one JSON object"),
+        ("@relation r\n@attribute a numeric\n@data\n1,2\n", "row 4 has 2 values"),
+        ("1 1:2 2:3\n0 1:x\n1 2:1\n", "row 2 is not a label followed by"),
+    ],
+    ids=lambda value: value[:30] if isinstance(value, str) else "bytes",
+)
+def test_a_damaged_file_is_refused_with_the_cause(content, message, saved, blocks):
+    with pytest.raises(InputError, match=message):
+        read_table(saved(content))
+
+
+def test_a_late_leading_zero_keeps_the_whole_column_as_written(saved, blocks):
+    assert column(saved(NUMBERS + "007,1,x\n")) == [*map(str, range(10, 210)), "007"]
+
+
+def test_a_late_accent_decides_the_encoding(saved):
+    assert column(saved((NUMBERS + NUMBERS[6:] * 40 + "1,2,café crème\n").encode("cp1252")), "c")[-1] == "café crème"
+
+
+@pytest.mark.parametrize("n_whole", [0, 20_000])
+def test_a_late_decimal_comma_is_never_read_beside_thousands_taken_for_decimals(n_whole, saved, monkeypatch):
+    monkeypatch.setattr("hedgerow_services.files.delimited.BLOCK_BYTES", 1 << 16)
+    path = saved("a\tb\n" + "7\tx\n" * n_whole + "1.234\tx\n" * 30_000 + "1.234,5\tx\n")
+    with pytest.raises(InputError, match=f"row {n_whole + 2}, column 'a'.*--decimal comma"):
+        read_table(path)
+    assert column(path, decimal="comma") == [7] * n_whole + [1234] * 30_000 + [1234.5]
+
+
+def test_one_order_of_day_and_month_reads_a_whole_file_at_prediction(saved):
+    schema = Schema.infer({"a": ["25/12/2023"]})
+    path = saved("a,b\n" + "01/02/2024,x\n" * 6000 + "01/13/2024,x\n")
+    with pytest.raises(InputError, match="have the day first, but this one does not"):
+        [schema.encode(batch.rows) for batch in read_batches(path, {"a": "date"})]
+    batches = read_batches(path, {"a": "date"}, reading=Reading(date_order="mdy"))
+    assert {month for batch in batches for month in schema.encode(batch.rows)[:, 1]} == {1}
+
+
+def test_a_company_called_total_is_an_example(saved):
+    assert column(saved("a,b,c\nShell,3,x\nBP,4,y\nEni,9,y\nTotal,5,x\n")) == ["Shell", "BP", "Eni", "Total"]
+
+
+def test_a_word_in_a_number_column_at_prediction_is_an_error_by_row(saved, blocks):
+    with pytest.raises(InputError, match="row 202, column 'b': 'oops' is not a number"):
+        list(read_batches(saved(NUMBERS + "1,oops,x\n"), {"b": "number"}))
+
+
+def test_batches_are_bounded_ordered_and_carry_columns_as_written(saved, monkeypatch):
+    monkeypatch.setattr("hedgerow_services.files.delimited.FIRST_BLOCK_BYTES", 100)
+    monkeypatch.setattr("hedgerow_services.files.delimited.BLOCK_BYTES", 100)
+    content = "id,a\n" + "".join(f"{row:020},{row}\n" for row in range(100))
+    batches = list(read_batches(saved(content), {"a": "number"}, carry=["ID"]))
+    assert max(len(batch.rows) for batch in batches) <= 5
+    assert [cell for batch in batches for cell in batch.rows.columns["a"]] == list(range(100))
+    assert [cell for batch in batches for cell in batch.carried["id"]] == [f"{row:020}" for row in range(100)]
+
+
+def test_libsvm_stays_sparse_and_takes_the_models_width(saved):
+    path = saved("+1 1:0.5 9000000:2\n-1 3:1 # remark\n")
+    rows = read_table(path).rows
+    assert (rows.width, rows.indices.tolist(), rows.values.tolist()) == (9_000_001, [1, 9_000_000, 3], [0.5, 2, 1])
+    assert rows.columns.columns["label"].tolist() == [1, -1]
+    [batch] = read_batches(path, {}, 4)
+    assert batch.rows.to_csr().toarray().tolist() == [[0, 0.5, 0, 0], [0, 0, 0, 1]] and "never seen" in batch.notes[0]
+
+
+def test_sparse_arff_fills_in_zeros_and_first_labels(saved):
+    path = saved("@relation r\n@attribute a numeric\n@attribute b {no,'y s'}\n@data\n{0 2.5}\n{1 'y s'}\n")
+    assert column(path) == [2.5, 0] and column(path, "b") == ["no", "y s"]
+
+
+_words = st.text("ab é,;\t\"'\n<", max_size=6).map("w{}z".format)
+_rows = st.lists(st.tuples(st.floats(allow_nan=False, allow_infinity=False), _words, st.integers(-99, 99)), min_size=1)
+
+
+@seeded
+@given(_rows, st.sampled_from(",;\t|"), st.sampled_from(["\n", "\r\n"]), st.sampled_from([0, 1]))
+def test_what_the_csv_module_writes_is_read_back_exactly(saved, blocks, rows, separator, ending, quoting):
+    rows = [(0.5, "w", 1), *rows * 8]
+    out = io.StringIO()
+    csv.writer(out, delimiter=separator, lineterminator=ending, quoting=quoting).writerows([("a", "b", "c"), *rows])
+    columns = read_table(saved(out.getvalue())).rows.columns
+    assert list(zip(*map(cells, columns.values()), strict=True)) == rows
+
+
+@seeded
+@given(st.lists(st.tuples(st.integers(0, 900), st.sampled_from(b'\0\xff\r\n",;\t x0.-#')), min_size=1, max_size=6))
+def test_a_file_with_wrong_bytes_is_read_or_refused_but_never_crashes(saved, blocks, changes):
+    content = bytearray(NUMBERS[: NUMBERS.index("\n", 900) + 1].encode())
+    for position, byte in changes:
+        content[position] = byte
+    path = saved(bytes(content))
+    for read in (lambda: [read_table(path)], lambda: read_batches(path, {"a": "number", "c": "category"})):
+        try:
+            assert sum(len(part.rows) for part in read()) > 70
+        except InputError as error:
+            assert str(error).startswith(str(path))

@@ -1,0 +1,113 @@
+"""The page, as Chromium shows it with no network."""
+
+import os
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from selenium import webdriver
+from selenium.webdriver.common.by import By
+
+from hedgerow_services.cli.processes import PENGUINS
+from hedgerow_services.report.page import render_page
+from hedgerow_services.training.job import _training_facts
+from hedgerow_services.training.versions import new_version
+
+TABLE = pd.read_csv(PENGUINS)
+CLASSES = {"Held-out scores", "Confusion matrix", "ROC", "Calibration", "Permutation importance"}
+NUMBERS = {"Held-out scores", "Actual against predicted", "Residuals", "Permutation importance"}
+TREE = {"Error by tree size", "The tree", "The tree as an outline"}
+SEARCH = {"Search leaderboard", "Search over C and gamma"}
+FLAGS = ["headless", "disable-gpu", "disable-quic", "no-first-run", "disable-background-networking", "disable-sync"]
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    if not (program and driver):
+        pytest.skip("needs chromium and chromedriver on PATH")
+    options = webdriver.ChromeOptions()
+    options.binary_location = program
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    flags = [*FLAGS, "disable-component-update", f"user-data-dir={tmp_path_factory.mktemp('browser')}"]
+    for flag in [*flags, "window-size=1366,900", *["no-sandbox"] * (os.geteuid() == 0)]:
+        options.add_argument(f"--{flag}")
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chromium:
+        chromium.set_network_conditions(offline=True, latency=0, throughput=0)
+        yield chromium
+
+
+@pytest.fixture
+def opened(browser, reported, tmp_path):
+    """Trains a model and opens its report. Gives the sections by title."""
+
+    def show(columns, target, algorithm, **recipe):
+        trained, data = reported(columns, target, algorithm, **recipe)
+        record = new_version(trained.model, **_training_facts(trained), job="job", target=target).record
+        (tmp_path / "page.html").write_text(render_page(record, data, lambda: trained.model, None), encoding="utf-8")
+        browser.get((tmp_path / "page.html").as_uri())
+        assert browser.get_log("browser") == []
+        assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
+        return {
+            each.find_element(By.TAG_NAME, "h2").text: each for each in browser.find_elements(By.TAG_NAME, "section")
+        }
+
+    return show
+
+
+def drawn_texts(section):
+    script = "return [...arguments[0].querySelectorAll('svg text')].map(text => text.textContent)"
+    return section.parent.execute_script(script, section)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "target", "recipe", "titles"),
+    [
+        ("c45", "species", {}, CLASSES | TREE),
+        ("forest", "body_mass_g", {}, NUMBERS),
+        ("boosting", "sex", {}, CLASSES | {"Error by round"}),
+        ("svm", "species", {"grid": {"C": [1, 10], "gamma": ["scale", 1]}}, CLASSES | SEARCH | {"Decision boundary"}),
+        ("svm", "body_mass_g", {}, NUMBERS | {"Fitted surface"}),
+        ("klda", "species", {}, CLASSES | {"Decision boundary"}),
+    ],
+)
+def test_each_family_has_its_charts_drawn_within_the_window(algorithm, target, recipe, titles, opened, browser):
+    sections = opened(TABLE, target, algorithm, **recipe)
+    assert sections.keys() == titles | {"Columns and settings"}
+    for chart in browser.find_elements(By.TAG_NAME, "svg"):
+        assert chart.rect["width"] > 150 and chart.rect["height"] > 100 and drawn_texts(chart)
+    assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_a_kernel_model_of_categories_alone_still_shows_its_margin(opened):
+    boundary = opened(TABLE[["island", "sex", "species"]], "species", "svm")["Decision boundary"]
+    assert "margin" in boundary.text and "Gentoo" in drawn_texts(boundary)
+
+
+def test_names_in_any_script_are_shown_and_markup_stays_text(opened, browser):
+    labels = {"Adelie": "<b>好瓜</b>", "Chinstrap": "$\\alpha$ &amp;", "Gentoo": "_بطريق"}
+    column = "</svg><script>alert(1)</script>"
+    table = TABLE.replace({"species": labels}).rename(columns={"flipper_length_mm": column, "species": "<i>вид"})
+    sections = opened(table, "<i>вид", "cart")
+    assert set(labels.values()) <= set(drawn_texts(sections["Confusion matrix"]))
+    assert sum(text.startswith(tuple(labels.values())) for text in drawn_texts(sections["ROC"])) == 3
+    assert column in drawn_texts(sections["Permutation importance"])
+    assert column in sections["The tree as an outline"].text and column in sections["Columns and settings"].text
+    assert "<i>вид" in browser.find_element(By.TAG_NAME, "p").text
+    assert not browser.find_elements(By.CSS_SELECTOR, "script, i, bdi b, svg b")
+
+
+def test_a_large_tree_is_legible_and_unfolds(opened, browser):
+    rng = np.random.default_rng(0)
+    sections = opened({"a": rng.normal(size=6000), "y": rng.normal(size=6000)}, "y", "cart")
+    script = "return [...arguments[0].querySelectorAll('svg text')].map(text => text.getBoundingClientRect().toJSON())"
+    boxes = browser.execute_script(script, sections["The tree"])
+    assert len(boxes) > 30 and min(box["height"] for box in boxes) >= 9
+    for position, one in enumerate(boxes):
+        for other in boxes[:position]:
+            assert abs(one["y"] - other["y"]) > 8 or one["right"] < other["left"] or other["right"] < one["left"]
+    closed = sections["The tree as an outline"].find_element(By.CSS_SELECTOR, "details:not([open])")
+    height = closed.rect["height"]
+    closed.find_element(By.TAG_NAME, "summary").click()
+    assert closed.rect["height"] > 2 * height
