@@ -27,7 +27,7 @@ def name():
 
 
 def frame(result):
-    return pd.read_csv(io.StringIO(result.out), float_precision="round_trip")
+    return pd.read_csv(io.StringIO(result.out))
 
 
 def test_a_file_gets_the_same_answers_by_command_library_and_grpc(hedgerow, train, name):

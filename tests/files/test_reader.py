@@ -5,6 +5,7 @@ import gzip
 import io
 
 import numpy as np
+import openpyxl
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -110,6 +111,15 @@ def test_one_order_of_day_and_month_reads_a_whole_file_at_prediction(saved):
         [schema.encode(batch.rows) for batch in read_batches(path, {"a": "date"})]
     batches = read_batches(path, {"a": "date"}, reading=Reading(date_order="mdy"))
     assert {month for batch in batches for month in schema.encode(batch.rows)[:, 1]} == {1}
+
+
+def test_a_cell_merged_downwards_is_the_value_of_each_of_its_rows(saved):
+    book, out = openpyxl.Workbook(), io.BytesIO()
+    for row in (["a", "b"], ["north", 1], [None, 2], [None, 3], ["south", 4]):
+        book.active.append(row)
+    book.active.merge_cells("A2:A3")
+    book.save(out)
+    assert column(saved(out.getvalue())) == ["north", "north", None, "south"]
 
 
 def test_a_company_called_total_is_an_example(saved):

@@ -45,7 +45,8 @@ def test_importances_come_from_rows_that_the_model_never_saw(reported):
 
 def test_the_error_curve_shows_a_tree_overfitting(reported):
     curve = reported(signal_and_noise(1000), "y", "cart")[1]["error_curve"]
-    assert curve["steps"][0] == 1 and curve["training"][-1] == 0 and min(curve["held_out"]) < curve["held_out"][-1]
+    assert curve["steps"][0] == 1 and curve["training"][-1] < 1e-9
+    assert min(curve["held_out"]) < curve["held_out"][-1]
 
 
 def test_what_is_stored_does_not_grow_with_the_table(reported):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from hedgerow.data.cells import as_text, match_column
 from hedgerow.errors import InputError, unknown_name
@@ -24,29 +24,34 @@ def workbook_blocks(path: Path, reading: Reading, notes: list[str]) -> Iterator[
     try:
         with path.open("rb") as file:
             workbook = CalamineWorkbook.from_filelike(file)
-        rows = _chosen_sheet(workbook, reading.sheet, notes)
+        sheet = _chosen_sheet(workbook, reading.sheet, notes)
+        rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
     except CalamineError as error:
         raise InputError(f"the workbook cannot be read ({error})") from None
     top = [list(map(_spelling, row)) for row in rows[: max(SAMPLE_ROWS, reading.header_row or 0)]]
     above, names = find_header(top, reading.header_row, notes)
+    for (first, column), (last, _) in sheet.merged_cell_ranges or []:  # a cell merged downwards is every row's value
+        if above <= first < len(rows) and column < len(names):
+            for row in rows[first + 1 : last + 1]:
+                row[column] = rows[first][column]
     size = max(1, BLOCK_CELLS // len(names))
     for start in range(above, max(len(rows), above + 1), size):
         records = (list(map(_spelling, row)) for row in rows[start : start + size])
         yield to_block(names, enumerate(records, start + 1))
 
 
-def _chosen_sheet(workbook: CalamineWorkbook, wanted: str | None, notes: list[str]) -> list[list[Any]]:
-    """The rows of the named sheet, or else of the first that holds a table and not just a few words."""
+def _chosen_sheet(workbook: CalamineWorkbook, wanted: str | None, notes: list[str]) -> CalamineSheet:
+    """The named sheet, or else the first that holds a table and not just a few words."""
     if wanted is not None:
         name = match_column(wanted, workbook.sheet_names)
         if name is None:
             raise InputError(unknown_name("sheet", wanted, workbook.sheet_names))
-        return workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
-    sheets = [workbook.get_sheet_by_name(name) for name in workbook.sheet_names]
+        return workbook.get_sheet_by_name(name, load_merged_cells=True)
+    sheets = [workbook.get_sheet_by_name(name, load_merged_cells=True) for name in workbook.sheet_names]
     sheet = max(sheets, key=lambda sheet: (sheet.height > 1 and sheet.width > 1, sheet.height > 1))
     if sum(bool(other.height) for other in sheets) > 1:
         notes.append(f"read the sheet {sheet.name!r} (--sheet names another)")
-    return sheet.to_python(skip_empty_area=False)
+    return sheet
 
 
 def _spelling(cell: object) -> str:

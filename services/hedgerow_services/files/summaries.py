@@ -95,7 +95,7 @@ class Summaries:
     def _without_subtotals(self, block: Block) -> Block:
         """Drop rows such as "North Total" whose other cells are numbers or blank, with at least one blank."""
         names = [name for name in data_columns(block)[:3] if block[name].dtype == pl.String]
-        if not names:
+        if not names or not any(map(_has_blanks, block)):
             return block
         candidates = block.filter(pl.any_horizontal(pl.col(name).str.contains(_SUBTOTAL) for name in names))
         subtotals = []
@@ -111,6 +111,10 @@ class Summaries:
     def _note(self, dropped: Block) -> None:
         numbers = ", ".join(map(str, dropped[ROW][:10])) + ", ..." * (dropped.height > 10)
         self._notes.append(f"skipped row {numbers}: totals or a remark, not an example")
+
+
+def _has_blanks(column: pl.Series) -> bool:
+    return column.has_nulls() or (column.dtype == pl.String and (column.str.len_bytes() == 0).any())
 
 
 def _readings(cell: Any) -> set[float]:
