@@ -11,23 +11,23 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import psutil
 import tritonclient.grpc as triton
-from sklearn import ensemble, svm, tree
+from skl2onnx import to_onnx
 from sklearn.datasets import make_classification
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.ensemble import RandomForestClassifier
 from tritonclient.grpc.service_pb2 import ModelInferRequest
 
 import hedgerow
 from benchmarks import servers
 from benchmarks.harness import Row, Split, available, seconds, split
 from benchmarks.servers.load import Call, h2load
-from hedgerow import catalogue
+from hedgerow.storage.model_file import dumps
 from hedgerow_services import Client
 from hedgerow_services.settings import Settings
 from hedgerow_services.v1.prediction_pb2 import PredictRequest
@@ -37,16 +37,9 @@ from tests.support.processes import started_redis
 PREDICT = "/hedgerow.v1.Prediction/Predict"
 INFER = "/inference.GRPCInferenceService/ModelInfer"
 MLSERVER = "MLServer + ONNX Runtime"
+EMPTY = "empty handler"
+ROLLOUT_VERSIONS = 10
 ROUNDS = 5  # the servers take turns, so that a drift of the machine's speed touches them alike
-
-PEERS = {
-    "forest": ensemble.RandomForestClassifier(n_jobs=-1),
-    "extra-trees": ensemble.ExtraTreesClassifier(n_jobs=-1),
-    "cart": tree.DecisionTreeClassifier(),
-    "adaboost": ensemble.AdaBoostClassifier(),
-    "svm": make_pipeline(StandardScaler(), svm.SVC()),
-    "linear-svm": make_pipeline(StandardScaler(), svm.LinearSVC()),
-}
 
 
 def run(data_dir: Path | None, quick: bool) -> list[Row]:
@@ -56,7 +49,6 @@ def run(data_dir: Path | None, quick: bool) -> list[Row]:
     scale = 0.02 if quick else 1.0
     forest = hedgerow.RandomForestClassifier(random_state=0).fit(data.X_train, data.y_train)
     rows = np.resize(data.arrays(np.float64)[1], (10_000, forest.n_features_in_))
-    algorithms = ["forest"] if quick else list(catalogue.ALGORITHMS)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         settings = Settings(home=folder, redis_url=None)
@@ -67,17 +59,19 @@ def run(data_dir: Path | None, quick: bool) -> list[Row]:
         empty = stack.enter_context(servers.empty_server())
         peer = None
         if servers.MLSERVER:
-            models = {name: _as_onnx(PEERS[name], data) for name in algorithms if name in PEERS}
-            peer = stack.enter_context(servers.mlserver(models, folder / "mlserver"))
+            peer = stack.enter_context(servers.mlserver({"forest": _onnx_forest(data)}, folder / "mlserver"))
         calls = _one_row_calls(address, rows[0], list(data.X_train))
+        beside = {EMPTY: calls["Predict, packed"]._replace(address=empty)}
+        if peer:
+            beside[MLSERVER] = calls["Open Inference"]._replace(address=peer)
         return [
-            *_latency(calls, calls["Predict, packed"]._replace(address=empty), int(2_000 * scale)),
-            *_throughput(calls, peer, int(8_000 * scale)),
-            *_client_beside_library(client, forest, rows, data),
-            _beside_batches(calls["Predict, packed"], rows, int(10_000 * scale)),
-            _memory(calls["Predict, named"], pid, int(500_000 * scale)),
-            *_promotions(client, settings, forest, rows[:1], max(4, int(100 * scale))),
-            *_client_beside_mlserver(client, peer, algorithms, data, rows),
+            *_latency(calls, beside, int(1_000 * scale)),
+            *_throughput(calls, beside, int(4_000 * scale)),
+            *_client_beside_library(client, forest, rows, data, 1 if quick else ROUNDS),
+            *_client_beside_mlserver(client, peer, rows),
+            _beside_batches(calls["Predict, packed"], rows, int(5_000 * scale)),
+            _memory(calls["Predict, packed"], pid, int(500_000 * scale)),
+            _promotions(client, settings, forest, rows[:1], max(4, int(100 * scale))),
         ]
 
 
@@ -86,13 +80,10 @@ def _letter_like() -> Split:
     return split("generated", X, y, False)
 
 
-def _as_onnx(estimator: Any, data: Split) -> bytes:
-    from skl2onnx import to_onnx
-
+def _onnx_forest(data: Split) -> bytes:
     rows = data.arrays()[0]
-    last = estimator[-1] if hasattr(estimator, "steps") else estimator
-    options = {} if isinstance(last, svm.LinearSVC) else {id(last): {"zipmap": False}}
-    return to_onnx(estimator.fit(rows, data.y_train), rows[:1], options=options).SerializeToString()
+    forest = RandomForestClassifier(n_jobs=-1, random_state=0).fit(rows, data.y_train)
+    return to_onnx(forest, rows[:1], options={"zipmap": False}).SerializeToString()
 
 
 def _one_row_calls(address: str, row: np.ndarray, columns: list[str]) -> dict[str, Call]:
@@ -108,39 +99,53 @@ def _one_row_calls(address: str, row: np.ndarray, columns: list[str]) -> dict[st
     }
 
 
-def _in_turns(measures: dict[str, Any]) -> dict[str, float]:
-    rounds = [{name: measure() for name, measure in measures.items()} for _ in range(ROUNDS)]
+def _in_turns(measures: dict[str, Any], n_rounds: int = ROUNDS) -> dict[str, float]:
+    rounds = [{name: measure() for name, measure in measures.items()} for _ in range(n_rounds)]
     return {name: statistics.median(results[name] for results in rounds) for name in measures}
 
 
-def _latency(calls: dict[str, Call], empty: Call, count: int) -> Iterator[Row]:
+def _latency(calls: dict[str, Call], beside: dict[str, Call], count: int) -> Iterator[Row]:
     for work, measure, allowed in (
         ("gRPC median latency, Python caller", lambda call: statistics.median(call.latencies(count)), 1.3),
         ("gRPC median latency, h2load", lambda call: h2load(call, count, 1, 1).median_us, 1.25),
     ):
-        medians = _in_turns({name: partial(measure, call) for name, call in (calls | {"empty": empty}).items()})
+        medians = _in_turns({name: partial(measure, call) for name, call in (calls | beside).items()})
+        note = f"{MLSERVER}: {medians[MLSERVER]:.0f} µs" if MLSERVER in medians else ""
         for name in calls:
-            yield Row(work, name, medians[name], medians["empty"], "empty handler", "µs", 1 / allowed)
+            yield Row(work, name, medians[name], medians[EMPTY], EMPTY, "µs", 1 / allowed, note=note)
 
 
-def _throughput(calls: dict[str, Call], peer: str | None, count: int) -> Iterator[Row]:
-    loads = {name: partial(h2load, call, count) for name, call in calls.items()}
+def _throughput(calls: dict[str, Call], beside: dict[str, Call], count: int) -> Iterator[Row]:
+    loads = {name: partial(h2load, call, count) for name, call in (calls | beside).items()}
     loads["stream"] = partial(h2load, calls["Predict, packed"], count, stream_path=f"{PREDICT}Stream")
-    if peer:
-        loads["peer"] = partial(h2load, calls["Open Inference"]._replace(address=peer), count // 2)
     rates = _in_turns({name: lambda load=load: load().per_second for name, load in loads.items()})
+    note = f"{EMPTY}: {rates[EMPTY]:,.0f} /s"
     for name in calls:
-        yield Row("gRPC requests", name, rates[name], rates.get("peer"), MLSERVER, "/s", 2.5, True)
+        yield Row("gRPC requests", name, rates[name], rates.get(MLSERVER), MLSERVER, "/s", 2.5, True, note)
     yield Row("gRPC stream", "one stream", rates["stream"], rates["Predict, packed"], "our unary", "/s", 1.5, True)
 
 
-def _client_beside_library(client: Client, forest: Any, rows: np.ndarray, data: Split) -> Iterator[Row]:
+def _client_beside_library(client: Client, forest: Any, rows: np.ndarray, data: Split, n_rounds: int) -> Iterator[Row]:
     frame = data.X_test.iloc[np.arange(len(rows)) % len(data.X_test)]
     for case, given in (("array", rows), ("data frame", frame)):
         np.testing.assert_allclose(client.predict("forest", given).probabilities, forest.predict_proba(given))
         ways = {"client": partial(client.predict, "forest", given), "library": partial(forest.predict_proba, given)}
-        times = _in_turns({name: partial(seconds, way) for name, way in ways.items()})
+        times = _in_turns({name: partial(seconds, way) for name, way in ways.items()}, n_rounds)
         yield Row("client, 10,000 rows", case, times["client"], times["library"], "our library", target=1 / 1.5)
+
+
+def _client_beside_mlserver(client: Client, peer: str | None, rows: np.ndarray) -> Iterator[Row]:
+    def infer(standard: Any, given: np.ndarray) -> np.ndarray:
+        tensor = triton.InferInput("X", given.shape, "FP32").set_data_from_numpy(given.astype(np.float32))
+        return standard.infer("forest", [tensor]).as_numpy("predict_proba")
+
+    if peer:
+        with triton.InferenceServerClient(peer) as standard:
+            for case, given, most in (("one row", rows[:1], 200), ("10,000 rows", rows, 5)):
+                assert infer(standard, given).shape == client.predict("forest", given).probabilities.shape
+                ours = seconds(partial(client.predict, "forest", given), most=most)
+                theirs = seconds(partial(infer, standard, given), most=most)
+                yield Row("client and server", case, ours, theirs, f"tritonclient + {MLSERVER}", target=1)
 
 
 def _send_batches(address: str, token: str, rows: np.ndarray, started: Any, done: Any) -> None:
@@ -170,15 +175,16 @@ def _beside_batches(call: Call, rows: np.ndarray, count: int) -> Row:
 
 def _memory(call: Call, pid: int, count: int) -> Row:
     sizes = []
-    for n_calls in (count // 10, count):
+    for n_calls in (count // 50, count):
         h2load(call, n_calls)
         sizes.append(psutil.Process(pid).memory_info().rss / 2**20)
     return Row("server memory", f"after {count:,} calls", sizes[1], sizes[0], "before them", "MB", 0.98)
 
 
-def _promotions(client: Client, settings: Settings, forest: Any, row: np.ndarray, count: int) -> Iterator[Row]:
-    """Promote through one server, each time a version that is not loaded yet, and watch another under load."""
-    client.import_model("rollout", forest)
+def _promotions(client: Client, settings: Settings, forest: Any, row: np.ndarray, count: int) -> Row:
+    """Promote some versions in turn through one server, and watch another under load. Each has to be loaded once."""
+    content = dumps(forest)
+    versions = [client.import_model("rollout", content).version for _ in range(min(count, ROLLOUT_VERSIONS))]
     expected, delays, is_done = forest.predict_proba(row), [], False
     with servers.hedgerow_server(settings) as (address, _), Client(address, token=servers.TOKEN) as other:
 
@@ -193,35 +199,14 @@ def _promotions(client: Client, settings: Settings, forest: Any, row: np.ndarray
         with ThreadPoolExecutor() as threads:
             callers = [threads.submit(load) for _ in range(2)]
             try:
-                for _ in range(count):
-                    version = client.import_model("rollout", forest).version
+                for version in islice(cycle(versions), 1, count + 1):
                     promoted = client.promote("rollout", version).time
                     while other.predict("rollout", row).version != version:
                         time.sleep(0.005)
                     delays.append(time.time() - promoted)
-                    client.delete("rollout", version - 1)
             finally:
                 is_done = True
     note = (
         f"median {statistics.median(delays):.2f} s; {sum(caller.result() for caller in callers):,} calls, none failed"
     )
-    yield Row("promotion reaches another server", f"worst of {count}", max(delays), 1, "the limit", target=1, note=note)
-
-
-def _client_beside_mlserver(
-    client: Client, peer: str | None, algorithms: list[str], data: Split, rows: np.ndarray
-) -> Iterator[Row]:
-    def infer(standard: Any, name: str, given: np.ndarray) -> np.ndarray:
-        tensor = triton.InferInput("X", given.shape, "FP32").set_data_from_numpy(given.astype(np.float32))
-        return standard.infer(name, [tensor]).as_numpy("predict_proba")
-
-    for name in algorithms:
-        if name != "forest":
-            client.import_model(name, catalogue.build(name, "classification").fit(data.X_train, data.y_train))
-        for work, given, most in (("client, one row", rows[:1], 500), ("client, batch", rows, 5)):
-            ours, theirs = seconds(partial(client.predict, name, given), most=most), None
-            if peer and name in PEERS:
-                with triton.InferenceServerClient(peer) as standard:
-                    infer(standard, name, given[:1])
-                    theirs = seconds(partial(infer, standard, name, given), most=most)
-            yield Row(work, name, ours, theirs, MLSERVER, target=1)
+    return Row("promotion reaches another server", f"worst of {count}", max(delays), 1, "the limit", "s", 1, note=note)

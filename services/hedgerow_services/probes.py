@@ -7,7 +7,7 @@ from scipy import sparse
 
 from hedgerow.arrays import Floats, Matrix
 from hedgerow.data.schema import Schema
-from hedgerow.errors import ModelFileError
+from hedgerow.errors import InputError, ModelFileError
 from hedgerow.estimator import Estimator
 
 TOLERANCE = 1e-4
@@ -26,7 +26,12 @@ def make_probes(model: Estimator) -> dict[str, Any]:
     rng = np.random.default_rng(0)
     schema = model.schema_
     probes = _sparse_rows(schema, rng) if schema.ranges is None and schema.all_numbers else _dense_rows(schema, rng)
-    return probes | {"outputs": _as_json(model.predict_encoded(probe_matrix(model, probes)))}
+    matrix = probe_matrix(model, probes)
+    try:
+        return probes | {"outputs": _as_json(model.predict_encoded(matrix))}
+    except InputError:  # a precomputed kernel takes no missing values
+        whole = np.nan_to_num(matrix)
+        return {"values": whole.tolist(), "outputs": _as_json(model.predict_encoded(whole))}
 
 
 def probe_matrix(model: Estimator, probes: dict[str, Any]) -> Matrix:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -19,6 +20,7 @@ _DATE_TYPES = [f"datetime64[{unit}]" for unit in ("Y", "M", "W", "D", "h", "m", 
 _DTYPES = {name: np.dtype(name).newbyteorder("<") for name in _NUMBER_TYPES + _DATE_TYPES}
 _DTYPE_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
 _LARGEST_DIMENSION = 2**31 - 1
+_LENGTH_DELIMITED = 2  # protobuf's wire type for bytes and messages
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +62,7 @@ Rows: TypeAlias = Table | SparseRows
 
 
 def encode_rows(rows: Rows) -> bytes:
-    return rows_message(rows).SerializeToString()
+    return _rows_message(rows).SerializeToString()
 
 
 def decode_rows(content: bytes) -> Rows:
@@ -71,17 +73,16 @@ def decode_rows(content: bytes) -> Rows:
         raise InputError("the bytes are not a row group") from error
 
 
-def row_groups(rows: Rows, max_bytes: int, max_rows: int | None = None) -> Iterator[tuple[int, rows_pb2.RowGroup]]:
-    """Consecutive groups, each with its number of rows. Only a group of one row can exceed `max_bytes`."""
+def row_groups(rows: Rows, max_bytes: int, max_rows: int | None = None) -> Iterator[tuple[int, bytes]]:
+    """Consecutive encoded groups, each with its number of rows. Only a group of one row can exceed `max_bytes`."""
     start, size = 0, max_bytes // _fixed_bytes_per_row(rows)
     while start < len(rows):
         size = max(1, min(size, len(rows) - start, max_rows or size))
-        message = rows_message(rows.take(slice(start, start + size)))
-        n_bytes = message.ByteSize()
-        if n_bytes <= max_bytes or size == 1:
-            yield size, message
+        group = encode_rows(rows.take(slice(start, start + size)))
+        if len(group) <= max_bytes or size == 1:
+            yield size, group
             start += size
-        size = int(0.9 * size * max_bytes / max(n_bytes, 1))
+        size = int(0.9 * size * max_bytes / max(len(group), 1))
 
 
 def _fixed_bytes_per_row(rows: Rows) -> int:
@@ -91,10 +92,39 @@ def _fixed_bytes_per_row(rows: Rows) -> int:
     return 1 + sum(4 if isinstance(values, Text) else values.itemsize for values in rows.columns.values())
 
 
+@lru_cache(1024)
+def opening(field_number: int, size: int) -> bytes:
+    """What precedes `size` bytes of content in a field of a message.
+
+    A message is its fields, joined in any order. Joining them by hand copies an array once; protobuf would copy it
+    four times.
+    """
+    return _varint(field_number << 3 | _LENGTH_DELIMITED) + _varint(size)
+
+
+def _varint(number: int) -> bytes:
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
+
+
+@lru_cache(1024)
+def array_opening(field_number: int, dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
+    """What precedes the data of a C-ordered, `sendable` array in a field of type `Array`."""
+    size = math.prod(shape) * dtype.itemsize
+    description = rows_pb2.Array(dtype=_DTYPE_NAMES[dtype], shape=shape).SerializeToString()
+    description += opening(rows_pb2.Array.DATA_FIELD_NUMBER, size)
+    return opening(field_number, len(description) + size) + description
+
+
+def sendable(array: Array) -> Array:
+    """The array in a type that has a name on the wire."""
+    if array.dtype in _DTYPE_NAMES:
+        return array
+    return array.astype("<M8[us]" if array.dtype.kind == "M" else _DTYPES.get(array.dtype.name, "<f8"))
+
+
 def fill_array(message: rows_pb2.Array, array: Array) -> None:
     """Write into a field of a larger message, which saves copying the data there afterwards."""
-    if array.dtype not in _DTYPE_NAMES:
-        array = array.astype("<M8[us]" if array.dtype.kind == "M" else _DTYPES.get(array.dtype.name, "<f8"))
+    array = sendable(array)
     message.dtype = _DTYPE_NAMES[array.dtype]
     message.shape.extend(array.shape)
     message.data = array.tobytes()
@@ -125,7 +155,7 @@ def _is_plausible(shape: list[int]) -> bool:
     return all(0 <= length <= _LARGEST_DIMENSION for length in shape)
 
 
-def rows_message(rows: Rows) -> rows_pb2.RowGroup:
+def _rows_message(rows: Rows) -> rows_pb2.RowGroup:
     message = rows_pb2.RowGroup()
     if isinstance(rows, SparseRows):
         message.sparse.width = rows.width

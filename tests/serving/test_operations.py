@@ -6,9 +6,11 @@ import queue
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import grpc
+import numpy as np
 import psutil
 import pytest
 import trustme
@@ -41,9 +43,9 @@ from tests.support.servers import (
 @pytest.mark.parametrize(
     ("token", "code", "allowed"),
     [
-        ("", "UNAUTHENTICATED", {"Check", "Watch"}),
-        (TOKEN[:-1], "UNAUTHENTICATED", {"Check", "Watch"}),
-        (PREDICT_TOKEN, "PERMISSION_DENIED", {"Check", "Watch", "Predict", "PredictStream", "GetSignature"}),
+        ("", "UNAUTHENTICATED", {"Check", "List", "Watch"}),
+        (TOKEN[:-1], "UNAUTHENTICATED", {"Check", "List", "Watch"}),
+        (PREDICT_TOKEN, "PERMISSION_DENIED", {"Check", "List", "Watch", "Predict", "PredictStream", "GetSignature"}),
     ],
 )
 def test_every_method_needs_the_right_token(channel, token, code, allowed):
@@ -148,12 +150,20 @@ def test_metrics_count_calls_versions_jobs_and_unusual_inputs(server, client):
 def test_logs_are_json_and_hold_no_secret_or_value(server, client):
     with pytest.raises(InputError):
         client.predict("fruit", ROW | {"size": "private-value"})
+    batch = fruit(9_000)[0]
+    for timeout in np.geomspace(1e-4, 0.03, 40):  # callers who leave at every stage of a call
+        with suppress(DeadlineError):
+            client.predict("fruit", batch, timeout=timeout)
+        stream = client.predict_stream("fruit", [ROW] * 50)
+        next(stream)
+        stream.close()
     with server.client(token="wrong-secret") as stranger, pytest.raises(AccessError):
         stranger.models()
     eventually(lambda: any(entry.get("code") == "UNAUTHENTICATED" for entry in server.logs()))
     text = server.log_file.read_text()
     assert len(server.logs()) == text.count("\n")
     assert not any(word in text for word in (TOKEN, PREDICT_TOKEN, "wrong-secret", "private-value", "Traceback"))
+    assert not [entry for entry in server.logs() if entry["level"] == "error" and entry["event"] != "version refused"]
 
 
 def test_an_unexpected_error_shows_its_type_and_place_but_not_its_text():

@@ -1,32 +1,21 @@
 """What is served is what the library answers, through every form of request."""
 
 import asyncio
-import json
+import datetime
 from concurrent.futures import ThreadPoolExecutor
 
+import grpc
 import numpy as np
 import pandas as pd
 import pytest
-from google.protobuf import json_format
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import hedgerow
 from hedgerow_services import AsyncClient
+from hedgerow_services.client.channel import LimitError
 from hedgerow_services.errors import InputError, NotFoundError
-from hedgerow_services.v1.prediction_pb2 import PredictRequest
-from tests.support.servers import ROW, TOKEN, fruit, fruit_forest, unique_name
-
-AUTHORISED = [("authorization", f"Bearer {TOKEN}")]
-
-
-def served(client, model):
-    return client.import_model(unique_name(), model).model
-
-
-def ask_in_json(methods, **request):
-    response = methods["Predict"](json_format.Parse(json.dumps(request), PredictRequest()), metadata=AUTHORISED)
-    return json_format.MessageToDict(response, preserving_proto_field_name=True)
+from tests.support.servers import ROW, TOKEN, ask_in_json, fruit, fruit_forest, served
 
 
 @pytest.mark.parametrize(
@@ -118,13 +107,48 @@ def test_dense_and_sparse_matrices_get_the_librarys_answers_and_scores(client):
         assert_allclose(answer.decision_function, model.decision_function(rows), atol=1e-4)
 
 
-def test_a_tree_returns_its_decision_paths(client, methods):
-    table, kinds, _ = fruit()
-    tree = hedgerow.DecisionTreeClassifier(max_depth=3).fit(table, kinds)
+def test_paths_past_the_size_of_a_reply_are_asked_for_in_smaller_parts(client):
+    table = pd.DataFrame({"long name " * 100: np.arange(3_000.0)})
+    tree = hedgerow.DecisionTreeRegressor(max_depth=4).fit(table, np.arange(3_000.0))
     name = served(client, tree)
+    [refusal] = client.predict_stream(name, [table], paths=True)
+    assert isinstance(refusal, LimitError)
     assert client.predict(name, table, paths=True).paths == tree.decision_path_encoded(tree.encode(table))
-    [answer] = ask_in_json(methods, model=name, rows=[ROW], extras={"paths": True})["answers"]
-    assert [answer["path"]] == tree.decision_path_encoded(tree.encode(ROW))
+
+
+def test_json_objects_are_never_matched_by_their_order(client, methods):
+    rows = np.random.default_rng(0).random((50, 3))
+    tree = hedgerow.DecisionTreeRegressor().fit(rows, rows @ [1, 10, 100])
+    name = served(client, tree)
+    for count in (1, 2):
+        with pytest.raises(grpc.RpcError, match="x0"):
+            ask_in_json(methods, model=name, rows=[{"a": 0, "b": 0.5, "c": 1}] * count)
+        answers = ask_in_json(methods, model=name, rows=[{"x2": 1, "x0": 0, "x1": 0.5}] * count)["answers"]
+        assert answers == [{"number": tree.predict([[0, 0.5, 1]])[0]}] * count
+
+
+@pytest.mark.parametrize("dtype", ["<f8", ">f8", "<f4", "<f2"])
+def test_a_matrix_is_checked_and_counted_whatever_its_type_and_order(server, client, dtype):
+    rows = np.asfortranarray(np.random.default_rng(0).integers(0, 9, (50, 3)).astype(dtype))
+    tree = hedgerow.DecisionTreeRegressor().fit(rows, np.arange(50))
+    name, unusual = served(client, tree), np.array([[1, np.nan, 99], [-1, 2, 3]], dtype)
+    for given in (rows, rows[:1], unusual):
+        assert_array_equal(client.predict(name, given).predictions, tree.predict(given))
+    metrics = server.metrics()
+    kinds = ("input", "missing", "out_of_range")
+    assert [metrics[f"hedgerow_{kind}_cells_total", name] for kind in kinds] == [53 * 3, 1, 2]
+    with pytest.raises(InputError, match=r"row 1, column 'x2'.*infinity"):
+        client.predict(name, np.array([[1, 2, np.inf]], dtype))
+    with pytest.raises(InputError, match="has 1 features"):
+        client.predict(name, rows[:, :1])
+
+
+def test_dates_get_the_librarys_answers_as_dates_and_as_text(client):
+    table = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=60)})
+    tree = hedgerow.DecisionTreeRegressor().fit(table, np.arange(60) % 7)
+    name = served(client, tree)
+    for rows in (table[40:41], {"day": "2024-02-10"}, {"day": datetime.date(2024, 2, 10)}):
+        assert client.predict(name, rows).predictions.tolist() == [40 % 7]
 
 
 def test_concurrent_callers_each_get_their_own_rows_and_outputs(client, methods):

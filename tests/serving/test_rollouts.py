@@ -46,7 +46,7 @@ def test_promotions_under_load_give_no_failed_or_mixed_reply(server, client):
     with ThreadPoolExecutor() as threads:
         callers = [threads.submit(load, n_rows) for n_rows in (1, 1, 7_000)]
         try:
-            for version in [2, 1] * 15:
+            for version in [2, 1] * 50:
                 client.promote(name, version)
                 assert client.predict(name, ROW).version == version
         finally:

@@ -13,7 +13,7 @@ from hedgerow.errors import InputError
 from hedgerow_services.messages import Signature, record_fields, to_message
 from hedgerow_services.store import records
 from hedgerow_services.v1 import models_pb2, prediction_pb2, training_pb2
-from hedgerow_services.wire import SparseRows, decode_rows, encode_rows, read_rows, row_groups
+from hedgerow_services.wire import SparseRows, decode_rows, encode_rows, row_groups
 
 seeded = settings(max_examples=50, derandomize=True, deadline=None, database=None)
 
@@ -40,13 +40,13 @@ def test_dates_and_declared_categories_keep_their_types():
 def test_groups_stay_within_their_size_and_lose_no_row(texts):
     texts = ["first", *texts]
     groups = list(row_groups(Table({"text": as_values(texts)}), max_bytes=400))
-    assert all(group.ByteSize() <= 400 and len(read_rows(group)) == n_rows for n_rows, group in groups)
-    assert [cell for _, group in groups for cell in cells(read_rows(group).columns["text"])] == texts
+    assert all(len(group) <= 400 and len(decode_rows(group)) == n_rows for n_rows, group in groups)
+    assert [cell for _, group in groups for cell in cells(decode_rows(group).columns["text"])] == texts
 
 
 def test_sparse_rows_stay_sparse_and_equal():
     matrix = sparse.random_array((300, 10**6), density=2e-6, rng=0)
-    groups = [read_rows(group).to_csr() for _, group in row_groups(SparseRows.from_scipy(matrix), 2_000)]
+    groups = [decode_rows(group).to_csr() for _, group in row_groups(SparseRows.from_scipy(matrix), 2_000)]
     assert len(groups) > 1 and (sparse.vstack(groups) != matrix).nnz == 0
 
 

@@ -14,14 +14,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from google.protobuf import json_format
 from prometheus_client.parser import text_string_to_metric_families
 
 import hedgerow
 from hedgerow_services import Client
 from hedgerow_services.store.store import Store
+from hedgerow_services.v1.prediction_pb2 import PredictRequest
 from tests.support.processes import eventually, free_port
 
 TOKEN, PREDICT_TOKEN = "manage-8f3a1c", "predict-52be07"
+AUTHORISED = [("authorization", f"Bearer {TOKEN}")]
 ROW = {"size": 0.5, "count": 2, "colour": "red", "ripe": True}
 COMMAND = [sys.executable, "-m", "hedgerow_services.serving"]
 
@@ -106,3 +109,14 @@ def fruit_forest(seed=0, n_estimators=10, n_rows=300):
 
 def unique_name():
     return f"model-{uuid.uuid4().hex[:8]}"
+
+
+def served(client, model):
+    """The name under which a fitted model is now live."""
+    return client.import_model(unique_name(), model).model
+
+
+def ask_in_json(methods, **request):
+    message = json_format.Parse(json.dumps(request), PredictRequest())
+    response = methods["Predict"](message.SerializeToString(), metadata=AUTHORISED)
+    return json_format.MessageToDict(response, preserving_proto_field_name=True)

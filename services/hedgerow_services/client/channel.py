@@ -34,6 +34,7 @@ SERVER_METHODS = [
 # Repeating one of these after a lost reply would do the work twice, or report a failure of what succeeded. A job is
 # safe to submit again, because the client gives each an idempotency key. A health check should answer at once.
 _NEVER_REPEATED = ("Rollback", "RemoveAlias", "Delete", "Import", "PredictStream", "Check")
+_SENT_AS_BYTES = ("Predict", "PredictStream", "Upload")
 _RETRIES = {
     "name": [
         {"service": method.containing_service.full_name, "method": method.name}
@@ -145,13 +146,14 @@ def error_for(code: str, message: str) -> HedgerowError:
 
 
 def methods_of(channel: Any) -> dict[str, Any]:
-    """Every method of the server on this channel, by name."""
+    """Every method of the server on this channel, by name. Those that carry rows take serialised requests."""
     methods = {}
     for method in SERVER_METHODS:
         sides = ("stream" if streams else "unary" for streams in (method.client_streaming, method.server_streaming))
+        serialise = GetMessageClass(method.input_type).SerializeToString
         methods[method.name] = getattr(channel, "_".join(sides))(
             f"/{method.containing_service.full_name}/{method.name}",
-            request_serializer=GetMessageClass(method.input_type).SerializeToString,
+            request_serializer=None if method.name in _SENT_AS_BYTES else serialise,
             response_deserializer=GetMessageClass(method.output_type).FromString,
             _registered_method=True,
         )

@@ -6,8 +6,9 @@ import threading
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Self, TypeAlias, Unpack
 
@@ -280,12 +281,13 @@ class Client:
     def _call_each(self, method: str, requests: Iterable[Any], deadline: Deadline) -> list[Any]:
         """The responses in order, with a few requests in flight so that sending and computing overlap."""
         call, metadata = self._methods[method], self.target.metadata
-        if isinstance(requests, Sequence):
-            return [call(request, timeout=deadline.remaining(), metadata=metadata) for request in requests]
+        requests = iter(requests)
+        if len(first := list(islice(requests, 2))) == 1:  # a future would cost gRPC a thread
+            return [call(first[0], timeout=deadline.remaining(), metadata=metadata)]
         responses = []
         pending: deque[Any] = deque()
         try:
-            for request in requests:
+            for request in chain(first, requests):
                 if len(pending) == PARTS_IN_FLIGHT:
                     responses.append(pending.popleft().result())
                 pending.append(call.future(request, timeout=deadline.remaining(), metadata=metadata))

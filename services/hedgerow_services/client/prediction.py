@@ -16,7 +16,7 @@ from hedgerow_services.client.channel import LimitError, error_for
 from hedgerow_services.client.inputs import as_rows, is_path
 from hedgerow_services.messages import read_labels
 from hedgerow_services.v1.prediction_pb2 import ModelRequest, PredictRequest, PredictResponse, Signature
-from hedgerow_services.wire import Rows, SparseRows, fill_array, read_array, row_groups
+from hedgerow_services.wire import Rows, SparseRows, array_opening, opening, read_array, row_groups, sendable
 
 PART_BYTES = 2**20
 PART_ROWS = 4096
@@ -67,9 +67,7 @@ def part_bytes(rows: Rows | Array) -> int:
 
 def exchange(model: str, source: Any, extras: Extras, first_row: int = 0) -> Exchange:
     """Split the rows into parts, and join the answers. Every part is answered by the same version."""
-    for name in extras.keys() - Extras.__optional_keys__:
-        raise InputError(unknown_name("option", name, Extras.__optional_keys__))
-    if (request := _plain_row_request(source, model, extras, first_row)) is not None:
+    if (request := _plain_row_request(_empty_request(model, extras, first_row), source)) is not None:
         return _read_prediction((yield "Predict", [request]))
     if is_path(source):
         [signature] = yield "GetSignature", [ModelRequest(model=model)]
@@ -83,9 +81,8 @@ def exchange(model: str, source: Any, extras: Extras, first_row: int = 0) -> Exc
             source = [as_rows(source, lambda name: fold(name) in needed)]
     part_rows = PART_ROWS
     while True:
-        template = PredictRequest(model=model, extras=dict(extras), first_row=first_row)
         try:
-            responses = yield "Predict", _parts(source, template, part_rows)
+            responses = yield "Predict", _parts(source, _empty_request(model, extras, first_row), part_rows)
         except LimitError as error:
             if error.max_rows is None or error.max_rows >= part_rows:
                 raise
@@ -96,19 +93,26 @@ def exchange(model: str, source: Any, extras: Extras, first_row: int = 0) -> Exc
         model = f"{responses[-1].model}@{responses[-1].version}"  # an alias moved meanwhile
 
 
-def single_request(model: str, source: Any, extras: Extras) -> PredictRequest:
+def single_request(model: str, source: Any, extras: Extras) -> bytes:
     """All the rows in one request, as a stream sends them."""
-    if (request := _plain_row_request(source, model, extras, 0)) is not None:
+    if (request := _plain_row_request(_empty_request(model, extras, 0), source)) is not None:
         return request
-    [request] = _parts([as_rows(source)], PredictRequest(model=model, extras=dict(extras)), 2**31, 2**40)
+    [request] = _parts([as_rows(source)], _empty_request(model, extras, 0), 2**31, 2**40)
     return request
 
 
-def _plain_row_request(row: Any, model: str, extras: Extras, first_row: int) -> PredictRequest | None:
+def _empty_request(model: str, extras: Extras, first_row: int) -> PredictRequest:
+    for name in extras:
+        if name not in Extras.__optional_keys__:
+            raise InputError(unknown_name("option", name, Extras.__optional_keys__))
+    return PredictRequest(model=model, extras=dict(extras) if extras else None, first_row=first_row)
+
+
+def _plain_row_request(request: PredictRequest, row: Any) -> bytes | None:
     """The request for a dictionary of cells that JSON holds exactly, which needs no columns made; else None."""
     if type(row) is not dict or not row:
         return None
-    request = PredictRequest(model=model, packed=True, extras=dict(extras) if extras else None, first_row=first_row)
+    request.packed = True
     fields = request.rows.add().fields
     try:
         for name, cell in row.items():
@@ -124,7 +128,7 @@ def _plain_row_request(row: Any, model: str, extras: Extras, first_row: int) -> 
                 return None
     except (TypeError, UnicodeEncodeError):  # a name that is not text, or text that is not Unicode
         return None
-    return request
+    return request.SerializeToString()
 
 
 class _FileRows:
@@ -141,37 +145,32 @@ class _FileRows:
 
 
 def _parts(
-    batches: Iterable[tuple[Rows | Array, bool]], template: PredictRequest, max_rows: int, size: int | None = None
-) -> Iterator[PredictRequest]:
-    first_row = template.first_row
-
-    def next_request(n_rows: int) -> PredictRequest:
-        nonlocal first_row
-        request = PredictRequest()
-        request.CopyFrom(template)
-        request.first_row = first_row
-        first_row += n_rows
-        return request
-
+    batches: Iterable[tuple[Rows | Array, bool]], request: PredictRequest, max_rows: int, max_bytes: int | None = None
+) -> Iterator[bytes]:
+    """`request` with each part of the rows in turn."""
+    first_row = request.first_row
     for rows, named in batches:
-        max_bytes = size or part_bytes(rows)
-        if isinstance(rows, np.ndarray):
-            most = max(1, min(max_rows, max_bytes // max(rows[:1].nbytes, 1)))
-            n_parts = math.ceil(len(rows) / most)
-            for part in np.array_split(rows, n_parts) if n_parts > 1 else [rows] * n_parts:
-                request = next_request(len(part))
-                fill_array(request.matrix, part)
-                yield request
-            continue
-        if isinstance(rows, SparseRows):
-            rows = SparseRows(rows.indptr, rows.indices, rows.values, rows.width)
-        for n_rows, group in row_groups(rows, max_bytes, max_rows):
-            request = next_request(n_rows)
-            request.table.CopyFrom(group)
-            request.by_position = isinstance(rows, Table) and not named
-            yield request
-    if first_row == template.first_row:
+        request.by_position = isinstance(rows, Table) and not named
+        for n_rows, *pieces in _row_fields(rows, max_rows, max_bytes or part_bytes(rows)):
+            yield b"".join([request.SerializeToString(), *pieces])
+            request.first_row += n_rows
+    if request.first_row == first_row:
         raise InputError("there are no rows to predict")
+
+
+def _row_fields(rows: Rows | Array, max_rows: int, max_bytes: int) -> Iterator[tuple[int, bytes, Any]]:
+    """For each part: its number of rows, and the opening and the content of the field that holds it."""
+    if isinstance(rows, np.ndarray):
+        n_parts = math.ceil(len(rows) / max(1, min(max_rows, max_bytes // max(rows[:1].nbytes, 1))))
+        for index in range(n_parts):
+            part = rows[index * len(rows) // n_parts : (index + 1) * len(rows) // n_parts]
+            part = np.ascontiguousarray(sendable(part))
+            yield len(part), array_opening(PredictRequest.MATRIX_FIELD_NUMBER, part.dtype, part.shape), part
+        return
+    if isinstance(rows, SparseRows):
+        rows = SparseRows(rows.indptr, rows.indices, rows.values, rows.width)
+    for n_rows, group in row_groups(rows, max_bytes, max_rows):
+        yield n_rows, opening(PredictRequest.TABLE_FIELD_NUMBER, len(group)), group
 
 
 def stream_result(response: PredictResponse) -> Prediction | HedgerowError:

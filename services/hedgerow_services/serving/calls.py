@@ -5,9 +5,11 @@ import hmac
 import logging
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
 from enum import Enum
 from time import perf_counter
-from typing import Any, TypeAlias
+from types import SimpleNamespace
+from typing import Any, NamedTuple, TypeAlias
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor
@@ -17,7 +19,7 @@ from hedgerow_services.serving.metrics import CallTimes
 from hedgerow_services.serving.statuses import Failure, Refused, failure_of
 
 Context: TypeAlias = "grpc.aio.ServicerContext[bytes, bytes]"
-RawHandler: TypeAlias = Callable[[bytes], Awaitable[bytes]]
+Handler: TypeAlias = Callable[[Any, Context], Awaitable[Any]]
 
 _log = logging.getLogger(__name__)
 
@@ -32,19 +34,60 @@ class Role(Enum):
     MANAGE = "manage"
 
 
-class Calls:
+class _Method(NamedTuple):
+    handler: Any
+    role: Role | None = None  # None if it needs no token
+    refusing: Any = None  # from a refusal to a handler that counts it, logs it and ends the call with it
+
+
+class Calls(grpc.GenericRpcHandler):
     """The methods of a server. They take and return bytes, so that an unreadable request is an ordinary error."""
 
     def __init__(self, token: str | None, predict_token: str | None, max_in_flight: int) -> None:
         self._token, self._predict_token = (secret.encode() if secret else None for secret in (token, predict_token))
         self._max_in_flight = max_in_flight
+        self._methods: dict[str, _Method] = {}  # by path
         self.in_flight = 0
         self.times: dict[str, CallTimes] = defaultdict(CallTimes)
-        self.handlers: dict[str, dict[str, Any]] = defaultdict(dict)  # by service and method
 
-    def add_raw(self, method: MethodDescriptor, role: Role, handler: RawHandler) -> None:
+    @property
+    def services(self) -> list[str]:
+        return sorted({path.split("/")[1] for path in self._methods})
+
+    def service(self, handler_call_details: Any) -> Any:
+        """The handler of a call that has just begun. A caller without the right token is refused unread."""
+        handler, role, refusing = self._methods.get(handler_call_details.method, _UNKNOWN)
+        if role is None:
+            return handler
+        presented = b""
+        for key, value in handler_call_details.invocation_metadata:
+            if key == "authorization" and value[:7].lower() == "bearer ":
+                presented = value[7:].encode(errors="replace")
+        if self._token and hmac.compare_digest(presented, self._token):
+            return handler
+        if not (self._predict_token and hmac.compare_digest(presented, self._predict_token)):
+            problem = "the token is wrong" if presented else "this server needs a bearer token"
+            return refusing(Refused(grpc.StatusCode.UNAUTHENTICATED, f"{problem}: set HEDGEROW_TOKEN"))
+        if role is not Role.PREDICT:
+            return refusing(Refused(grpc.StatusCode.PERMISSION_DENIED, "this token may only predict"))
+        return handler
+
+    def add_standard(self, add_to_server: Callable[[Any, Any], None], servicer: Any) -> None:
+        """Add one of gRPC's own services, open to anyone, by its generated `add_..._to_server`.
+
+        Given the real server, that function would register each method with gRPC, whose main loop then waits on one
+        more future for each of them in every call.
+        """
+
+        def add_methods(service: str, handlers: dict[str, Any]) -> None:
+            self._methods |= {f"/{service}/{name}": _Method(handler) for name, handler in handlers.items()}
+
+        server = SimpleNamespace(add_registered_method_handlers=add_methods, add_generic_rpc_handlers=lambda _: None)
+        add_to_server(servicer, server)
+
+    def add_raw(self, method: MethodDescriptor, role: Role, handler: Handler) -> None:
         """Add a unary method that does its own decoding and encoding."""
-        self._add(method, role, lambda payload, _: handler(payload), self.times[method.name])
+        self._add(method, role, handler, self.times[method.name])
 
     def add(self, method: MethodDescriptor, role: Role, handler: Callable[[Any], Any]) -> None:
         """Add a method from a request, or an iterator of them, to a response, or an iterator of them.
@@ -68,7 +111,7 @@ class Calls:
         self._add(method, role, call, self.times[method.name])
 
     def add_conversation(
-        self, method: MethodDescriptor, role: Role, handler: RawHandler, on_failure: Callable[[bytes, Failure], bytes]
+        self, method: MethodDescriptor, role: Role, handler: Handler, on_failure: Callable[[bytes, Failure], bytes]
     ) -> None:
         """Add a stream that answers each message in turn, and outlives the failure of any."""
         times = self.times[method.name]
@@ -81,7 +124,7 @@ class Calls:
                 while (payload := await waiting.get()) is not _END:
                     start = perf_counter()
                     try:
-                        reply = await handler(payload)
+                        reply = await handler(payload, context)
                     except Exception as error:
                         reply = on_failure(payload, _counted(error, method, times))
                     times.observe(perf_counter() - start)
@@ -91,58 +134,51 @@ class Calls:
 
         self._add(method, role, converse, self.times[f"{method.name} (whole)"])
 
-    def _add(
-        self, method: MethodDescriptor, role: Role, call: Callable[[Any, Context], Awaitable[Any]], times: CallTimes
-    ) -> None:
-        is_open = role is Role.ANYONE
-        needs_token = not is_open and bool(self._token or self._predict_token)
+    def _add(self, method: MethodDescriptor, role: Role, call: Handler, times: CallTimes) -> None:
+        def refusing(refusal: Refused) -> Any:
+            async def refuse(*_: object) -> None:
+                raise refusal
+
+            return grpc.stream_stream_rpc_method_handler(self._surrounded(method, role, refuse, times))
+
+        sides = ("stream" if streams else "unary" for streams in (method.client_streaming, method.server_streaming))
+        handler = getattr(grpc, "{}_{}_rpc_method_handler".format(*sides))(self._surrounded(method, role, call, times))
+        needs_token = role is not Role.ANYONE and (self._token or self._predict_token)
+        path = f"/{method.containing_service.full_name}/{method.name}"
+        self._methods[path] = _Method(handler, role if needs_token else None, refusing)
+
+    def _surrounded(self, method: MethodDescriptor, role: Role, call: Handler, times: CallTimes) -> Any:
         is_logged = role is Role.MANAGE
 
         async def handle(given: Any, context: Context) -> Any:
             start, code = perf_counter(), "OK"
             self.in_flight += 1
             try:
-                if needs_token:
-                    self._authorise(context, role)
-                if self.in_flight > self._max_in_flight and not is_open:
+                if self.in_flight > self._max_in_flight and role is not Role.ANYONE:
                     raise Refused(
                         grpc.StatusCode.RESOURCE_EXHAUSTED, f"{self._max_in_flight} calls are in flight already"
                     )
                 return await call(given, context)
+            except (asyncio.CancelledError, grpc.aio.BaseError):  # the second is a write to a caller who has gone
+                code = "DEADLINE_EXCEEDED" if context.time_remaining() == 0 else "CANCELLED"
+                times.failures[code] += 1
+                raise asyncio.CancelledError from None
             except Exception as error:
                 failure = _counted(error, method, times)
                 code = failure.code.name
-                context.set_code(failure.code)
-                context.set_details(failure.message)
-                context.set_trailing_metadata(failure.metadata)
-                return None
-            except asyncio.CancelledError:
-                code = "DEADLINE_EXCEEDED" if context.time_remaining() == 0 else "CANCELLED"
-                times.failures[code] += 1
-                raise
             finally:
                 self.in_flight -= 1
                 times.observe(seconds := perf_counter() - start)
                 if is_logged:
                     _log.info("call", extra={"method": method.name, "code": code, "seconds": round(seconds, 4)})
+            with suppress(grpc.aio.InternalError):  # the caller has gone
+                await context.abort(*failure)
+            return None
 
-        sides = ("stream" if streams else "unary" for streams in (method.client_streaming, method.server_streaming))
-        make_handler = getattr(grpc, "{}_{}_rpc_method_handler".format(*sides))
-        self.handlers[method.containing_service.full_name][method.name] = make_handler(handle)
-
-    def _authorise(self, context: Context, role: Role) -> None:
-        presented = b""
-        for key, value in context.invocation_metadata() or ():
-            if key == "authorization" and isinstance(value, str) and value[:7].lower() == "bearer ":
-                presented = value[7:].encode(errors="replace")
-        if self._predict_token and hmac.compare_digest(presented, self._predict_token):
-            if role is not Role.PREDICT:
-                raise Refused(grpc.StatusCode.PERMISSION_DENIED, "this token may only predict")
-        elif not (self._token and hmac.compare_digest(presented, self._token)):
-            problem = "the token is wrong" if presented else "this server needs a bearer token"
-            raise Refused(grpc.StatusCode.UNAUTHENTICATED, f"{problem}: set HEDGEROW_TOKEN")
+        return handle
 
 
+_UNKNOWN = _Method(None)
 _END: Any = grpc.aio.EOF
 
 

@@ -65,14 +65,16 @@ class ModelCounts:
         self.rows = self.input_cells = self.missing_cells = self.unseen_cells = self.out_of_range_cells = 0
         self.refused_versions = 0
 
-    def add(self, n_rows: int, width: int, encoded: Encoded) -> None:
+    def add_rows(self, n_rows: int, width: int) -> None:
         with self._lock:
             self.rows += n_rows
             self.input_cells += n_rows * width
+
+    def add_unusual_cells(self, encoded: Encoded) -> None:
+        with self._lock:
             self.missing_cells += encoded.missing
             self.out_of_range_cells += encoded.out_of_range
-            if encoded.unseen:
-                self.unseen_cells += sum(map(len, encoded.unseen.values()))
+            self.unseen_cells += sum(map(len, encoded.unseen.values()))
 
 
 def call_snapshot(times_by_method: dict[str, CallTimes]) -> Snapshot:

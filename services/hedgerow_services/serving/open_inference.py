@@ -3,6 +3,7 @@
 import json
 import math
 import struct
+from collections.abc import Sequence
 from importlib import metadata, resources
 from typing import Any, NamedTuple
 
@@ -13,11 +14,12 @@ from hedgerow.arrays import Array
 from hedgerow.data.cells import match_column
 from hedgerow.data.table import Table, Values, as_values, require_distinct
 from hedgerow.errors import HedgerowError, InputError, unknown_name
+from hedgerow.threads import row_blocks
 from hedgerow_services.serving.calls import Calls, Role
 from hedgerow_services.serving.loaded_models import LoadedModels
 from hedgerow_services.serving.predictor import Predictor
 from hedgerow_services.serving.served_model import Answers, RawRows, ServedModel
-from hedgerow_services.wire import from_buffer
+from hedgerow_services.wire import from_buffer, opening
 
 POOL = descriptor_pool.DescriptorPool()
 """Private, because the protocol's clients put the same names in the default pool."""
@@ -28,6 +30,8 @@ SERVICE = POOL.FindServiceByName("inference.GRPCInferenceService")
 
 _InferRequest: Any = message_factory.GetMessageClass(POOL.FindMessageTypeByName("inference.ModelInferRequest"))
 _InferResponse: Any = message_factory.GetMessageClass(POOL.FindMessageTypeByName("inference.ModelInferResponse"))
+
+_RAW_OUTPUT = _InferResponse.RAW_OUTPUT_CONTENTS_FIELD_NUMBER
 
 _DATATYPES: dict[str, tuple[np.dtype[Any], str | None]] = {  # each with its field of InferTensorContents
     "BOOL": (np.dtype(bool), "bool_contents"),
@@ -42,6 +46,7 @@ _DATATYPES: dict[str, tuple[np.dtype[Any], str | None]] = {  # each with its fie
 }
 _LABEL_DATATYPES = {str: "BYTES", int: "INT64", float: "FP64", bool: "BOOL"}
 _LENGTH = struct.Struct("<I")  # precedes each element of a raw BYTES tensor
+_ELEMENTS_AT_ONCE = 4096  # of typed contents; converting them holds the GIL
 
 
 class OpenInferenceService:
@@ -92,7 +97,7 @@ class OpenInferenceService:
             ],
         }
 
-    async def infer(self, payload: bytes) -> bytes:
+    async def infer(self, payload: bytes, _: object) -> bytes:
         request = _InferRequest.FromString(payload)
         reference = _reference(request.model_name, request.model_version)
         model = self._models.ready(reference) or await self._models.get(reference)
@@ -104,7 +109,7 @@ def _reference(name: str, version: str) -> str:
 
 
 def _read_inputs(request: Any, model: ServedModel) -> RawRows:
-    inputs, raw = request.inputs, request.raw_input_contents
+    inputs, raw = request.inputs, request.raw_input_contents[:]
     if raw and len(raw) != len(inputs):
         raise InputError(f"there are {len(inputs)} inputs but {len(raw)} raw contents")
     if len(inputs) == 1:
@@ -127,39 +132,47 @@ def _read_column(message: Any, raw: bytes | None) -> Values:
 
 
 def _read_tensor(message: Any, raw: bytes | None) -> Array:
-    what, datatype, shape = f"input {message.name!r}", message.datatype, message.shape[:]
-    if datatype not in _DATATYPES:
-        raise InputError(f"{what}: the datatype must be one of {', '.join(_DATATYPES)}")
-    if not 1 <= len(shape) <= 2 or min(shape) < 1:
-        raise InputError(f"{what}: the shape must have one or two dimensions, each of at least 1")
-    dtype, field = _DATATYPES[datatype]
-    if raw is None:
-        if field is None:
-            raise InputError(f"{what}: FP16 can be sent only as raw contents")
-        elements = getattr(message.contents, field)[:]
-    elif message.HasField("contents") and message.contents.ByteSize():
-        raise InputError(f"{what} has both contents and raw contents")
-    elif datatype == "BYTES":
-        elements = _split_elements(raw, what)
-    else:
-        return from_buffer(raw, dtype, shape, what)
-    if len(elements) != math.prod(shape):
-        raise InputError(f"{what} has {len(elements)} {datatype} elements, which does not fit the shape {shape}")
     try:
-        return np.array([text.decode() for text in elements] if datatype == "BYTES" else elements, dtype).reshape(shape)
+        datatype, shape = message.datatype, message.shape[:]
+        if datatype not in _DATATYPES:
+            raise InputError(f"the datatype must be one of {', '.join(_DATATYPES)}")
+        if not (1 <= len(shape) <= 2 and shape[0] > 0 and shape[-1] > 0):
+            raise InputError("the shape must have one or two dimensions, each of at least 1")
+        dtype, field = _DATATYPES[datatype]
+        if raw is None:
+            if field is None:
+                raise InputError("FP16 can be sent only as raw contents")
+            return _from_elements(getattr(message.contents, field), datatype, shape)
+        if message.HasField("contents") and message.contents.ByteSize():
+            raise InputError("it has both contents and raw contents")
+        if datatype == "BYTES":
+            return _from_elements(_split_elements(raw), datatype, shape)
+        return from_buffer(raw, dtype, shape, "it")
+    except InputError as error:
+        raise InputError(f"input {message.name!r}: {error}") from None
+
+
+def _from_elements(elements: Sequence[Any], datatype: str, shape: list[int]) -> Array:
+    if len(elements) != math.prod(shape):
+        raise InputError(f"it has {len(elements)} {datatype} elements, which does not fit the shape {shape}")
+    array = np.empty(len(elements), _DATATYPES[datatype][0])
+    try:
+        for block in row_blocks(len(elements), _ELEMENTS_AT_ONCE):
+            array[block] = [text.decode() for text in elements[block]] if datatype == "BYTES" else elements[block]
     except (UnicodeDecodeError, OverflowError):
         expected = "UTF-8 text" if datatype == "BYTES" else f"within the range of {datatype}"
-        raise InputError(f"{what} has an element that is not {expected}") from None
+        raise InputError(f"it has an element that is not {expected}") from None
+    return array.reshape(shape)
 
 
-def _split_elements(raw: bytes, what: str) -> list[bytes]:
+def _split_elements(raw: bytes) -> list[bytes]:
     elements, end = [], 0
     while end + _LENGTH.size <= len(raw):
         start = end + _LENGTH.size
         end = start + _LENGTH.unpack_from(raw, end)[0]
         elements.append(raw[start:end])
     if end != len(raw):
-        raise InputError(f"{what}: each raw BYTES element must follow its length as a little-endian uint32")
+        raise InputError("each raw BYTES element must follow its length as a little-endian uint32")
     return elements
 
 
@@ -204,19 +217,19 @@ class _Outputs(NamedTuple):
 
 def _write_outputs(request: Any, model: ServedModel, answers: Answers) -> bytes:
     outputs = model.derived(_Outputs.of)
-    names = tuple([output.name for output in request.outputs] if request.outputs else outputs.tensors)
-    heading = outputs.heading(model, names, len(answers.predictions))
-    contents = []
+    asked, predictions = request.outputs, answers.predictions
+    names = tuple([output.name for output in asked] if asked else outputs.tensors)
+    pieces: list[Any] = [outputs.heading(model, names, len(predictions))]
     for name in names:
-        if name == "predict_proba" and answers.probabilities is not None:
-            contents.append(answers.probabilities.tobytes())
-        elif (labels := outputs.labels) is None:
-            contents.append(answers.predictions.tobytes())
+        if name == "predict" and outputs.labels is not None:
+            content = b"".join(map(outputs.labels.__getitem__, predictions.tolist()))
+            pieces += opening(_RAW_OUTPUT, len(content)), content
         else:
-            contents.append(b"".join([labels[position] for position in answers.predictions.tolist()]))
-    response = _InferResponse(id=request.id, raw_output_contents=contents)
-    if answers.unseen:
-        unseen = {column: rows.tolist() for column, rows in answers.unseen.items()}
-        response.parameters["unseen"].string_param = json.dumps(unseen)
-    body: bytes = response.SerializeToString()
-    return heading + body
+            numbers: Any = predictions if name == "predict" else answers.probabilities
+            pieces += opening(_RAW_OUTPUT, numbers.nbytes), numbers
+    if request.id or answers.unseen:
+        response = _InferResponse(id=request.id)
+        if unseen := {column: rows.tolist() for column, rows in answers.unseen.items()}:
+            response.parameters["unseen"].string_param = json.dumps(unseen)
+        pieces.append(response.SerializeToString())
+    return b"".join(pieces)

@@ -35,19 +35,29 @@ class Predictor:
         extras: Extras | None = None,
     ) -> bytes:
         """The reply to a request of any transport, which supplies the functions that `read` it and `write` to it."""
-        rows = None
         if extras is not None:
             model.check_extras(extras)
         elif request_size <= INLINE_BYTES:
             rows = read(request, model)
             if 0 < (n_rows := count_rows(rows)) <= model.inline_rows and n_rows <= self._max_rows:
-                return write(request, model, model.answer(rows))
+                return write(request, model, model.answer(rows, n_rows))
+        return await self._reply_on_a_thread(model, request, request_size, read, write, extras)
+
+    async def _reply_on_a_thread(
+        self,
+        model: ServedModel,
+        request: Request,
+        request_size: int,
+        read: Callable[[Request, ServedModel], RawRows],
+        write: Callable[[Request, ServedModel, Answers], bytes],
+        extras: Extras | None,
+    ) -> bytes:
         abandoned = threading.Event()
 
         def work() -> bytes:
-            given = read(request, model) if rows is None else rows
-            self.check_size(model, count_rows(given), extras)
-            return write(request, model, model.answer_in_blocks(given, extras, abandoned))
+            rows = read(request, model)
+            self.check_size(model, count_rows(rows), extras)
+            return write(request, model, model.answer_in_blocks(rows, extras, self._max_message_bytes, abandoned))
 
         if self._backlog_bytes + request_size > _BACKLOG_MESSAGES * self._max_message_bytes:
             raise Refused(grpc.StatusCode.RESOURCE_EXHAUSTED, "too many large requests are waiting already")

@@ -7,11 +7,11 @@ import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import grpc
-from google.protobuf import descriptor_pool
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection
+from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 
 import hedgerow
 from hedgerow.threads import thread_count
@@ -36,6 +36,12 @@ _SWITCH_SECONDS = 0.0001
 _STORE_RETRY_SECONDS = 0.2
 
 
+class _Health(health.aio.HealthServicer):  # type: ignore[misc]
+    async def List(self, request: Any, context: Any) -> None:
+        """The base class lacks this method, and would log an error for anyone who calls it."""
+        await context.abort(grpc.StatusCode.UNIMPLEMENTED, "use Check or Watch")
+
+
 class ServingProcess:
     """`shared_folder` is given to each of several processes that share a port."""
 
@@ -55,6 +61,12 @@ class ServingProcess:
             ModelService(self._store, self._store_threads, self.models, settings.max_import),
         ):
             service.add_to(self._calls)
+        self._health = _Health()
+        self._calls.add_standard(health_pb2_grpc.add_HealthServicer_to_server, self._health)
+        # The Open Inference Protocol is not in the default pool, and its clients do not use reflection.
+        described = [name for name in self._calls.services if not name.startswith("inference.")]
+        mirror = reflection.aio.ReflectionServicer([*described, reflection.SERVICE_NAME])
+        self._calls.add_standard(reflection_pb2_grpc.add_ServerReflectionServicer_to_server, mirror)
 
     def snapshot(self) -> Snapshot:
         in_flight: Snapshot = {("calls_in_flight",): self._calls.in_flight}
@@ -65,39 +77,33 @@ class ServingProcess:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self.stopping.set)
         sys.setswitchinterval(_SWITCH_SECONDS)
-        status = health.aio.HealthServicer()
-        await self._set_status(status, health_pb2.HealthCheckResponse.NOT_SERVING)
-        server = self._bound_server(status)
+        await self._set_status(health_pb2.HealthCheckResponse.NOT_SERVING)
+        server = self._bound_server()
         await server.start()
-        following = asyncio.create_task(self._become_ready_and_follow(status))
+        following = asyncio.create_task(self._become_ready_and_follow())
         following.add_done_callback(lambda _: self.stopping.set())
         await self.stopping.wait()
         _log.info("draining", extra={"calls": self._calls.in_flight})
         following.cancel()
         self.models.is_ready = False
-        await status.enter_graceful_shutdown()
+        await self._health.enter_graceful_shutdown()
         await server.stop(self._settings.drain_seconds)
         with suppress(asyncio.CancelledError):
             await following
 
-    def _bound_server(self, status: health.aio.HealthServicer) -> grpc.aio.Server:
+    def _bound_server(self) -> grpc.aio.Server:
         server = grpc.aio.server(
             options=[
                 ("grpc.so_reuseport", int(self._shares_port)),
                 ("grpc.max_receive_message_length", int(self._settings.max_message)),
+                ("grpc.enable_channelz", 0),  # statistics that nothing serves
                 # Tolerate the keep-alive pings of clients, and notice clients that have vanished.
                 ("grpc.keepalive_permit_without_calls", 1),
                 ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
                 ("grpc.keepalive_time_ms", 60_000),
             ]
         )
-        services = self._calls.handlers
-        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(*item) for item in services.items()])
-        health_pb2_grpc.add_HealthServicer_to_server(status, server)
-        # The Open Inference Protocol is not in the default pool, and its clients do not use reflection.
-        described = [name for name in services if name.startswith("hedgerow.")]
-        names = [*described, health.SERVICE_NAME, reflection.SERVICE_NAME]
-        reflection.enable_server_reflection(names, server, descriptor_pool.Default())
+        server.add_generic_rpc_handlers([self._calls])
         address, pair = self._endpoint.address, self._endpoint.key_and_certificate
         try:
             if pair is None:
@@ -108,7 +114,7 @@ class ServingProcess:
             raise ConfigurationError(f"cannot listen on {address}") from None
         return server
 
-    async def _become_ready_and_follow(self, status: health.aio.HealthServicer) -> None:
+    async def _become_ready_and_follow(self) -> None:
         await self._store_threads.run(_import_estimators)
         has_waited = False
         while not self.models.is_ready:
@@ -123,13 +129,13 @@ class ServingProcess:
                 await asyncio.sleep(_STORE_RETRY_SECONDS)
         gc.collect()
         gc.freeze()  # or every full collection would stop all calls to walk the libraries' objects
-        await self._set_status(status, health_pb2.HealthCheckResponse.SERVING)
+        await self._set_status(health_pb2.HealthCheckResponse.SERVING)
         _log.info("ready", extra={"address": self._endpoint.address, "tls": bool(self._endpoint.key_and_certificate)})
         await self.models.follow_store()
 
-    async def _set_status(self, status: health.aio.HealthServicer, value: int) -> None:
-        for service in ("", *self._calls.handlers):
-            await status.set(service, value)
+    async def _set_status(self, value: int) -> None:
+        for service in ("", *self._calls.services):
+            await self._health.set(service, value)
 
 
 def _import_estimators() -> None:

@@ -2,8 +2,9 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -11,12 +12,12 @@ import numpy as np
 from scipy import sparse
 
 from hedgerow.arrays import Array, Floats, Integers, Matrix
-from hedgerow.data.schema import Encoded
 from hedgerow.data.table import Table
 from hedgerow.errors import InputError
 from hedgerow.estimator import Classifier, Estimator
 from hedgerow_services.messages import plain_labels
 from hedgerow_services.serving.metrics import ModelCounts
+from hedgerow_services.serving.statuses import TooManyRows
 from hedgerow_services.store.records import Label, VersionRecord
 
 RawRows: TypeAlias = dict[str, Any] | list[dict[str, Any]] | Table | Matrix
@@ -28,6 +29,7 @@ INLINE_SECONDS = 0.0005
 """Work expected to take longer than this leaves the event loop."""
 
 _BLOCK_SECONDS = 0.1  # how often a long answer looks whether its caller still waits
+_FLOAT64 = np.dtype("<f8")
 _TIMED_ROWS = 32
 _WARMING_ROWS = 256  # enough for the loops that take rows in blocks
 
@@ -40,6 +42,9 @@ class Extras(NamedTuple):
     paths: bool = False
     contributions: bool = False
 
+    def wanted(self) -> list[str]:
+        return [name for name, value in self._asdict().items() if value is not None and value is not False]
+
 
 _ABILITIES = {
     "decision_function": ("decision_function_encoded", "a decision function; SVMs and boosting do"),
@@ -50,13 +55,9 @@ _ABILITIES = {
 
 
 @dataclass(slots=True)
-class Answers:
-    """What a model says of some rows. The first dimension of each array but `contribution_base` is the row."""
+class ExtraAnswers:
+    """The first dimension of each but `contribution_base` is the row."""
 
-    predictions: Array  # positions among the classes, or a regression's values
-    probabilities: Floats | None
-    unseen: dict[str, Integers]
-    has_extras: bool = False
     decision_function: Floats | None = None
     intervals: Floats | None = None
     paths: list[list[str]] | None = None
@@ -64,10 +65,20 @@ class Answers:
     contributions: Floats | None = None
 
 
+@dataclass(slots=True)
+class Answers:
+    """What a model says of some rows. Both arrays are in C order, and their floats are float64."""
+
+    predictions: Array  # positions among the classes, or a regression's values
+    probabilities: Floats | None
+    unseen: dict[str, Integers]
+    extras: ExtraAnswers | None = None
+
+
 def count_rows(rows: RawRows) -> int:
     if isinstance(rows, dict):
         return 1
-    return len(rows) if isinstance(rows, np.ndarray | list | Table) else int(rows.shape[0])
+    return len(rows) if isinstance(rows, (np.ndarray, list, Table)) else int(rows.shape[0])
 
 
 class ServedModel:
@@ -76,7 +87,9 @@ class ServedModel:
     def __init__(self, record: VersionRecord, estimator: Estimator, counts: ModelCounts) -> None:
         self.record, self.estimator = record, estimator
         self.name, self.version = record.model, record.version
-        self.schema = estimator.schema_
+        self.schema = schema = estimator.schema_
+        # Shaped as one row, which NumPy compares with another without the cost of broadcasting.
+        self._ranges = tuple(schema.ranges[:, None].copy()) if schema.all_numbers and schema.ranges is not None else ()
         self.classes: list[Label] | None = None
         self.has_probabilities = False
         self._choose: Callable[[Floats], Integers] | None = None
@@ -88,50 +101,50 @@ class ServedModel:
         self.inline_rows = 0  # the most rows that are answered within INLINE_SECONDS
         self.last_used = 0.0
         self.size = 0  # bytes
+        self._extra_bytes: dict[str, int] = {}  # for one row
         self._derived: dict[object, Any] = {}
 
-    def answer(self, rows: RawRows) -> Answers:
+    def answer(self, rows: RawRows, n_rows: int) -> Answers:
         """Answer a few rows at once."""
-        encoded = self._encode(rows)
-        return self._answers(encoded, self.estimator.predict_encoded(encoded.matrix))
+        matrix, unseen = self._encode(rows, n_rows)
+        return self._answers(self.estimator.predict_encoded(matrix), unseen)
 
-    def answer_in_blocks(self, rows: RawRows, extras: Extras | None, abandoned: threading.Event) -> Answers:
+    def answer_in_blocks(
+        self, rows: RawRows, extras: Extras | None, max_path_bytes: int, abandoned: threading.Event
+    ) -> Answers:
         """Answer any number of rows, giving up between blocks once `abandoned` is set."""
-        encoded = self._encode(rows)
+        matrix, unseen = self._encode(rows, n_rows := count_rows(rows))
 
-        def by_block(method: str, *arguments: Any, first_rows: int = _TIMED_ROWS) -> list[Any]:
+        def by_block(method: str, *arguments: Any, first_rows: int = _TIMED_ROWS) -> Iterator[Any]:
             compute = getattr(self.estimator, method)
-            return _by_block(lambda block: compute(block, *arguments), encoded.matrix, first_rows, abandoned)
+            return _by_block(lambda block: compute(block, *arguments), matrix, first_rows, abandoned)
 
         outputs = by_block("predict_encoded", first_rows=int(self.inline_rows * _BLOCK_SECONDS / INLINE_SECONDS) + 1)
-        answers = self._answers(encoded, _joined(outputs))
+        answers = self._answers(_joined(outputs), unseen)
         if extras is None:
             return answers
-        answers.has_extras = True
+        answers.extras = found = ExtraAnswers()
         if extras.decision_function:
-            answers.decision_function = _joined(by_block("decision_function_encoded"))
+            found.decision_function = _joined(by_block("decision_function_encoded"))
         if extras.interval is not None:
-            answers.intervals = _joined(by_block("predict_interval_encoded", extras.interval))
+            found.intervals = _joined(by_block("predict_interval_encoded", extras.interval))
         if extras.paths:
-            answers.paths = [path for paths in by_block("decision_path_encoded") for path in paths]
+            found.paths = _limited_paths(by_block("decision_path_encoded"), n_rows, max_path_bytes)
         if extras.contributions:
-            parts = by_block("explain_encoded", first_rows=2)
-            answers.contribution_base, answers.contributions = parts[0].base, _joined([part.values for part in parts])
+            parts = list(by_block("explain_encoded", first_rows=2))
+            found.contribution_base, found.contributions = parts[0].base, _joined(part.values for part in parts)
         return answers
 
     def check_extras(self, extras: Extras) -> None:
-        for name, wanted in extras._asdict().items():
-            if wanted is not None and wanted is not False and name not in self.abilities:
+        for name in extras.wanted():
+            if name not in self.abilities:
                 raise InputError(f"{self.name}@{self.version} does not give {_ABILITIES[name][1]}")
         if extras.interval is not None and not 0 < extras.interval < 1:
             raise InputError("interval: the coverage must be between 0 and 1, such as 0.9")
 
     def reply_bytes_per_row(self, extras: Extras | None) -> int:
-        n_outputs = 1 if self.classes is None else len(self.classes)
-        numbers = 1 + n_outputs
-        if extras is not None:
-            numbers += 2 + n_outputs * (extras.decision_function + extras.contributions * self.schema.width)
-        return 8 * numbers
+        plain = _FLOAT64.itemsize * (1 + self.has_probabilities * len(self.classes or ()))
+        return plain + sum(self._extra_bytes.get(name, 0) for name in (extras.wanted() if extras else ()))
 
     def derived(self, make: Callable[["ServedModel"], Derived]) -> Derived:
         """`make(self)`, computed once: the parts of a transport's reply that depend on the model alone."""
@@ -142,16 +155,21 @@ class ServedModel:
 
     def warm(self, matrix: Matrix) -> None:
         """Use every ability on some encoded rows, so that no request waits for the compiler, and time the model."""
-        is_dense = isinstance(matrix, np.ndarray)
         few, many = (matrix[np.arange(count) % matrix.shape[0]] for count in (_TIMED_ROWS, _WARMING_ROWS))
-        forms = [matrix[:1]]
-        if self.schema.all_numbers:
-            forms.append(sparse.csr_array(np.nan_to_num(matrix[:1])) if is_dense else matrix[:1].toarray())
-        self.estimator.predict_encoded(many)
-        for row in forms:
-            self.estimator.predict_encoded(row)
-            for name in self.abilities:
-                getattr(self.estimator, _ABILITIES[name][0])(row, *([0.9] if name == "interval" else []))
+        forms = [matrix[:1], many]
+        if self.schema.all_numbers and isinstance(matrix, np.ndarray):
+            forms += [sparse.csr_array(np.nan_to_num(rows)) for rows in forms]
+        elif self.schema.all_numbers:
+            forms.append(matrix[:1].toarray())
+        # What a model refuses is refused to the request that asks for it: intervals of a one-tree forest, say.
+        for rows in forms:
+            with suppress(InputError):
+                self.estimator.predict_encoded(rows)
+        for name in self.abilities:
+            with suppress(InputError):
+                result = getattr(self.estimator, _ABILITIES[name][0])(matrix[:1], *[0.9] * (name == "interval"))
+                if name != "paths":  # whose size depends on the row
+                    self._extra_bytes[name] = (result.values if name == "contributions" else result).nbytes
         fits_one = self._seconds(matrix[:1]) < INLINE_SECONDS
         self.inline_rows = max(int(_TIMED_ROWS * INLINE_SECONDS / self._seconds(few)), int(fits_one))
 
@@ -164,17 +182,29 @@ class ServedModel:
             times.append(time.thread_time() - start)
         return max(min(times), 1e-6)
 
-    def _encode(self, rows: RawRows) -> Encoded:
-        if not self.schema.described and not isinstance(rows, np.ndarray):
+    def _encode(self, rows: RawRows, n_rows: int) -> tuple[Matrix, dict[str, Integers]]:
+        """The rows as features, and their unseen categories.
+
+        Dense features are always writable float64 in C order. Compiled code is specialised by all three, and was
+        warmed for this form alone.
+        """
+        schema = self.schema
+        if type(rows) is np.ndarray and self._ranges and rows.shape[1] == schema.width and not rows.dtype.hasobject:
+            rows, (least, greatest) = rows.astype(_FLOAT64, "C"), self._ranges
+            if np.count_nonzero((least <= rows) & (rows <= greatest)) == rows.size:  # so the schema would find nothing
+                self.counts.add_rows(n_rows, schema.width)
+                return rows, {}
+        if not schema.described:
             self._require_every_column(rows)
-        if type(rows) is not dict:
-            encoded = self.schema.inspect(rows)
-            matrix = encoded.matrix
-            if type(matrix) is not np.ndarray or (matrix.flags.carray and matrix.dtype == np.float64):
-                return encoded
-            # Compiled code is specialised by type, order and writability, and was warmed for this form alone.
-            return encoded._replace(matrix=np.array(matrix, np.float64, order="C"))
-        return self.schema.inspect_row(rows)
+        matrix, unseen, missing, out_of_range = encoded = (
+            schema.inspect_row(rows) if type(rows) is dict else schema.inspect(rows)
+        )
+        self.counts.add_rows(n_rows, schema.width)
+        if unseen or missing or out_of_range:
+            self.counts.add_unusual_cells(encoded)
+        if type(matrix) is np.ndarray and not (matrix.flags.carray and matrix.dtype == _FLOAT64):
+            matrix = matrix.astype(_FLOAT64, "C")
+        return matrix, unseen
 
     def _require_every_column(self, rows: RawRows) -> None:
         """A schema of unnamed numbers can be millions wide: too wide to match a few names against."""
@@ -183,25 +213,37 @@ class ServedModel:
             if len(given) < (width := self.schema.width):
                 raise InputError(f"there are {len(given)} columns, but the model needs {width}: x0 to x{width - 1}")
 
-    def _answers(self, encoded: Encoded, outputs: Floats) -> Answers:
-        self.counts.add(len(outputs), self.schema.width, encoded)
+    def _answers(self, outputs: Floats, unseen: dict[str, Integers]) -> Answers:
+        outputs = np.ascontiguousarray(outputs, _FLOAT64)
         if self._choose is None:
-            return Answers(outputs, None, encoded.unseen)
-        return Answers(self._choose(outputs), outputs if self.has_probabilities else None, encoded.unseen)
+            return Answers(outputs, None, unseen)
+        return Answers(self._choose(outputs), outputs if self.has_probabilities else None, unseen)
 
 
-def _by_block(compute: Callable[[Matrix], Any], matrix: Matrix, size: int, abandoned: threading.Event) -> list[Any]:
+def _by_block(compute: Callable[[Matrix], Any], matrix: Matrix, size: int, abandoned: threading.Event) -> Iterator[Any]:
     """The results for consecutive blocks of rows, each sized by the speed of the last to take `_BLOCK_SECONDS`."""
-    results, start = [], 0
+    start = 0
     while start < matrix.shape[0]:
         if abandoned.is_set():
             raise CancelledError
         began = time.perf_counter()
-        results.append(compute(matrix[start : start + size]))
+        yield compute(matrix[start : start + size])
         start += size
         size = max(1, int(size * _BLOCK_SECONDS / (time.perf_counter() - began)))
-    return results
 
 
-def _joined(blocks: list[Floats]) -> Floats:
-    return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+def _joined(blocks: Iterable[Floats]) -> Floats:
+    first, *rest = blocks
+    return np.concatenate([first, *rest]) if rest else first
+
+
+def _limited_paths(blocks: Iterable[list[list[str]]], n_rows: int, max_bytes: int) -> list[list[str]]:
+    """A path is as long as its tree is deep, so the size of a reply shows only as it grows."""
+    paths: list[list[str]] = []
+    for block in blocks:
+        for path in block:
+            max_bytes -= sum(map(len, path))
+            if max_bytes < 0 and paths:
+                raise TooManyRows(n_rows, max(1, len(paths) // 2))
+            paths.append(path)
+    return paths

@@ -1,0 +1,95 @@
+"""Answers as the bytes of a `PredictResponse`. No message field is written twice, for some parsers do not merge."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from hedgerow_services.messages import LABEL_FIELDS, labels_message
+from hedgerow_services.serving.served_model import Answers, ExtraAnswers, ServedModel
+from hedgerow_services.v1.prediction_pb2 import Answer, PackedAnswers, PredictRequest, PredictResponse
+from hedgerow_services.wire import array_opening, fill_array, opening
+
+_ANSWERS, _PROBABILITIES = PredictResponse.ANSWERS_FIELD_NUMBER, Answer.PROBABILITIES_FIELD_NUMBER
+_FLOAT64 = np.dtype("<f8")
+
+
+def write_packed(request: PredictRequest, model: ServedModel, answers: Answers) -> bytes:
+    predictions, probabilities = answers.predictions, answers.probabilities
+    extras = b"" if answers.extras is None else _packed_extras(answers.extras)
+    shape = predictions.shape if probabilities is None else probabilities.shape
+    first, second = _packed_openings(predictions.dtype, shape, len(extras))
+    last: Any = b"" if probabilities is None else probabilities
+    pieces: tuple[Any, ...] = (_heading(request, model, answers), first, predictions, second, last, extras)
+    return b"".join(pieces)
+
+
+def write_named(request: PredictRequest, model: ServedModel, answers: Answers) -> bytes:
+    pieces, labels = [_heading(request, model, answers)], model.derived(_label_openings)
+    for row, prediction in enumerate(answers.predictions.tolist()):
+        answer = labels[prediction] if labels else Answer(number=prediction).SerializeToString()
+        if answers.probabilities is not None:
+            answer += answers.probabilities[row].tobytes()
+        if answers.extras is not None:
+            answer += _row_extras(answers.extras, row)
+        pieces += opening(_ANSWERS, len(answer)), answer
+    return b"".join(pieces)
+
+
+def _heading(request: PredictRequest, model: ServedModel, answers: Answers) -> bytes:
+    """Every field but the answers."""
+    shared = model.derived(_shared_fields)
+    if not (request.id or answers.unseen or answers.extras):
+        return shared
+    response = PredictResponse(id=request.id)
+    for column, rows in answers.unseen.items():
+        response.unseen.add(column=column, rows=rows.tolist())
+    if answers.extras and answers.extras.contributions is not None:
+        response.columns.extend(column.name for column in model.schema.columns)
+    return shared + response.SerializeToString()
+
+
+def _shared_fields(model: ServedModel) -> bytes:
+    classes = None if model.classes is None else labels_message(model.classes)
+    return PredictResponse(model=model.name, version=model.version, classes=classes).SerializeToString()
+
+
+@lru_cache(1024)
+def _packed_openings(prediction_type: np.dtype[Any], shape: tuple[int, ...], extra_bytes: int) -> tuple[bytes, bytes]:
+    """What precedes the predictions, and what precedes the probabilities if `shape` has a dimension for them."""
+    first, second = array_opening(PackedAnswers.PREDICTIONS_FIELD_NUMBER, prediction_type, shape[:1]), b""
+    size = len(first) + shape[0] * prediction_type.itemsize + extra_bytes
+    if len(shape) == 2:
+        second = array_opening(PackedAnswers.PROBABILITIES_FIELD_NUMBER, _FLOAT64, shape)
+        size += len(second) + shape[0] * shape[1] * _FLOAT64.itemsize
+    return opening(PredictResponse.PACKED_FIELD_NUMBER, size) + first, second
+
+
+def _packed_extras(extras: ExtraAnswers) -> bytes:
+    packed = PackedAnswers(paths=[{"tests": tests} for tests in extras.paths or ()])
+    for name in ("decision_function", "intervals", "contribution_base", "contributions"):
+        if (array := getattr(extras, name)) is not None:
+            fill_array(getattr(packed, name), array)
+    return packed.SerializeToString()
+
+
+def _label_openings(model: ServedModel) -> list[bytes]:
+    """For each class, an `Answer` with that label, up to where the numbers of its probabilities begin."""
+    labels = model.classes or []
+    rest = opening(_PROBABILITIES, len(labels) * _FLOAT64.itemsize) if model.has_probabilities else b""
+    fields: list[dict[str, Any]] = [{LABEL_FIELDS[type(label)]: label} for label in labels]
+    return [Answer(**label).SerializeToString() + rest for label in fields]
+
+
+def _row_extras(extras: ExtraAnswers, row: int) -> bytes:
+    answer = Answer()
+    if extras.decision_function is not None:
+        answer.decision_function.extend(np.ravel(extras.decision_function[row]).tolist())
+    if extras.intervals is not None:
+        answer.interval.extend(extras.intervals[row].tolist())
+    if extras.paths is not None:
+        answer.path.extend(extras.paths[row])
+    if extras.contributions is not None and extras.contribution_base is not None:
+        for base, values in zip(extras.contribution_base.tolist(), extras.contributions[row].T, strict=True):
+            answer.contributions.add(base=base, values=values.tolist())
+    return answer.SerializeToString()
