@@ -1,4 +1,4 @@
-"""Names for the array types that cross module boundaries."""
+"""Names for the array types that cross module boundaries, and memory that starts a cache line."""
 
 from typing import Any, TypeAlias
 
@@ -15,3 +15,11 @@ Matrix: TypeAlias = Any
 
 A category is its position in the feature's list of categories. NaN is a missing value or an unseen category.
 """
+
+
+def aligned_zeros(size: int, dtype: Any = np.float64) -> Array:
+    """Zeros that start a cache line, so that no small group of items straddles two."""
+    n_bytes = size * np.dtype(dtype).itemsize
+    padded = np.zeros(n_bytes + 64, np.uint8)
+    start = -padded.ctypes.data % 64
+    return padded[start : start + n_bytes].view(dtype)

@@ -4,8 +4,9 @@ import functools
 import itertools
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar, cast
 
 import joblib
@@ -66,6 +67,24 @@ def run_parallel(work: Callable[[Item], Result], items: Sequence[Item], n_jobs: 
     if errors:
         raise errors[0]
     return cast(list[Result], results)
+
+
+@contextmanager
+def in_background(work: Callable[[Item], object], items: Sequence[Item]) -> Iterator[None]:
+    """While the block runs, a thread for each item calls `work(item)` again and again, with a short rest between."""
+    is_over = threading.Event()
+
+    def repeat(item: Item) -> None:
+        while not is_over.wait(0.0001):
+            work(item)
+
+    helpers = [_pool().submit(repeat, item) for item in items]
+    try:
+        yield
+    finally:
+        is_over.set()
+        for helper in helpers:
+            helper.result()
 
 
 def row_blocks(n_rows: int, block_size: int) -> list[slice]:

@@ -29,6 +29,17 @@ def test_gradient_boosting_grows_the_trees_of_scikit_learns_histogram_booster(n_
     assert getattr(ours, method)(coarse(X)) == approx(getattr(theirs, method)(coarse(X)), abs=1e-4)
 
 
+@pytest.mark.parametrize("missing_share", [0.0, 0.2])
+def test_threads_that_share_a_tree_grow_the_one_that_a_search_of_every_feature_finds(missing_share):
+    X, y = make_friedman1(8000, 19, noise=1.0, random_state=0)
+    X[np.random.default_rng(0).random(X.shape) < missing_share] = np.nan
+    X = np.round(X * np.arange(5, 195, 10))
+    shape = {"max_leaf_nodes": 60, "min_samples_leaf": 15}
+    one, two = (h.GradientBoostingRegressor(20, learning_rate=1, n_jobs=n, **shape).fit(X, y) for n in (1, 2))
+    assert np.array_equal(one.predict(X), two.predict(X))
+    assert next(two.staged_predict(X)) == approx(h.DecisionTreeRegressor(**shape).fit(X, y).predict(X))
+
+
 def test_squared_error_stumps_fit_the_residuals_in_turn():
     X, y = make_friedman1(200, 5, random_state=0)
     X, expected = X.astype(np.float32), np.full(len(y), y.mean())

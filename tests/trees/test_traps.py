@@ -54,7 +54,7 @@ def test_a_narrow_band_is_found(model, n_rows):
     model = clone(model).fit(X, np.abs(X[:, 0] - 0.5013) < 0.0004)
     inside = np.column_stack([np.linspace(0.50095, 0.50165, 200), X[:200, 1]])
     assert model.predict(inside).mean() > 0.95
-    assert model.predict(np.vstack([inside + [0.0009, 0], inside - [0.0009, 0]])).mean() < 0.02
+    assert model.predict(np.vstack([inside + 0.0009, inside - 0.0009])).mean() < 0.02
 
 
 def test_the_scale_of_the_weights_does_not_break_ties_differently():

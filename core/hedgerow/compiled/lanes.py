@@ -1,7 +1,7 @@
 """Machine operations that LLVM does not find by itself, written as portable IR.
 
-A `Quad` is four float64 lanes that add, subtract and multiply as one; `quad[k]` reads a lane. The lanes are rounded
-exactly as scalars are, so results do not depend on the processor.
+A `Quad` is four float64 lanes that add, subtract, multiply and divide as one; `quad[k]` reads a lane. The lanes are
+rounded exactly as scalars are, so results do not depend on the processor.
 """
 
 import operator
@@ -45,7 +45,7 @@ def _define(operation: Any, result: Any, other: Any, instruction: str) -> None:
 
 
 _define(operator.getitem, types.float64, types.intp, "extract_element")
-for _operation, _instruction in (("add", "fadd"), ("sub", "fsub"), ("mul", "fmul")):
+for _operation, _instruction in (("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv")):
     _define(getattr(operator, _operation), _QUAD, _QUAD, _instruction)
     _define(getattr(operator, f"i{_operation}"), _QUAD, _QUAD, _instruction)
 
@@ -57,6 +57,11 @@ if TYPE_CHECKING:
     def load_quad(pointer: Array, index: int) -> Quad: ...
     def store_quad(pointer: Array, index: int, value: Quad) -> None: ...
     def lane_sum(value: Quad) -> float: ...
+    def where_at_least(value: Quad, least: Quad, if_so: Quad, if_not: Quad) -> Quad: ...
+    def larger(first: Quad, second: Quad) -> Quad: ...
+    def smaller(first: Quad, second: Quad) -> Quad: ...
+    def lanes_at_least(value: Quad, least: Quad) -> int: ...
+    def transposed(first: Quad, second: Quad, third: Quad, fourth: Quad) -> tuple[Quad, Quad, Quad, Quad]: ...
     def take_flags(pointer: Array, index: int) -> int: ...
     def trailing_zeros(word: int) -> int: ...
     def bit_length(word: int) -> int: ...
@@ -107,6 +112,44 @@ else:
             return builder.fadd(builder.fadd(lanes[0], lanes[2]), builder.fadd(lanes[1], lanes[3]))
 
         return types.float64(_QUAD), generate
+
+    @intrinsic
+    def where_at_least(typing_context, value, least, if_so, if_not):
+        def generate(context, builder, signature, args):
+            return builder.select(builder.fcmp_ordered(">=", *args[:2]), *args[2:])
+
+        return _QUAD(*[_QUAD] * 4), generate
+
+    def _extreme(comparison):
+        def generate(context, builder, signature, args):
+            return builder.select(builder.fcmp_ordered(comparison, *args), *args)
+
+        return intrinsic(lambda _, first, second: (_QUAD(_QUAD, _QUAD), generate))
+
+    larger, smaller = _extreme(">"), _extreme("<")
+
+    @intrinsic
+    def lanes_at_least(typing_context, value, least):
+        """One bit per lane."""
+
+        def generate(context, builder, signature, args):
+            return builder.zext(builder.bitcast(builder.fcmp_ordered(">=", *args), ir.IntType(LANES)), cgutils.intp_t)
+
+        return types.intp(_QUAD, _QUAD), generate
+
+    @intrinsic
+    def transposed(typing_context, first, second, third, fourth):
+        """Quad k of the result holds lane k of each argument."""
+
+        def generate(context, builder, signature, args):
+            def mix(one, other, *lanes):
+                return builder.shuffle_vector(one, other, ir.VectorType(cgutils.int32_t, LANES)(list(lanes)))
+
+            pairs = [[mix(*args[at : at + 2], odd, odd + 4, odd + 2, odd + 6) for at in (0, 2)] for odd in (0, 1)]
+            quads = [mix(*pair, half, half + 1, half + 4, half + 5) for half in (0, 2) for pair in pairs]
+            return context.make_tuple(builder, signature.return_type, quads)
+
+        return types.UniTuple(_QUAD, LANES)(*[_QUAD] * LANES), generate
 
     @intrinsic
     def take_flags(typing_context, pointer, index):

@@ -6,7 +6,8 @@ nest that hands thirty arrays to small functions pays for that more than for its
 - a C-contiguous array into a pointer, indexed flat and never from the end, and
 - a named tuple into one word that points at its fields, each of them referred to in turn.
 
-A reference lives no longer than the compiled call that made it. With NUMBA_BOUNDSCHECK=1 every index is checked.
+A reference lives no longer than the compiled call that made it; `pinned` makes one that Python keeps and passes.
+With NUMBA_BOUNDSCHECK=1 every index is checked.
 """
 
 import hashlib
@@ -51,19 +52,19 @@ register_model(Pointer)(_PointerModel)
 register_model(Fields)(models.OpaqueModel)
 
 
-def _reference_type(referent: Any) -> Any:
+def reference_type(referent: Any) -> Any:
     if isinstance(referent, types.Array):
         if referent.layout != "C":
             raise numba.TypingError("only C-contiguous arrays can be referred to")
         return Pointer(referent.dtype)
     if isinstance(referent, types.BaseNamedTuple):
-        members = {name: _reference_type(member) for name, member in zip(referent.fields, referent, strict=True)}
+        members = {name: reference_type(member) for name, member in zip(referent.fields, referent, strict=True)}
         return Fields(referent.instance_class.__name__, members)
     return referent
 
 
 def _make_reference(context: Any, builder: Any, referent: Any, value: Any) -> Any:
-    reference = _reference_type(referent)
+    reference = reference_type(referent)
     if isinstance(referent, types.Array):
         array = context.make_array(referent)(context, builder, value)
         return cgutils.make_anonymous_struct(builder, [builder.bitcast(array.data, cgutils.voidptr_t), array.nitems])
@@ -134,14 +135,14 @@ if TYPE_CHECKING:
 
     def refer(referent: Referent) -> Referent: ...
     def skip(pointer: Array, n_items: int) -> Array: ...
-    def prefetch(pointer: Array, index: int) -> None: ...
+    def local_words(count: int) -> Array: ...
 
 else:
 
     @intrinsic
     def refer(typing_context, referent):
         """The reference to an array or a named tuple."""
-        return _reference_type(referent)(referent), lambda c, b, s, args: _make_reference(c, b, referent, args[0])
+        return reference_type(referent)(referent), lambda c, b, s, args: _make_reference(c, b, referent, args[0])
 
     @intrinsic
     def skip(typing_context, pointer, n_items):
@@ -155,16 +156,12 @@ else:
 
         return pointer(pointer, types.intp), generate
 
-    @intrinsic
-    def prefetch(typing_context, pointer, index):
-        """Ask for `pointer[index]` to be brought into the cache. The index need not be in range."""
+    @intrinsic(prefer_literal=True)
+    def local_words(typing_context, count):
+        """Room for a constant number of int64 on the stack. Where the indices are constants too, they are registers."""
 
         def generate(context, builder, signature, args):
-            address = builder.bitcast(item_address(context, builder, signature.args, args, 0), cgutils.voidptr_t)
-            kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
-            read, keep_close, as_data = map(cgutils.int32_t, (0, 3, 1))
-            function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-            builder.call(function, [address, read, keep_close, as_data])
-            return context.get_dummy_value()
+            words = cgutils.alloca_once(builder, ir.ArrayType(cgutils.intp_t, count.literal_value))
+            return cgutils.make_anonymous_struct(builder, [builder.bitcast(words, cgutils.voidptr_t), args[0]])
 
-        return types.none(pointer, types.intp), generate
+        return Pointer(types.int64)(count), generate

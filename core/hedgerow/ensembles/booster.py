@@ -1,6 +1,7 @@
 """The rounds of gradient boosting."""
 
 import threading
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,10 +13,13 @@ from hedgerow.ensembles.sampling import RowSampler
 from hedgerow.progress import Progress
 from hedgerow.threads import run_parallel, thread_count
 from hedgerow.trees.grove import walk
+from hedgerow.trees.growth import survey
 from hedgerow.trees.growth.grower import Grower
 from hedgerow.trees.growth.ranking import RankedTable
 from hedgerow.trees.growth.state import Settings
 from hedgerow.trees.tree import Tree, is_leaf
+
+_LEAST_THREAD_VALUES = 20_000  # of the table, for each thread that shares a round
 
 
 @dataclass(frozen=True)
@@ -40,35 +44,44 @@ class Booster:
         n_drawn = max(1, round(plan.subsample * np.count_nonzero(self._weights)))
         self._sampler = RowSampler(self._weights, n_drawn, with_replacement=False)
         self._row_order = np.arange(len(fitted), dtype=np.int32)
+        self._shared = plan.loss.prepare(self._raw, fitted.y)
+        is_surveyed = 4 * plan.settings.max_features >= len(table.features)
+        self._bundles = survey.bundle(table) if is_surveyed else None
+        work = table.bins.size * len(self.baseline)
+        self._n_threads = min(thread_count(plan.n_jobs), 1 + work // _LEAST_THREAD_VALUES)
         self._threads = threading.local()
+
+    def on_all_threads(self) -> AbstractContextManager[None]:
+        """Add rounds inside this. With one score the threads share each tree; with more, each takes whole trees."""
+        return self._grower().assisted()
 
     def add_round(self, seed: int, progress: Progress) -> list[tuple[Tree, Floats]]:
         """Grow a tree for each score. Returns them, each with its gain by feature."""
-        weights = self._sampler.draw(seed)
-        shared = self._plan.loss.prepare(self._raw, self._fitted.y, weights)
-        scores = range(len(self.baseline))
-        return run_parallel(
-            lambda score: self._add_tree(shared, score, weights, seed, progress), scores, self._plan.n_jobs
-        )
+        progress.report(0.0, "boosting")
+        weights, scores = self._sampler.draw(seed), range(len(self.baseline))
+        trees = run_parallel(lambda score: self._add_tree(score, weights, seed, progress), scores, self._n_threads)
+        self._shared = self._plan.loss.prepare(self._raw, self._fitted.y, self._shared)
+        return trees
 
     def training_loss(self) -> float:
-        return float(np.average(self._plan.loss.per_row(self._raw, self._fitted.y), weights=self._weights))
+        return self._mean_loss(self._shared, self._fitted)
 
     def validation_loss(self) -> float:
         assert self._held is not None
-        return float(np.average(self._plan.loss.per_row(self._held_raw, self._held.y), weights=self._held.weights))
+        return self._mean_loss(self._plan.loss.prepare(self._held_raw, self._held.y), self._held)
 
-    def _add_tree(
-        self, shared: Floats, score: int, weights: Floats, seed: int, progress: Progress
-    ) -> tuple[Tree, Floats]:
-        plan, grower = self._plan, self._grower()
-        progress.report(0.0, "boosting")
+    def _mean_loss(self, shared: Floats, data: Dataset) -> float:
+        losses = self._plan.loss.per_row(shared, data.y)
+        return float(np.einsum("i,i", losses, data.row_weights) / data.row_weights.sum())
+
+    def _add_tree(self, score: int, weights: Floats, seed: int, progress: Progress) -> tuple[Tree, Floats]:
+        plan, grower, shared = self._plan, self._grower(), self._shared
         grown = grower.grow(
             self._row_order, *plan.loss.newton(shared, score, self._fitted.y, weights), seed + score, progress
         )
         tree, leaf = grown.tree, is_leaf(grown.tree)
         steps = np.zeros(len(leaf))
-        steps[leaf] = np.clip(tree.output, -plan.loss.largest_step, plan.loss.largest_step)
+        steps[leaf] = np.maximum(np.minimum(tree.output, plan.loss.largest_step), -plan.loss.largest_step)
         if plan.loss.refits_leaves:
             leaf_of_row, used = np.zeros(len(weights)), weights > 0
             grower.add_by_leaf(np.arange(float(len(leaf))), leaf_of_row)
@@ -88,9 +101,9 @@ class Booster:
         return tree, np.bincount(tree.feature, np.maximum(grown.gain[~leaf], 0.0), len(plan.monotonic))
 
     def _grower(self) -> Grower:
-        """With one score, the threads share each tree's histograms; with more, each takes whole trees."""
         if not hasattr(self._threads, "grower"):
-            n_threads = thread_count(self._plan.n_jobs)
-            self._threads.grower = Grower(self._table, self._plan.settings, self._plan.monotonic, n_threads)
+            plan, n_bundles = self._plan, len(self._bundles[0]) if self._bundles else 0
+            n_threads = min(self._n_threads, n_bundles) if n_bundles and len(self.baseline) == 1 else 1
+            self._threads.grower = Grower(self._table, plan.settings, plan.monotonic, self._bundles, n_threads)
         grower: Grower = self._threads.grower
         return grower

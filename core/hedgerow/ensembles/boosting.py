@@ -67,16 +67,19 @@ class GradientBoosting(Sequential):
         booster = Booster(plan, table, fitted, held)
         rounds: list[list[tuple[Tree, Floats]]] = []
         training_losses, validation_losses, n_best = [], [], 0
-        for number, round_seed in enumerate(member_seeds(seed, self.n_estimators)[:, 0].tolist(), 1):
-            reached = 0.05 + 0.95 * (number - 1) / self.n_estimators
-            rounds.append(booster.add_round(round_seed, progress.part(reached, reached)))
-            training_losses.append(booster.training_loss())
-            if patience:
-                validation_losses.append(booster.validation_loss())
-            if not (patience and n_best) or validation_losses[-1] < validation_losses[n_best - 1] * (1.0 - self.tol):
-                n_best = number
-            elif number - n_best >= patience:
-                break
+        with booster.on_all_threads():
+            for number, round_seed in enumerate(member_seeds(seed, self.n_estimators)[:, 0].tolist(), 1):
+                reached = 0.05 + 0.95 * (number - 1) / self.n_estimators
+                rounds.append(booster.add_round(round_seed, progress.part(reached, reached)))
+                training_losses.append(booster.training_loss())
+                if patience:
+                    validation_losses.append(booster.validation_loss())
+                if not (patience and n_best) or validation_losses[-1] < validation_losses[n_best - 1] * (
+                    1.0 - self.tol
+                ):
+                    n_best = number
+                elif number - n_best >= patience:
+                    break
         trees, gains = zip(*(grown for one_round in rounds[:n_best] for grown in one_round), strict=True)
         for tree in trees if scale != 1.0 else ():
             tree.output[:] /= scale
@@ -105,7 +108,7 @@ class GradientBoosting(Sequential):
             max_features=n_tried,
             shuffle_features=n_tried < len(monotonic),
             max_depth=self.max_depth or state.Settings().max_depth,
-            max_leaves=self.max_leaf_nodes or 0,
+            max_leaves=min(self.max_leaf_nodes or n_rows, n_rows),  # surveys need best-first growth
             min_split_entries=2 * leaf_rows,
             min_leaf_entries=leaf_rows,
             min_leaf_weight=_LEAST_LEAF_CURVATURE,

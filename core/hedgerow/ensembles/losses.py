@@ -7,12 +7,14 @@ a loss only has to give the grower these two.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, log_softmax
+from scipy.special import expit
 
 from hedgerow.arrays import Array, Floats, Integers
+from hedgerow.compiled.jit import kernel
 from hedgerow.weighted import group_quantiles, weighted_quantile
 
-_LEAST_CURVATURE = 1e-12
+_LEAST_CURVATURE = 1e-10
+_LEAST_CHANCE = 1e-15
 _LEAST_PRIOR = 1e-12  # of a class without any weight
 
 
@@ -24,9 +26,9 @@ class Loss:
         """The best constant scores."""
         raise NotImplementedError
 
-    def prepare(self, raw: Floats, y: Array, weights: Floats) -> Floats:
-        """What all of one round's trees share: an array with a row for each score."""
-        shared: Floats = y - raw
+    def prepare(self, raw: Floats, y: Array, out: Floats | None = None) -> Floats:
+        """What the loss and all of one round's trees are computed from, with a row for each score: the residuals."""
+        shared: Floats = np.subtract(y, raw, out=out)
         return shared
 
     def newton(self, shared: Floats, score: int, y: Array, weights: Floats) -> tuple[Floats, Floats]:
@@ -37,7 +39,7 @@ class Loss:
         """Where `refits_leaves`: the leaves, and the value that is best for each."""
         raise NotImplementedError
 
-    def per_row(self, raw: Floats, y: Array) -> Floats:
+    def per_row(self, shared: Floats, y: Array) -> Floats:
         raise NotImplementedError
 
 
@@ -48,8 +50,8 @@ class SquaredError(Loss):
     def newton(self, shared: Floats, score: int, y: Array, weights: Floats) -> tuple[Floats, Floats]:
         return weights, shared[0]
 
-    def per_row(self, raw: Floats, y: Array) -> Floats:
-        losses: Floats = (y - raw[0]) ** 2
+    def per_row(self, shared: Floats, y: Array) -> Floats:
+        losses: Floats = shared[0] ** 2
         return losses
 
 
@@ -70,9 +72,9 @@ class Pinball(Loss):
     def leaf_values(self, residuals: Floats, weights: Floats, leaves: Integers) -> tuple[Integers, Floats]:
         return group_quantiles(residuals, weights, leaves, self.quantile)
 
-    def per_row(self, raw: Floats, y: Array) -> Floats:
-        residuals: Floats = y - raw[0]
-        return self.factor * np.maximum(self.quantile * residuals, (self.quantile - 1.0) * residuals)
+    def per_row(self, shared: Floats, y: Array) -> Floats:
+        losses: Floats = self.factor * np.maximum(self.quantile * shared[0], (self.quantile - 1.0) * shared[0])
+        return losses
 
 
 @dataclass
@@ -98,8 +100,8 @@ class Huber(Loss):
         pulls = np.clip(residuals - medians[place], -self.delta, self.delta)
         return present, medians + np.bincount(place, weights * pulls) / np.bincount(place, weights)
 
-    def per_row(self, raw: Floats, y: Array) -> Floats:
-        sizes = np.abs(y - raw[0])
+    def per_row(self, shared: Floats, y: Array) -> Floats:
+        sizes = np.abs(shared[0])
         inside = np.minimum(sizes, self.delta)
         losses: Floats = inside * (sizes - 0.5 * inside)
         return losses
@@ -116,26 +118,42 @@ class LogLoss(Loss):
         scores = np.log(np.maximum(np.bincount(y, weights, self.n_classes) / weights.sum(), _LEAST_PRIOR))
         return np.diff(scores) if self.n_classes == 2 else scores
 
-    def prepare(self, raw: Floats, y: Array, weights: Floats) -> Floats:
+    def prepare(self, raw: Floats, y: Array, out: Floats | None = None) -> Floats:
         """The probability that each score stands for."""
+        chances: Floats = np.subtract(0.0 if self.n_classes == 2 else raw.max(axis=0), raw, out=out)
         if self.n_classes == 2:
-            chances = np.exp(np.minimum(-raw, 700.0))
+            with np.errstate(over="ignore"):
+                np.exp(chances, out=chances)
             chances += 1.0
             return np.reciprocal(chances, out=chances)
-        chances = np.exp(raw - raw.max(axis=0))
-        chances /= chances.sum(axis=0)
+        np.exp(np.negative(chances, out=chances), out=chances)
+        chances *= 1.0 / chances.sum(axis=0)
         return chances
 
     def newton(self, shared: Floats, score: int, y: Array, weights: Floats) -> tuple[Floats, Floats]:
-        chance = shared[score]
-        curvature = np.maximum(chance * (1.0 - chance), _LEAST_CURVATURE)
-        return weights * curvature, ((y == score + (self.n_classes == 2)) - chance) / curvature
+        curvatures, steps = np.empty((2, len(y)))
+        _logistic_steps(shared[score], y, score + (self.n_classes == 2), weights, curvatures, steps)
+        return curvatures, steps
 
-    def per_row(self, raw: Floats, y: Array) -> Floats:
-        if self.n_classes == 2:
-            return np.logaddexp(0.0, np.where(y == 1, -raw[0], raw[0]))
-        losses: Floats = -log_softmax(raw, axis=0)[y, np.arange(len(y))]
-        return losses
+    def per_row(self, shared: Floats, y: Array) -> Floats:
+        inverses = np.empty(len(y))
+        _inverse_chances(shared, y, self.n_classes, inverses)
+        return np.log(inverses, out=inverses)
+
+
+@kernel()
+def _logistic_steps(chances: Floats, y: Array, label: int, weights: Floats, curvatures: Floats, steps: Floats) -> None:
+    for row in range(len(y)):
+        curvature = max(chances[row] * (1.0 - chances[row]), _LEAST_CURVATURE)
+        curvatures[row], steps[row] = weights[row] * curvature, ((y[row] == label) - chances[row]) / curvature
+
+
+@kernel()
+def _inverse_chances(chances: Floats, y: Array, n_classes: int, inverses: Floats) -> None:
+    """One over the probability of each row's own class."""
+    for row in range(len(y)):
+        own = abs(chances[0, row] + y[row] - 1.0) if n_classes == 2 else chances[np.uint32(y[row]), row]
+        inverses[row] = 1.0 / max(own, _LEAST_CHANCE)
 
 
 def probabilities(scores: Floats, n_classes: int) -> Floats:

@@ -6,12 +6,12 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
 from hedgerow.arrays import Array, Floats, Matrix
+from hedgerow.compiled.pinned import Pinned
 from hedgerow.storage.state import require, stored_record
 from hedgerow.threads import row_blocks, run_parallel, thread_count
-from hedgerow.trees import packed, walking
+from hedgerow.trees import descent, packing, walking
 from hedgerow.trees.storage import check_tree, from_columns, join, to_columns
 from hedgerow.trees.tree import Tree, is_leaf, level_starts
 
@@ -22,13 +22,9 @@ _LEAST_SHARED_DESCENTS = 20_000  # fewer are done before a second thread would w
 
 
 def dense_rows(matrix: Matrix) -> Floats:
-    """A C-ordered float64 copy: the one array type that prediction is compiled for, whatever a request holds."""
-    return np.array(matrix if type(matrix) is np.ndarray else _dense(matrix), np.float64, order="C")
-
-
-def _dense(matrix: Matrix) -> Array:
-    dense: Array = matrix.toarray() if sparse.issparse(matrix) else matrix
-    return dense
+    """C-ordered, writable float64: the one array type that prediction is compiled for, whatever a request holds."""
+    rows: Floats = np.ascontiguousarray(matrix if isinstance(matrix, np.ndarray) else matrix.toarray(), np.float64)
+    return rows if rows.flags.carray else rows.copy()
 
 
 def for_row_blocks(matrix: Matrix, work: Callable[[slice, Floats], None], n_threads: int, most_rows: int = 0) -> None:
@@ -95,14 +91,14 @@ class Grove:
     def _add_outputs(self, rows: Floats, asked: Array, tree_stride: int, sums: Floats) -> None:
         """Tree t adds output k to column t * tree_stride + k, for the rows with `asked[t, row]`, or all rows."""
         if self._packed is not None:
-            packed.add_outputs(self._packed, rows, asked, tree_stride, sums)
+            descent.add_outputs(self._packed.reference, rows, asked, tree_stride, sums)
         else:
             room = walking.room_for_visits(self.most_nodes)
             walking.add_outputs(*self.joined, room, rows, asked, tree_stride, sums)
 
     @cached_property
-    def _packed(self) -> packed.Packed | None:
-        return packed.pack(self.trees, self.category_counts, self.n_outputs)
+    def _packed(self) -> Pinned[packing.Packed] | None:
+        return packing.pack(self.trees, self.category_counts)
 
     @cached_property
     def joined(self) -> tuple[Tree, Array]:

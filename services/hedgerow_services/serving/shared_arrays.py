@@ -20,6 +20,7 @@ from typing import IO, Any
 import numpy as np
 
 from hedgerow.arrays import Array
+from hedgerow.compiled.pinned import Pinned
 
 _ALIGNMENT = 64  # a cache line, which satisfies every vector load
 _SMALLEST_SHARED = 256  # bytes; a view costs about as much
@@ -96,6 +97,8 @@ def _map_arrays(value: Any, change: Callable[[Array], Array], visited: set[int])
     """`value` with `change` applied to each array within it. Only tuples are copied; the rest change in place."""
     if type(value) is np.ndarray:
         return change(value)
+    if isinstance(value, Pinned):  # it holds the arrays' addresses
+        return Pinned(_map_arrays(value.contents, change, visited))
     if isinstance(value, tuple):
         items = [_map_arrays(item, change, visited) for item in value]
         if all(new is old for new, old in zip(items, value, strict=True)):

@@ -3,6 +3,7 @@
 ranking      each column as ranks and bins, once per fit
 grower       steers `loop` from Python, and owns the memory that `state` describes
 loop         examines waiting nodes and divides them, depth first or best first
+survey       for boosting, a ceiling on each feature's gain, from all threads and by histogram subtraction
 summary      a node's totals, impurity and answer
 search       tries features in turn and picks the winner
   histograms, sorted_rows      two ways to sum a node's rows into ordered cells

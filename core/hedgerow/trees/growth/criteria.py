@@ -6,13 +6,16 @@ its children. The gain of a split is the children's scores minus the node's.
 
 import math
 
+import numpy as np
+
 from hedgerow.arrays import Floats
 from hedgerow.compiled.jit import subroutine
-from hedgerow.compiled.lanes import LANES, lane_sum, load_quad, splat, store_quad
-from hedgerow.trees.growth.state import ENTROPY, GINI, MISCLASSIFICATION, TARGET_SUM, WEIGHT, Growth
+from hedgerow.compiled.lanes import LANES, Quad, lane_sum, load_quad, quad, smaller, splat, store_quad, where_at_least
+from hedgerow.trees.growth.state import ENTRIES, ENTROPY, GINI, MISCLASSIFICATION, TARGET_SUM, WEIGHT, Growth
 
 # Most cuts leave the number of errors as it is. Gini breaks these ties, or the tree would peel off a row at a time.
 _ERROR_TIE_BREAK = 1e-7
+_LEAST_SIDE = 1e-13  # a side lighter than this share of the node is lost in the rounding of total - other side
 
 
 @subroutine()
@@ -45,9 +48,26 @@ def best_answer(growth: Growth, cell: Floats) -> float:
 
 
 @subroutine(inline=True)
-def squared_error_scores(left_sum: float, left_weight: float, right_sum: float, right_weight: float) -> float:
-    """The two sides' scores without bounds, in one division."""
-    return (left_sum * left_sum * right_weight + right_sum * right_sum * left_weight) / (left_weight * right_weight)
+def least_weight(growth: Growth, node_weight: float) -> float:
+    """Of each side of a cut."""
+    return max(growth.settings.min_leaf_weight * (1.0 - 1e-9), _LEAST_SIDE * node_weight)
+
+
+@subroutine(inline=True)
+def moments_of(weight: float, target: float) -> Quad:
+    return quad(weight, 1.0, weight * target, weight * target * target)
+
+
+@subroutine(inline=True)
+def squared_error_scores(
+    weight: Quad, entries: Quad, moment: Quad, whole: Quad, min_weight: float, min_entries: float, l2: float
+) -> Quad:
+    """For four cuts with these sums on the left, both sides' scores without bounds; -inf if a side is too small."""
+    right_weight, right_moment = splat(whole[WEIGHT]) - weight, splat(whole[TARGET_SUM]) - moment
+    left, right, refused = weight + splat(l2), right_weight + splat(l2), splat(-np.inf)
+    scores = (moment * moment * right + right_moment * right_moment * left) / (left * right)
+    scores = where_at_least(smaller(weight, right_weight), splat(min_weight), scores, refused)
+    return where_at_least(smaller(entries, splat(whole[ENTRIES]) - entries), splat(min_entries), scores, refused)
 
 
 @subroutine(inline=True)

@@ -4,7 +4,18 @@ import numpy as np
 
 from hedgerow.arrays import Floats, Record
 from hedgerow.compiled.jit import subroutine
-from hedgerow.compiled.lanes import LANES, pick
+from hedgerow.compiled.lanes import (
+    LANES,
+    lanes_at_least,
+    larger,
+    load_quad,
+    quad,
+    splat,
+    store_quad,
+    trailing_zeros,
+    transposed,
+    where_at_least,
+)
 from hedgerow.compiled.ordering import last_at_most
 from hedgerow.compiled.pointers import skip
 from hedgerow.compiled.random import random_share
@@ -18,13 +29,10 @@ from hedgerow.trees.growth.state import (
     OWN_BRANCH,
     RANDOM,
     SQUARED_ERROR,
-    TARGET_SUM,
     THRESHOLD,
     WEIGHT,
     Growth,
 )
-
-_ANY_CRITERION = -1
 
 
 @subroutine(inline=True)
@@ -79,17 +87,20 @@ def _offer(
 ) -> None:
     """Update the candidate if some `cells[cut] + extra`, against the rest of `whole`, gains more."""
     here = growth.here[0]
-    to_beat = candidate.gain + unsplit_score + here.tolerance
-    # One loop, compiled three times: the two common criteria have closed forms.
+    min_weight = _least_side_weight(growth, candidate, whole[WEIGHT])
+    min_entries = float(growth.settings.min_leaf_entries) if growth.settings.min_leaf_entries > 1 else -np.inf
     if here.criterion == SQUARED_ERROR and not growth.settings.constrained:
-        score, cut = _best_cut(growth, candidate, first, end, extra, whole, to_beat, SQUARED_ERROR)
-    elif here.criterion == GINI:
-        score, cut = _best_cut(growth, candidate, first, end, extra, whole, to_beat, GINI)
+        score = _score_by_fours(growth, first, end, extra, whole, min_weight, min_entries)
     else:
-        score, cut = _best_cut(growth, candidate, first, end, extra, whole, to_beat, _ANY_CRITERION)
-    if cut == NONE:
+        score = _score_singly(growth, candidate, first, end, extra, whole, min_weight, min_entries)
+    if not score > candidate.gain + unsplit_score + here.tolerance:
         return
-    candidate.gain = score - here.tolerance - unsplit_score
+    cut = first  # of those that tie for the best score, the first
+    tying = splat(score - here.tolerance)
+    while lanes_at_least(load_quad(growth.cut_scores, cut - first), tying) == 0:
+        cut += LANES
+    cut += trailing_zeros(lanes_at_least(load_quad(growth.cut_scores, cut - first), tying))
+    candidate.gain = score - unsplit_score
     candidate.low, candidate.high = growth.cell_keys[cut], growth.cell_keys[cut + 1]
     candidate.missing_branch = missing_branch
     candidate.left_weight = growth.cells[cut * here.width + WEIGHT] + extra[WEIGHT]
@@ -102,41 +113,59 @@ def _offer(
 
 
 @subroutine(inline=True)
-def _best_cut(
+def _score_by_fours(
+    growth: Growth, first: int, end: int, extra: Floats, whole: Floats, min_weight: float, min_entries: float
+) -> float:
+    """Fill `cut_scores` under squared error. Returns the highest."""
+    cells, cut_scores, l2, sums = growth.cells, growth.cut_scores, growth.settings.l2, load_quad(whole, 0)
+    extra_weight, extra_entries, extra_moment = splat(extra[0]), splat(extra[1]), splat(extra[2])
+    best, cuts_left = splat(-np.inf), splat(float(end - first)) - quad(0.0, 1.0, 2.0, 3.0)
+    for cut in range(first, end, LANES):
+        four = skip(cells, cut * LANES)
+        left = transposed(load_quad(four, 0), load_quad(four, 4), load_quad(four, 8), load_quad(four, 12))
+        scores = squared_error_scores(
+            left[0] + extra_weight, left[1] + extra_entries, left[2] + extra_moment, sums, min_weight, min_entries, l2
+        )
+        scores = where_at_least(cuts_left, splat(1.0), scores, splat(-np.inf))
+        store_quad(cut_scores, cut - first, scores)
+        best = larger(scores, best)
+        cuts_left -= splat(4.0)
+    return float(max(max(best[0], best[1]), max(best[2], best[3])))
+
+
+@subroutine(inline=True)
+def _score_singly(
     growth: Growth,
     candidate: Record,
     first: int,
     end: int,
     extra: Floats,
     whole: Floats,
-    to_beat: float,
-    criterion: int,
-) -> tuple[float, int]:
-    """The first allowed cut of highest score, if that is above `to_beat`, and its score plus the tolerance."""
-    here, settings, cells = growth.here[0], growth.settings, growth.cells
-    width, tolerance, l2 = LANES if criterion == SQUARED_ERROR else here.width, here.tolerance, settings.l2
-    min_weight = least_side_weight(growth, candidate, whole[WEIGHT])
-    min_entries = float(settings.min_leaf_entries) if settings.min_leaf_entries > 1 else -np.inf
-    best, n_allowed = NONE, 0
+    min_weight: float,
+    min_entries: float,
+) -> float:
+    """Fill `cut_scores` under any criterion. Returns the highest."""
+    cells, cut_scores, width, is_gini = (
+        growth.cells,
+        growth.cut_scores,
+        growth.here[0].width,
+        growth.here[0].criterion == GINI,
+    )
+    best, n_allowed = -np.inf, 0
     for cut in range(first, end):
-        cell = skip(cells, cut * width)
+        cell, score = skip(cells, cut * width), -np.inf
         left_weight, left_entries = cell[WEIGHT] + extra[WEIGHT], cell[ENTRIES] + extra[ENTRIES]
         right_weight, right_entries = whole[WEIGHT] - left_weight, whole[ENTRIES] - left_entries
-        if min(left_weight, right_weight) < min_weight or min(left_entries, right_entries) < min_entries:
-            continue
-        n_allowed += 1
-        if criterion == SQUARED_ERROR:
-            left_sum = cell[TARGET_SUM] + extra[TARGET_SUM]
-            score = squared_error_scores(left_sum, left_weight + l2, whole[TARGET_SUM] - left_sum, right_weight + l2)
-        elif criterion == GINI:
-            score = gini_scores(cell, extra, whole, width, left_weight, right_weight)
-        else:
-            score = _any_scores(growth, candidate, cut, extra, whole)
-        is_better = score > to_beat
-        best = pick(is_better, cut, best)
-        to_beat = pick(is_better, score + tolerance, to_beat)
+        if min(left_weight, right_weight) >= min_weight and min(left_entries, right_entries) >= min_entries:
+            n_allowed += 1
+            if is_gini:
+                score = gini_scores(cell, extra, whole, width, left_weight, right_weight)
+            else:
+                score = _any_scores(growth, candidate, cut, extra, whole)
+        cut_scores[cut - first] = score
+        best = score if score > best else best
     candidate.n_cuts += n_allowed
-    return to_beat, best
+    return best
 
 
 @subroutine()
@@ -152,7 +181,7 @@ def _any_scores(growth: Growth, candidate: Record, cut: int, extra: Floats, whol
 
 
 @subroutine(inline=True)
-def least_side_weight(growth: Growth, candidate: Record, weight: float) -> float:
+def _least_side_weight(growth: Growth, candidate: Record, weight: float) -> float:
     """C4.5 wants of each side of a threshold a tenth of the weight per class, up to 25."""
     least: float = growth.here[0].min_weight
     if growth.settings.c45_thresholds and candidate.kind == THRESHOLD:

@@ -8,9 +8,8 @@ from hedgerow.trees.tree import Tree
 
 
 @kernel()
-def order_nodes(workspace: Growth) -> tuple[int, int, int]:
+def order_nodes(growth: Growth) -> tuple[int, int, int]:
     """Put the nodes in breadth-first order in `waiting`. Counts the tests, terms and outputs that the tree keeps."""
-    growth = refer(workspace)
     order = growth.waiting
     order[0], n_ordered = 0, 1
     n_tests = n_terms = n_outputs = 0
@@ -32,9 +31,9 @@ def order_nodes(workspace: Growth) -> tuple[int, int, int]:
 
 
 @kernel()
-def write_tree(workspace: Growth, empty_tree: Tree, gains: Floats, impurities: Floats) -> None:
+def write_tree(growth: Growth, empty_tree: Tree, gains: Floats, impurities: Floats) -> None:
     """Fill a tree of the sizes that `order_nodes` counted."""
-    growth, tree = refer(workspace), refer(empty_tree)
+    tree = refer(empty_tree)
     n_children, n_tests, n_terms, n_outputs = 1, 0, 0, 0
     tree.child_start[0], tree.test_start[0], tree.term_start[0], tree.output_start[0] = n_children, 0, 0, 0
     for position in range(growth.status[0].n_nodes):
@@ -73,9 +72,9 @@ def _missing_branch(growth: Growth, node: Record) -> int:
 
 
 @kernel()
-def add_by_leaf(workspace: Growth, per_node: Floats, per_row: Floats) -> None:
+def add_by_leaf(growth: Growth, per_node: Floats, per_row: Floats) -> None:
     """Add to each row that the exported tree was grown on the amount of its leaf. No entry may have been copied."""
-    growth, sums = refer(workspace), refer(per_row)
+    sums = refer(per_row)
     for position in range(growth.status[0].n_nodes):
         node, rows, amount = growth.nodes[growth.waiting[position]], growth.rows, per_node[position]
         for entry in range(node.start, node.start + (node.size if node.n_children == 0 else 0)):

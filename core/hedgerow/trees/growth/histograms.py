@@ -1,14 +1,15 @@
 """Cells from a histogram over a feature's bins."""
 
 from hedgerow.arrays import Array, Floats
-from hedgerow.compiled.jit import kernel, subroutine
+from hedgerow.compiled.jit import subroutine
 from hedgerow.compiled.lanes import LANES, lane_sum, load_quad, quad, splat, store_quad, take_flags, trailing_zeros
-from hedgerow.compiled.pointers import refer, skip
+from hedgerow.compiled.pointers import skip
 from hedgerow.trees.growth.criteria import combine
 from hedgerow.trees.growth.ranking import MAX_BINS
-from hedgerow.trees.growth.state import BATCH, ENTRIES, HISTOGRAM_BINS, MOMENT_HISTOGRAM, Growth
+from hedgerow.trees.growth.state import ENTRIES, HISTOGRAM_BINS, MOMENT_HISTOGRAM, Growth
+from hedgerow.trees.growth.survey import kept_histogram
 
-_MOMENTS, _CLASSES, _POOLED = range(3)
+_MOMENTS, _CLASSES = range(2)
 
 
 @subroutine()
@@ -16,26 +17,26 @@ def fill_batch(growth: Growth, n_features: int) -> None:
     """Sum the examined node's entries into the scratch histograms of the features in `growth.batch`."""
     here = growth.here[0]
     if here.width > LANES:
-        _fill(growth, here.start, here.size, growth.batch, n_features, growth.class_histograms, _CLASSES)
+        _fill(growth, n_features, growth.class_histograms, _CLASSES)
     if here.width == LANES or growth.settings.min_leaf_entries > 1:
-        _fill(growth, here.start, here.size, growth.batch, n_features, growth.moment_histograms, _MOMENTS)
+        _fill(growth, n_features, growth.moment_histograms, _MOMENTS)
 
 
 @subroutine(inline=True)
-def _fill(growth: Growth, start: int, size: int, batch: Array, n_features: int, histograms: Floats, kind: int) -> None:
+def _fill(growth: Growth, n_features: int, histograms: Floats, kind: int) -> None:
     """One pass serves up to four features. Their additions overlap even when rows keep hitting one bin."""
     here = growth.here[0]
-    centre, unit = (0.0, 1.0) if kind == _POOLED else (here.centre, here.unit)
+    centre, unit = here.centre, here.unit
     stride = here.width - LANES if kind == _CLASSES else LANES
-    first = _destination(growth, batch, 0, n_features, histograms, stride, kind)
-    second = _destination(growth, batch, 1, n_features, histograms, stride, kind)
-    third = _destination(growth, batch, 2, n_features, histograms, stride, kind)
-    fourth = _destination(growth, batch, 3, n_features, histograms, stride, kind)
+    first = _destination(growth, 0, n_features, histograms, stride)
+    second = _destination(growth, 1, n_features, histograms, stride)
+    third = _destination(growth, 2, n_features, histograms, stride)
+    fourth = _destination(growth, 3, n_features, histograms, stride)
     rows, weights, targets, class_slots = growth.rows, growth.weights, growth.targets, growth.class_slots
-    for entry in range(start, start + size):
+    for entry in range(here.start, here.start + here.size):
         row, weight, target = rows[entry], weights[entry], targets[entry]
         slot = class_slots[int(target)] if kind == _CLASSES else 0
-        moment = weight * target if kind == _POOLED else weight * ((target - centre) * unit)
+        moment = weight * ((target - centre) * unit)
         _add(first, row, stride, slot, weight, moment, kind)
         if n_features > 1:
             _add(second, row, stride, slot, weight, moment, kind)
@@ -47,13 +48,11 @@ def _fill(growth: Growth, start: int, size: int, batch: Array, n_features: int, 
 
 @subroutine(inline=True)
 def _destination(
-    growth: Growth, batch: Array, place: int, n_features: int, histograms: Floats, stride: int, kind: int
+    growth: Growth, place: int, n_features: int, histograms: Floats, stride: int
 ) -> tuple[Array, Floats, Array]:
     """A feature's bins, its histogram, and the flags that mark its occupied bins."""
-    feature = batch[min(place, n_features - 1)]
-    first_bin = growth.table.features[feature].bin_start if kind == _POOLED else place * HISTOGRAM_BINS
-    bins = skip(growth.table.bins, feature * growth.table.n_rows)
-    return bins, skip(histograms, first_bin * stride), skip(growth.occupied, place * MAX_BINS)
+    bins = skip(growth.table.bins, growth.batch[min(place, n_features - 1)] * growth.table.n_rows)
+    return bins, skip(histograms, place * HISTOGRAM_BINS * stride), skip(growth.occupied, place * MAX_BINS)
 
 
 @subroutine(inline=True)
@@ -66,8 +65,7 @@ def _add(
         histogram[bin_ * stride + slot] += weight
     else:
         store_quad(histogram, bin_ * LANES, load_quad(histogram, bin_ * LANES) + quad(weight, 1.0, moment, 0.0))
-    if kind != _POOLED:
-        occupied[bin_] = 1
+    occupied[bin_] = 1
 
 
 @subroutine(inline=True)
@@ -112,10 +110,10 @@ def _drain_classes(bin_weights: Floats, previous: Floats, carry: float, cell: Fl
 
 
 @subroutine()
-def read_pooled(growth: Growth, histogram: int, feature: int, cells: Floats, carry: float) -> int:
-    """As `drain`, from a pooled histogram, which stays as it is."""
+def read_kept(growth: Growth, histogram: int, feature: int, cells: Floats, carry: float) -> int:
+    """As `drain`, from a histogram that a survey kept, which stays as it is."""
     column, keys = growth.table.features[feature], growth.cell_keys
-    bins = skip(pooled(growth, histogram), column.bin_start * LANES)
+    bins = skip(kept_histogram(growth, histogram), growth.survey.feature_starts[feature])
     n_cells, sums = 0, splat(0.0)
     for bin_ in range(column.n_bins + 1):
         found = load_quad(bins, bin_ * LANES)
@@ -138,36 +136,3 @@ def set_aside_missing(growth: Growth, n_cells: int, missing_bin: int, cells: Flo
     combine(growth.missing, skip(cells, (n_cells - 1) * here.width), -carry, before, here.width)
     combine(growth.known, growth.total, -1.0, growth.missing, here.width)
     return n_cells - 1
-
-
-@subroutine(inline=True)
-def pooled(growth: Growth, histogram: int) -> Floats:
-    return skip(growth.pool, histogram * len(growth.table.first_rank) * LANES)
-
-
-@subroutine()
-def fill_pooled(growth: Growth, first: int, end: int) -> None:
-    """Fill the histogram that `status.unfilled` waits for, for `features[first:end]`.
-
-    If its parent's histogram was handed to its sibling, subtracting leaves the sibling's own there.
-    """
-    node = growth.nodes[growth.status[0].unfilled]
-    histograms = pooled(growth, node.histogram)
-    siblings = histograms if node.depth == 0 else pooled(growth, growth.nodes[node.parent].histogram)
-    for batch_start in range(first, end, BATCH):
-        batch, n_features = skip(growth.features, batch_start), min(BATCH, end - batch_start)
-        for place in range(n_features):
-            column = growth.table.features[batch[place]]
-            for slot in range(column.bin_start * LANES, (column.bin_start + column.n_bins + 1) * LANES):
-                histograms[slot] = 0.0
-        _fill(growth, node.start, node.size, batch, n_features, histograms, _POOLED)
-        for place in range(n_features if node.depth > 0 else 0):
-            column = growth.table.features[batch[place]]
-            sibling = skip(siblings, column.bin_start * LANES)
-            combine(sibling, sibling, -1.0, skip(histograms, column.bin_start * LANES), (column.n_bins + 1) * LANES)
-
-
-@kernel()
-def fill_pooled_part(growth: Growth, first: int, end: int) -> None:
-    """`fill_pooled` for one of several threads."""
-    fill_pooled(refer(growth), first, end)

@@ -6,21 +6,21 @@ from hedgerow.arrays import Array, Floats, Record
 from hedgerow.compiled.jit import kernel, subroutine
 from hedgerow.compiled.ordering import heap_pop, heap_push
 from hedgerow.compiled.pointers import refer
-from hedgerow.trees.growth.histograms import fill_pooled
 from hedgerow.trees.growth.partition import divide, reset_node
 from hedgerow.trees.growth.search import find_split
 from hedgerow.trees.growth.splits import adopt
 from hedgerow.trees.growth.state import MAX_LINEAR_TERMS, MAX_SURROGATES, NONE, SURROGATE, Growth
 from hedgerow.trees.growth.summary import summarise
 from hedgerow.trees.growth.surrogates import add_surrogates
+from hedgerow.trees.growth.survey import survey
 
-GROWN, PAUSED, NEEDS_NODES, NEEDS_TERMS, NEEDS_ENTRIES, NEEDS_HISTOGRAM = range(6)
+GROWN, PAUSED, NEEDS_NODES, NEEDS_TERMS, NEEDS_ENTRIES = range(5)
 
 
 @kernel()
-def plant(workspace: Growth, row_order: Array, row_weights: Floats, row_targets: Floats, features: Array) -> None:
+def plant(growth: Growth, row_order: Array, row_weights: Floats, row_targets: Floats, features: Array) -> None:
     """Start a tree on the rows of positive weight. `row_order` lists the rows class by class."""
-    growth, order, weights, targets = refer(workspace), refer(row_order), refer(row_weights), refer(row_targets)
+    order, weights, targets = refer(row_order), refer(row_weights), refer(row_targets)
     size = 0
     for position in range(len(order)):
         row = order[position]
@@ -33,32 +33,27 @@ def plant(workspace: Growth, row_order: Array, row_weights: Floats, row_targets:
     root.start, root.size, root.spare, root.entries_end = 0, size, size, 2 * size
     status.n_nodes = status.n_leaves = status.n_waiting = 1
     status.n_tests = status.n_terms = status.n_ranked = 0
-    status.ready = status.unfilled = NONE
+    status.ready = status.unsurveyed = NONE
     status.n_features, status.entries_end, status.settled_weight = len(features), root.entries_end, 0.0
     growth.waiting[0] = 0
-    status.n_free_histograms = len(growth.free_histograms)
+    status.n_free_histograms = len(growth.survey.free_histograms)
     for histogram in range(status.n_free_histograms):
-        growth.free_histograms[histogram] = status.n_free_histograms - 1 - histogram
-    if status.n_free_histograms > 0:
-        _ask_for_histogram(growth, 0)
+        growth.survey.free_histograms[histogram] = status.n_free_histograms - 1 - histogram
+    if growth.survey.n_bundles > 0:
+        status.unsurveyed = root.survey = 0
+        _offer_histogram(growth, root)
 
 
 @kernel()
-def grow(workspace: Growth, entry_budget: int, shared_fill_size: int) -> int:
-    """Grow until the tree is done, about `entry_budget` entries are examined, or something is needed.
-
-    The histogram of a node with at least `shared_fill_size` entries is left to the caller's threads.
-    """
-    growth = refer(workspace)
+def grow(growth: Growth, entry_budget: int) -> int:
+    """Grow until the tree is done, about `entry_budget` entries are examined, or more memory is needed."""
     status, settings = growth.status[0], growth.settings
     most_children = len(growth.by_category)
     most_terms = settings.n_classes + 1 + (1 + MAX_SURROGATES) * max(most_children, MAX_LINEAR_TERMS)
     while entry_budget > 0:
-        if status.unfilled != NONE:
-            if growth.nodes[status.unfilled].size >= shared_fill_size:
-                return NEEDS_HISTOGRAM
-            fill_pooled(growth, 0, status.n_features)
-            status.unfilled = NONE
+        if status.unsurveyed != NONE:
+            survey(growth)
+            status.unsurveyed = NONE
         elif status.ready != NONE:
             if status.n_nodes + most_children > len(growth.nodes):
                 return NEEDS_NODES
@@ -88,14 +83,15 @@ def _examine(growth: Growth, position: int) -> None:
     node, status, settings = growth.nodes[position], growth.status[0], growth.settings
     if settings.max_leaves == 0:
         status.entries_end = node.entries_end  # depth first, all that was added since belongs to finished nodes
-    summarise(growth, node)
+    summarise(growth, position)
     is_splittable = node.impurity > 0.0 and node.weight >= 2.0 * growth.here[0].min_weight and _may_split(growth, node)
     winner = find_split(growth, node) if is_splittable else NONE
     if winner == NONE or settings.describe or settings.max_leaves > 0:
         status.n_terms += node.n_outputs
+    if node.histogram != NONE and (winner == NONE or node.size < growth.survey.least_kept):
+        _release_histogram(growth, node)
     if winner == NONE:
         status.settled_weight += node.weight
-        _release_histogram(growth, node)
         return
     adopt(growth, node, growth.candidates[winner])
     if settings.missing == SURROGATE:
@@ -125,28 +121,36 @@ def _queue_children(growth: Growth, node: Record) -> None:
             status.n_waiting += 1
         else:  # an empty branch answers as its parent does
             child.first_output, child.n_outputs = node.first_output, node.n_outputs
-    if node.histogram != NONE:
-        # Only the smaller child is summed. The larger one inherits its parent's histogram, minus that.
-        smaller = node.first_child + (growth.nodes[node.first_child + 1].size < growth.nodes[node.first_child].size)
-        larger = growth.nodes[2 * node.first_child + 1 - smaller]
-        if status.n_free_histograms > 0 and _may_split(growth, larger):
-            larger.histogram = node.histogram
-            _ask_for_histogram(growth, smaller)
-        else:
-            _release_histogram(growth, node)
+    if growth.survey.n_bundles > 0:
+        _plan_survey(growth, node)
 
 
 @subroutine(inline=True)
-def _ask_for_histogram(growth: Growth, position: int) -> None:
+def _plan_survey(growth: Growth, node: Record) -> None:
+    """The larger child inherits its parent's histogram, if that was kept."""
+    is_right_smaller = growth.nodes[node.first_child + 1].size < growth.nodes[node.first_child].size
+    smaller, larger = (
+        growth.nodes[node.first_child + is_right_smaller],
+        growth.nodes[node.first_child + 1 - is_right_smaller],
+    )
+    if _may_split(growth, larger) and larger.size >= growth.survey.least_surveyed:
+        growth.status[0].unsurveyed, smaller.survey, larger.survey = node.first_child, 0, 1
+        larger.histogram = node.histogram
+        _offer_histogram(growth, smaller)
+    elif node.histogram != NONE:
+        _release_histogram(growth, node)
+
+
+@subroutine(inline=True)
+def _offer_histogram(growth: Growth, node: Record) -> None:
     status = growth.status[0]
-    status.n_free_histograms -= 1
-    growth.nodes[position].histogram = growth.free_histograms[status.n_free_histograms]
-    status.unfilled = position
+    if node.size >= growth.survey.least_kept and status.n_free_histograms > 0:
+        status.n_free_histograms -= 1
+        node.histogram = growth.survey.free_histograms[status.n_free_histograms]
 
 
 @subroutine(inline=True)
 def _release_histogram(growth: Growth, node: Record) -> None:
     status = growth.status[0]
-    if node.histogram != NONE:
-        growth.free_histograms[status.n_free_histograms] = node.histogram
-        status.n_free_histograms += 1
+    growth.survey.free_histograms[status.n_free_histograms], node.histogram = node.histogram, NONE
+    status.n_free_histograms += 1

@@ -12,7 +12,7 @@ from hedgerow.trees.tree import EVERY_BRANCH
 @subroutine(inline=True)
 def reset_node(node: Record, parent: int, depth: int, lower: float, upper: float) -> None:
     node.parent, node.depth, node.lower, node.upper = parent, depth, lower, upper
-    node.first_child = node.histogram = NONE
+    node.first_child = node.histogram = node.survey = NONE
     node.size = node.n_children = node.n_tests = 0
     node.weight = node.gain = node.impurity = 0.0
 
@@ -72,11 +72,10 @@ def _move_many_ways(growth: Growth, node: Record, first_child: int) -> bool:
     start, spare = node.spare, node.start
     if n_unrouted > 0:
         size = node.size + n_unrouted * node.n_children
-        status.entries_needed = status.entries_end + 2 * size
-        if status.entries_needed > len(rows):
+        if status.entries_end + 2 * size > len(rows):
             return False
         start, spare = status.entries_end, status.entries_end + size
-        status.entries_end = status.entries_needed
+        status.entries_end += 2 * size
     for position in range(first_child, end_child):
         child = nodes[position]
         size = child.size + n_unrouted * (child.size > 0)

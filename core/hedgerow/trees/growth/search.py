@@ -11,7 +11,7 @@ from hedgerow.compiled.random import random_below
 from hedgerow.trees.growth.categories import search_categories, sum_categories
 from hedgerow.trees.growth.criteria import entropy_term
 from hedgerow.trees.growth.cuts import draw_threshold, offer_missing_alone, scan_cuts
-from hedgerow.trees.growth.histograms import drain, fill_batch, read_pooled, set_aside_missing
+from hedgerow.trees.growth.histograms import drain, fill_batch, read_kept, set_aside_missing
 from hedgerow.trees.growth.oblique import search_linear
 from hedgerow.trees.growth.sorted_rows import refine, search_ranks, to_ranks
 from hedgerow.trees.growth.state import (
@@ -37,15 +37,28 @@ def find_split(growth: Growth, node: Record) -> int:
     here, settings, candidates = growth.here[0], growth.settings, growth.candidates
     n_features = growth.status[0].n_features
     n_wanted = min(settings.max_features, n_features)
-    winner, n_tried, to_beat = NONE, 0, settings.min_gain - here.tolerance
-    is_perfect = False
+    # A tree takes a split of no gain, since its children may have better ones. A boosted tree has others to follow.
+    to_beat = here.tolerance if settings.newton else settings.min_gain - here.tolerance
+    if node.survey != NONE and n_wanted == n_features and not settings.constrained:
+        to_beat = max(to_beat, _surest_gain(growth, node) * (1.0 - 1e-6) - 1e3 * here.tolerance)
+    winner, n_tried, is_perfect = NONE, 0, False
     while n_tried < n_features and (n_tried < n_wanted or winner == NONE) and not is_perfect:
         n_left = n_wanted - n_tried
-        count = 1 if n_left <= 0 or here.size <= 2 else n_left if n_left <= BATCH else min(BATCH, (n_left + 1) >> 1)
-        _search_batch(growth, node, n_tried, count)
+        count = n_left if n_left <= BATCH else min(BATCH, (n_left + 1) >> 1)
+        if n_left <= 0 or (here.size <= 2 and settings.search != RANDOM):
+            count = 1
+        wanted = _fill_wanted(growth, node, n_tried, count, to_beat)
+        place = 0
         for position in range(n_tried, n_tried + count):
-            if candidates[position].gain > to_beat:
-                winner, to_beat = position, candidates[position].gain + here.tolerance
+            candidate = _fresh_candidate(growth, position, growth.features[position])
+            if (wanted >> (position - n_tried)) & 1:
+                if not (settings.gain_ratio or settings.oblique):  # these two need every feature's own gain
+                    candidate.gain = to_beat - here.tolerance
+                is_binned = _is_binned(growth, candidate.feature)
+                _search_feature(growth, node, candidate, is_binned, place)
+                place += is_binned
+            if candidate.gain > to_beat:
+                winner, to_beat = position, candidate.gain + here.tolerance
         n_tried += count
         is_perfect = winner != NONE and to_beat >= here.impurity and not settings.gain_ratio
     if winner != NONE and settings.gain_ratio:
@@ -64,22 +77,33 @@ def find_split(growth: Growth, node: Record) -> int:
 
 
 @subroutine(inline=True)
-def _search_batch(growth: Growth, node: Record, first: int, count: int) -> None:
+def _surest_gain(growth: Growth, node: Record) -> float:
+    """The highest ceiling that the survey found. Without constraints, the feature's best cut reaches it."""
+    n_features, highest = len(growth.table.features), -np.inf
+    for ceiling in range(node.survey * n_features, (node.survey + 1) * n_features):
+        if highest < growth.survey.ceilings[ceiling] < np.inf:
+            highest = growth.survey.ceilings[ceiling]
+    return float(highest - growth.here[0].score)
+
+
+@subroutine(inline=True)
+def _fill_wanted(growth: Growth, node: Record, first: int, count: int, to_beat: float) -> int:
+    """Draw the next features, and fill the histograms of those that might gain more. Returns a bit for each such."""
     features, n_features = growth.features, growth.status[0].n_features
-    n_binned = 0
+    wanted = n_binned = 0
     for position in range(first, first + count):
         if growth.settings.shuffle_features:
             other = position + random_below(growth.random_state, n_features - position)
             features[position], features[other] = features[other], features[position]
-        growth.batch[n_binned] = features[position]
-        n_binned += _is_binned(growth, features[position])
+        feature = features[position]
+        ceiling = np.inf if node.survey == NONE else growth.survey.ceilings[node.survey * len(features) + feature]
+        if ceiling - growth.here[0].score > to_beat:
+            wanted |= 1 << (position - first)
+            growth.batch[n_binned] = feature
+            n_binned += _is_binned(growth, feature)
     if n_binned > 0 and node.histogram == NONE:
         fill_batch(growth, n_binned)
-    place = 0
-    for position in range(first, first + count):
-        is_binned = _is_binned(growth, features[position])
-        _search_feature(growth, node, _fresh_candidate(growth, position, features[position]), is_binned, place)
-        place += is_binned
+    return wanted
 
 
 @subroutine(inline=True)
@@ -109,7 +133,7 @@ def _search_feature(growth: Growth, node: Record, candidate: Record, is_binned: 
         if node.histogram == NONE:
             n_cells = drain(growth, place, column.n_bins, cells, carry)
         else:
-            n_cells = read_pooled(growth, node.histogram, candidate.feature, cells, carry)
+            n_cells = read_kept(growth, node.histogram, candidate.feature, cells, carry)
         n_cells = set_aside_missing(growth, n_cells, column.n_bins, cells, carry)
     elif not is_number:
         n_cells = sum_categories(growth, candidate.feature)

@@ -3,8 +3,9 @@
 An *entry* is a row with a weight and a target. A node's entries are one stretch of the entry arrays, with the
 entries of each class next to each other.
 
-A *cell* holds the sums over some entries: a quad (weight, entries, weighted target, unused) and then, where the
-criterion needs them, the weight of each class that is present in the node, padded to whole quads.
+A *cell* holds the sums over some entries: a quad (weight, entries, weighted target, weighted square) and then, where
+the criterion needs them, the weight of each class that is present in the node, padded to whole quads. Only boosting
+sums the squares.
 """
 
 from typing import Any, NamedTuple
@@ -19,7 +20,7 @@ SQUARED_ERROR, GINI, ENTROPY, MISCLASSIFICATION, ABSOLUTE_ERROR = range(5)  # cr
 EXACT, BINNED, RANDOM = range(3)  # which thresholds are tried
 LEARNED, OWN_BRANCH, FRACTIONAL, SURROGATE = range(4)  # rules for missing values
 THRESHOLD, SUBSET, MULTIWAY, LINEAR = range(4)  # kinds of split
-WEIGHT, ENTRIES, TARGET_SUM = range(3)  # lanes of a cell's first quad
+WEIGHT, ENTRIES, TARGET_SUM, SQUARE_SUM = range(4)  # lanes of a cell's first quad
 
 NONE = -1
 HEAVIEST_BRANCH = -2  # no missing value was seen; resolved when the children's weights are known
@@ -81,7 +82,8 @@ NODE = _record(
     n_tests=_index,  # its own, then its surrogates
     first_output=_index,
     n_outputs=_index,
-    histogram=_index,  # its place in the pool, or NONE
+    histogram=_index,  # its place among those that `Survey` keeps, or NONE
+    survey=_index,  # its row of `Survey.ceilings`, or NONE
 )
 TEST = _record(threshold=_real, feature=_index, first_term=_index, n_terms=_index)
 TERM = _record(value=_real, index=_index)  # (branch, category), (coefficient, feature) or (answer, class)
@@ -133,11 +135,29 @@ STATUS = _record(
     n_ranked=_offset,  # on the heap, to be divided
     n_free_histograms=_offset,
     ready=_offset,  # the node to divide next, or NONE
-    unfilled=_offset,  # the node whose pooled histogram is needed next, or NONE
+    unsurveyed=_offset,  # the root or the first of two children, if they wait for a survey; else NONE
     entries_end=_offset,
-    entries_needed=_offset,
     settled_weight=_real,  # in finished leaves
 )
+
+
+class Survey(NamedTuple):
+    """The memory of `survey`. A *bundle* is four features whose bins are the four bytes of one word per row."""
+
+    n_bundles: int  # 0 if nodes are not surveyed
+    n_threads: int
+    least_surveyed: int  # entries in the larger child
+    least_kept: int  # entries in a node that keeps its histogram
+    bundled_bins: Array  # (n_bundles, n_rows)
+    members: Array  # (n_bundles, 4) features
+    bundle_starts: Array  # in a histogram, which holds for each member as many cells as the largest needs
+    feature_starts: Array
+    histograms: Floats
+    free_histograms: Array
+    scratch: Floats  # one bundle's histogram for each thread
+    node_sums: Floats  # a quad per node
+    ceilings: Floats  # (2, n_features)
+    crew: Array  # see `crew`
 
 
 class Growth(NamedTuple):
@@ -145,6 +165,7 @@ class Growth(NamedTuple):
 
     settings: Settings
     table: RankedTable
+    survey: Survey
     status: Array  # one STATUS
     here: Array  # one HERE
     random_state: Array
@@ -172,6 +193,7 @@ class Growth(NamedTuple):
     zero: Floats
     cells: Floats  # sums up to and including each key
     cell_keys: Array
+    cut_scores: Floats
     category_cells: Floats  # sums for each category alone
     class_slots: Array  # for each class, its place among those present
     # Histograms, all zero between uses
@@ -179,8 +201,6 @@ class Growth(NamedTuple):
     moment_histograms: Floats
     class_histograms: Floats
     occupied: Array
-    pool: Floats  # whole-table histograms kept for subtraction
-    free_histograms: Array
     # Candidates
     candidates: Array
     candidate_cells: Floats  # per candidate: the sums before its lower bin, and its missing cell

@@ -6,30 +6,41 @@ import numpy as np
 
 from hedgerow.arrays import Record
 from hedgerow.compiled.jit import subroutine
-from hedgerow.compiled.lanes import LANES, quad, splat, store_quad
+from hedgerow.compiled.lanes import LANES, load_quad, quad, splat, store_quad
 from hedgerow.compiled.pointers import skip
 from hedgerow.trees.growth.absolute import running_errors
-from hedgerow.trees.growth.criteria import best_answer, cell_score
-from hedgerow.trees.growth.state import ABSOLUTE_ERROR, GINI, SQUARED_ERROR, WEIGHT, Growth
+from hedgerow.trees.growth.criteria import best_answer, cell_score, least_weight, moments_of
+from hedgerow.trees.growth.state import (
+    ABSOLUTE_ERROR,
+    GINI,
+    NONE,
+    SQUARE_SUM,
+    SQUARED_ERROR,
+    TARGET_SUM,
+    WEIGHT,
+    Growth,
+)
 
 _TIE = 1e-11  # gains within this share of the node's impurity are equal: rounding must not decide between them
-_LEAST_SIDE = 1e-13  # a side lighter than this share of the node is lost in the rounding of total - other side
+_NEWTON_TIE = 1e-13  # the same for the sum of squares, which rows of almost no curvature inflate
 
 
 @subroutine()
-def summarise(growth: Growth, node: Record) -> None:
+def summarise(growth: Growth, position: int) -> None:
     """Set `growth.here` and `growth.total` for a node, and write its answer just past the last term."""
-    here, settings = growth.here[0], growth.settings
+    here, settings, node = growth.here[0], growth.settings, growth.nodes[position]
     here.start, here.size, here.lower, here.upper = node.start, node.size, node.lower, node.upper
     here.criterion, here.width, here.centre, here.unit = settings.criterion, LANES, 0.0, 1.0
     node.first_output = growth.status[0].n_terms
     if settings.n_classes:
         _count_classes(growth, node)
     else:
-        _sum_targets(growth, node)
+        output = growth.terms[node.first_output]
+        output.value = _sum_steps(growth, node, position) if settings.newton else _sum_targets(growth, node)
+        output.index, node.n_outputs = 0, 1
     node.weight, node.impurity = growth.total[WEIGHT], here.impurity
-    here.tolerance = _TIE * (abs(here.score) if settings.newton else here.impurity)
-    here.min_weight = max(settings.min_leaf_weight * (1.0 - 1e-9), _LEAST_SIDE * node.weight)
+    here.tolerance = _NEWTON_TIE * growth.total[SQUARE_SUM] if settings.newton else _TIE * here.impurity
+    here.min_weight = least_weight(growth, node.weight)
 
 
 @subroutine(inline=True)
@@ -66,29 +77,38 @@ def _count_classes(growth: Growth, node: Record) -> None:
 
 
 @subroutine(inline=True)
-def _sum_targets(growth: Growth, node: Record) -> None:
+def _sum_targets(growth: Growth, node: Record) -> float:
+    """Returns the mean, or under absolute error the median."""
     here, weights, targets = growth.here[0], growth.weights, growth.targets
-    origin = 0.0 if growth.settings.newton else targets[node.start]  # equal targets then sum to exactly zero
-    sums = splat(0.0)
+    origin, sums = targets[node.start], splat(0.0)  # equal targets then sum to exactly zero
     for entry in range(node.start, node.start + node.size):
-        offset = targets[entry] - origin
-        moment = weights[entry] * offset
-        sums += quad(weights[entry], moment, moment * offset, 0.0)
-    weight, moment, squares = sums[0], sums[1], sums[2]
+        sums += moments_of(weights[entry], targets[entry] - origin)
+    weight, moment, squares = sums[WEIGHT], sums[TARGET_SUM], sums[SQUARE_SUM]
+    store_quad(growth.total, 0, quad(weight, node.size, 0.0, 0.0))
     here.impurity = max(squares - moment * moment / weight, np.finfo(np.float64).eps * squares)
-    if growth.settings.newton:
-        store_quad(growth.total, 0, quad(weight, node.size, moment, 0.0))
-        here.impurity *= here.impurity > 1e-12 * squares
-        answer, here.score = best_answer(growth, growth.total), cell_score(growth, growth.total)
+    here.centre, here.score = origin + moment / weight, 0.0
+    if here.criterion != ABSOLUTE_ERROR or here.impurity == 0.0:
+        return float(here.centre)
+    for place in range(node.size):
+        growth.keys[place] = place
+    errors = skip(growth.reals, 2 * node.size)
+    median = running_errors(growth, 0, node.size, 1, errors)
+    here.impurity = errors[node.size - 1]
+    return median
+
+
+@subroutine(inline=True)
+def _sum_steps(growth: Growth, node: Record, position: int) -> float:
+    """Returns the Newton step of the whole node."""
+    here, total, sums = growth.here[0], growth.total, splat(0.0)
+    if node.survey != NONE:
+        sums = load_quad(growth.survey.node_sums, position * LANES)
     else:
-        store_quad(growth.total, 0, quad(weight, node.size, 0.0, 0.0))
-        answer = here.centre = origin + moment / weight
-        here.score = 0.0
-    if here.criterion == ABSOLUTE_ERROR and here.impurity > 0.0:
-        for place in range(node.size):
-            growth.keys[place] = place
-        errors = skip(growth.reals, 2 * node.size)
-        answer = running_errors(growth, 0, node.size, 1, errors)
-        here.impurity = errors[node.size - 1]
-    output = growth.terms[node.first_output]
-    output.index, output.value, node.n_outputs = 0, answer, 1
+        for entry in range(node.start, node.start + node.size):
+            sums += moments_of(growth.weights[entry], growth.targets[entry])
+    store_quad(total, 0, sums)
+    total[WEIGHT] = max(sums[WEIGHT], 1e-300)  # a difference of sums may have rounded to nothing
+    explained = sums[TARGET_SUM] * sums[TARGET_SUM] / total[WEIGHT]
+    total[SQUARE_SUM] = max(sums[SQUARE_SUM], explained)
+    here.impurity, here.score = total[SQUARE_SUM] - explained, cell_score(growth, total)
+    return best_answer(growth, total)

@@ -1,0 +1,66 @@
+"""A named tuple of arrays and numbers, laid out once for compiled code.
+
+Numba inspects and unpacks every array of an argument on every call, which for a grower's fifty takes longer than a
+small tree does. A kernel that is handed a `Pinned` receives the one word that `pointers.refer` would have made.
+"""
+
+import struct
+from typing import Any, Generic, TypeVar
+
+import numba
+import numpy as np
+from numba.core import cgutils, types
+from numba.extending import NativeValue, unbox
+
+from hedgerow.compiled.pointers import Fields, reference_type
+
+Contents = TypeVar("Contents", bound=tuple[Any, ...])
+
+_NUMBER_CODES = {bool: "?", int: "q", float: "d"}
+_types_by_layout: dict[Any, Fields] = {}
+
+
+class Pinned(Generic[Contents]):
+    """Keeps `contents` alive, and a C struct of (address, size) for its arrays and the values of its numbers."""
+
+    def __init__(self, contents: Contents) -> None:
+        self.contents = contents
+        self._nested: list[Pinned[Any]] = []
+        codes, words, layout = "", [], [type(contents)]
+        for member in contents:
+            if isinstance(member, np.ndarray):
+                if not member.flags.c_contiguous:
+                    raise ValueError("only C-contiguous arrays can be pinned")
+                codes, kind = codes + "Pq", member.dtype
+                words += [member.ctypes.data, member.size]
+            elif isinstance(member, tuple):
+                self._nested.append(Pinned(member))
+                codes, kind = codes + "P", self._nested[-1]._numba_type_
+                words.append(self._nested[-1].address)
+            else:
+                codes, kind = codes + _NUMBER_CODES[type(member)], type(member)
+                words.append(member)
+            layout.append(kind)
+        self._struct = np.frombuffer(struct.pack(codes, *words), np.uint8)
+        self.address: int = self._struct.ctypes.data
+        if (key := tuple(layout)) not in _types_by_layout:
+            _types_by_layout[key] = reference_type(numba.typeof(contents))
+        self._numba_type_: Fields = _types_by_layout[key]
+
+    @property
+    def reference(self) -> Contents:
+        """What to pass to a kernel, which reads it as it would `contents`."""
+        return self  # type: ignore[return-value]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Pinned, (self.contents,)
+
+
+def _unbox_address(kind: Fields, pinned: Any, context: Any) -> Any:
+    address = context.pyapi.object_getattr_string(pinned, "address")
+    word = context.unbox(types.intp, address)
+    context.pyapi.decref(address)
+    return NativeValue(context.builder.inttoptr(word.value, cgutils.voidptr_t), is_error=word.is_error)
+
+
+unbox(Fields)(_unbox_address)

@@ -1,0 +1,173 @@
+"""Boosting's first look at a pair of children: for every feature, a ceiling on the score of any cut between bins.
+
+The search then tries only the features whose ceiling is high enough. Histograms are filled and scanned four features
+at a time, by all threads. A large node keeps its histogram, so that only its smaller child is summed: the larger
+one's is the difference. For a small node, summing again in the cache beats fetching a kept histogram from memory.
+"""
+
+import numpy as np
+
+from hedgerow.arrays import Array, Floats, Record, aligned_zeros
+from hedgerow.compiled import crew
+from hedgerow.compiled.jit import kernel, subroutine
+from hedgerow.compiled.lanes import LANES, Quad, larger, load_quad, splat, store_quad, transposed, where_at_least
+from hedgerow.compiled.pointers import skip
+from hedgerow.trees.growth.criteria import combine, least_weight, moments_of, squared_error_scores
+from hedgerow.trees.growth.ranking import RankedTable
+from hedgerow.trees.growth.state import ENTRIES, MOMENT_HISTOGRAM, NONE, WEIGHT, Growth, Settings, Survey
+
+_BUNDLE_HISTOGRAM = LANES * MOMENT_HISTOGRAM
+_CACHED_BYTES = 1 << 19  # of one histogram
+_FEWEST_BINS = 4  # with fewer occupied, cuts between bins may say nothing of those inside
+
+
+def bundle(table: RankedTable) -> tuple[Array, Array]:
+    """The members and the bins of each bundle. Features of about as many bins go together; the last may repeat."""
+    features = table.features
+    binned = np.flatnonzero((features["n_categories"] == 0) | (features["rank_start"] < 0))
+    ordered = binned[np.argsort(features["n_bins"][binned], kind="stable")]
+    members = np.append(ordered, ordered[-1:].repeat(-len(ordered) % LANES)).reshape(-1, LANES)
+    words = np.zeros((len(members), table.n_rows), np.uint32)
+    _interleave(table.bins, members, words)
+    return members, words
+
+
+def allocate(table: RankedTable, settings: Settings, bundles: tuple[Array, Array] | None, n_threads: int) -> Survey:
+    members, words = bundles or (np.empty((0, LANES), np.int64), np.empty((0, 0), np.uint32))
+    cells = table.features["n_bins"][members].max(axis=1).astype(np.int64) + 2  # missing values, and padding
+    starts = np.append(0, np.cumsum(cells * LANES * LANES))
+    feature_starts = np.zeros(len(table.features), np.int64)
+    feature_starts[members] = starts[:-1, None] + cells[:, None] * LANES * np.arange(LANES)
+    mean_cells = int(cells.sum()) // max(len(members), 1) + 1
+    least_kept = mean_cells * (2 if 8 * starts[-1] <= _CACHED_BYTES else 8)
+    n_kept = min(settings.max_leaves, table.n_rows // least_kept + 1)
+    return Survey(
+        n_bundles=len(members),
+        n_threads=n_threads,
+        least_surveyed=mean_cells // 8,
+        least_kept=least_kept,
+        bundled_bins=words,
+        members=members,
+        bundle_starts=starts,
+        feature_starts=feature_starts,
+        histograms=aligned_zeros(n_kept * int(starts[-1])),
+        free_histograms=np.empty(n_kept, np.int32),
+        scratch=aligned_zeros(n_threads * _BUNDLE_HISTOGRAM * bool(bundles)),
+        node_sums=aligned_zeros(2 * settings.max_leaves * LANES * bool(bundles)),
+        ceilings=np.full((2, len(table.features)), np.inf),
+        crew=crew.new_crew(len(members)),
+    )
+
+
+@kernel()
+def _interleave(bins: Array, members: Array, words: Array) -> None:
+    for position in range(len(members)):
+        for place in range(LANES):
+            column, bundled = bins[members[position, place]], words[position]
+            for row in range(len(column)):
+                bundled[row] |= column[row] << (8 * place)
+
+
+@subroutine()
+def survey(growth: Growth) -> None:
+    """Fill in the sums and the ceilings of the nodes that `status.unsurveyed` names, with whoever `assist`s."""
+    round_ = crew.open_round(growth.survey.crew)
+    _take_bundles(growth, round_, 0)
+    crew.await_round(growth.survey.crew, round_, growth.survey.n_bundles)
+
+
+@kernel()
+def assist(growth: Growth, thread: int) -> None:
+    """Share the surveys of the tree that another thread grows, until they pause."""
+    last = NONE
+    while (round_ := crew.next_round(growth.survey.crew, last)) != last:
+        _take_bundles(growth, round_, thread)
+        last = round_
+
+
+@subroutine()
+def _take_bundles(growth: Growth, round_: int, thread: int) -> None:
+    """A thread goes up through its own share, and then down through the others', which their owners reach last."""
+    memory, n_done = growth.survey, 0
+    first = thread * memory.n_bundles // memory.n_threads
+    n_own = (thread + 1) * memory.n_bundles // memory.n_threads - first
+    for step in range(memory.n_bundles):
+        position = first + step if step < n_own else (first + n_own - 1 - step) % memory.n_bundles
+        if crew.claim(memory.crew, round_, position):
+            _survey_bundle(growth, position, skip(memory.scratch, thread * _BUNDLE_HISTOGRAM))
+            n_done += 1
+    crew.report_done(memory.crew, n_done)
+
+
+@subroutine(inline=True)
+def _survey_bundle(growth: Growth, position: int, scratch: Floats) -> None:
+    memory, first = growth.survey, growth.status[0].unsurveyed
+    start, end = memory.bundle_starts[position], memory.bundle_starts[position + 1]
+    histogram, sums = scratch, splat(0.0)
+    for turn in range(1 if first == 0 else 2):
+        at = first if growth.nodes[first].survey == turn else first + 1  # the smaller child, then the larger
+        node, siblings = growth.nodes[at], histogram
+        histogram = scratch if node.histogram == NONE else skip(kept_histogram(growth, node.histogram), start)
+        if turn == 1 and node.histogram != NONE:
+            combine(histogram, histogram, -1.0, siblings, end - start)
+            sums = load_quad(memory.node_sums, node.parent * LANES) - sums
+        else:
+            sums = _fill(growth, node, position, histogram, (end - start) // LANES)
+        if position == 0:
+            store_quad(memory.node_sums, at * LANES, sums)
+        if node.size >= growth.settings.min_split_entries:
+            _write_ceilings(growth, position, histogram, (end - start) // LANES, sums, turn)
+
+
+@subroutine(inline=True)
+def kept_histogram(growth: Growth, place: int) -> Floats:
+    return skip(growth.survey.histograms, place * growth.survey.bundle_starts[growth.survey.n_bundles])
+
+
+@subroutine(inline=True)
+def _fill(growth: Growth, node: Record, position: int, histogram: Floats, stride: int) -> Quad:
+    """Returns the sums over the whole node."""
+    for slot in range(LANES * stride):
+        histogram[slot] = 0.0
+    rows, weights, targets = growth.rows, growth.weights, growth.targets
+    words, sums = skip(growth.survey.bundled_bins, position * growth.table.n_rows), splat(0.0)
+    for entry in range(node.start, node.start + node.size):
+        word, moments = words[rows[entry]], moments_of(weights[entry], targets[entry])
+        sums += moments
+        for place in range(LANES):
+            cells, slot = skip(histogram, place * stride), ((word >> (8 * place)) & 0xFF) * LANES
+            store_quad(cells, slot, load_quad(cells, slot) + moments)
+    return sums
+
+
+@subroutine(inline=True)
+def _write_ceilings(growth: Growth, position: int, histogram: Floats, stride: int, sums: Quad, turn: int) -> None:
+    """Missing values are the last bin, and so go right. Starting from their sums sends them left."""
+    features, members = growth.table.features, skip(growth.survey.members, position * LANES)
+    missing = transposed(
+        load_quad(histogram, features[members[0]].n_bins * LANES),
+        load_quad(histogram, features[members[1]].n_bins * LANES + stride),
+        load_quad(histogram, features[members[2]].n_bins * LANES + 2 * stride),
+        load_quad(histogram, features[members[3]].n_bins * LANES + 3 * stride),
+    )
+    has_missing = missing[ENTRIES][0] + missing[ENTRIES][1] + missing[ENTRIES][2] + missing[ENTRIES][3] > 0.0
+    settings, min_weight = growth.settings, least_weight(growth, sums[WEIGHT])
+    min_entries, zero, one = float(settings.min_leaf_entries), splat(0.0), splat(1.0)
+    weight, entries, moment, n_occupied, best = zero, zero, zero, zero, splat(-np.inf)
+    for slot in range(0, stride - 2 * LANES, LANES):
+        cell = transposed(
+            load_quad(histogram, slot),
+            load_quad(histogram, slot + stride),
+            load_quad(histogram, slot + 2 * stride),
+            load_quad(histogram, slot + 3 * stride),
+        )
+        weight, entries, moment = weight + cell[0], entries + cell[1], moment + cell[2]
+        n_occupied = where_at_least(cell[ENTRIES], one, n_occupied + one, n_occupied)
+        best = larger(squared_error_scores(weight, entries, moment, sums, min_weight, min_entries, settings.l2), best)
+        if has_missing:
+            left = weight + missing[0], entries + missing[1], moment + missing[2]
+            best = larger(squared_error_scores(*left, sums, min_weight, min_entries, settings.l2), best)
+    for place in range(LANES):
+        column = features[members[place]]
+        is_unknown = column.n_categories > 0 or (column.rank_start >= 0 and n_occupied[place] < _FEWEST_BINS)
+        growth.survey.ceilings[turn * len(features) + members[place]] = np.inf if is_unknown else best[place]

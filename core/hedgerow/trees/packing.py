@@ -1,0 +1,173 @@
+"""Binary trees packed for prediction, at 16 bytes a node. `descent` takes rows through them.
+
+Numbers become *keys*: 64-bit words whose unsigned order is that of the floats, so thresholds stay exact. A row goes
+to a node's right child if the key in the node's slot is above its threshold. A leaf is its own left child and reads
+a slot whose key is always zero, which leaves its threshold free to hold its output.
+
+Siblings are adjacent, and the heavier one's children come next, so that most steps stay in a cache line or page.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow.arrays import Array, Floats, Record, aligned_zeros
+from hedgerow.compiled.jit import kernel, subroutine
+from hedgerow.compiled.lanes import float_bits
+from hedgerow.compiled.pinned import Pinned
+from hedgerow.compiled.pointers import refer
+from hedgerow.trees.tree import EVERY_BRANCH, LINEAR_FEATURE, Tree
+from hedgerow.trees.walking import branch_of, is_inner
+
+NODE = np.dtype([("threshold", np.int64), ("link", np.int64)])
+# A link is (left child << 32) | (output column << 18) | flags | slot
+SLOT_MASK, MISSING_LEFT_SHIFT, IS_WIDE, COLUMN_SHIFT, CHILD_SHIFT = 0xFFFF, 16, 1 << 17, 18, 32
+LISTED = (1 << (CHILD_SHIFT - COLUMN_SHIFT)) - 1  # as a column: the threshold is (first << 32) | count in `output`
+
+SIGN = -(1 << 63)
+MISSING_KEY = -1  # the highest
+MOST_NARROW_CATEGORIES = 63  # bit 63 - c of the threshold is set if category c goes left; missing is one more
+NOTHING = 0  # a leaf that adds nothing
+
+_DEPTHS = 64
+
+
+class Packed(NamedTuple):
+    nodes: Array
+    roots: Array
+    used: Array  # the feature of each slot but the last, which the leaves read
+    category_counts: Array  # by slot
+    has_categories: bool
+    usual_depth: int  # by which half of the training weight has reached a leaf
+    goes_right: Array  # a bit per category of each wide node, from the bit that its threshold names
+    output_index: Array
+    output: Floats
+
+
+def pack(trees: Sequence[Tree], category_counts: Array) -> Pinned[Packed] | None:
+    """None unless every node has one test, on one feature, that sends each row one of two ways."""
+    sizes = np.array([len(tree.weight) for tree in trees])
+    is_used, weight_by_depth = np.zeros(len(category_counts), np.bool_), np.zeros(_DEPTHS)
+    n_bits, n_listed, n_odd = np.sum([_measure(tree, category_counts, is_used, weight_by_depth) for tree in trees], 0)
+    is_used |= len(is_used) < SLOT_MASK and is_used.mean() > 0.25  # whole rows are copied faster than parts
+    used = np.flatnonzero(is_used)
+    if n_odd or len(used) > SLOT_MASK or max(n_bits, n_listed, 2 * sizes.sum()) >= 2**31:
+        return None
+    packed = Pinned(
+        Packed(
+            nodes=aligned_zeros(int((sizes + 1).sum()), NODE),
+            roots=np.cumsum(sizes + 1) - sizes,  # at odd places, so that siblings share half a cache line
+            used=used,
+            category_counts=category_counts[used].astype(np.int64),
+            has_categories=bool(category_counts[used].any()),
+            usual_depth=int(np.searchsorted(weight_by_depth.cumsum(), weight_by_depth.sum() / 2)),
+            goes_right=np.zeros(n_bits // 8 + 1, np.uint8),
+            output_index=np.empty(n_listed, np.int32),
+            output=np.empty(n_listed),
+        )
+    )
+    packed.contents.nodes["link"][NOTHING] = len(used)
+    slots, probe, stack = np.cumsum(is_used) - 1, np.full(len(is_used), np.nan), np.empty(sizes.max() + 1, np.int64)
+    filled = (0, 0)
+    for tree, root in zip(trees, packed.contents.roots.tolist(), strict=True):
+        filled = _pack_tree(tree, slots, probe, stack, packed.reference, root, *filled)
+    return packed
+
+
+@subroutine(inline=True)
+def number_key(value: float) -> int:
+    bits = float_bits(value + 0.0)  # -0.0 + 0.0 is 0.0
+    return bits ^ ((bits >> 63) | SIGN)
+
+
+@subroutine(inline=True)
+def _is_listed(tree: Tree, leaf: int) -> bool:
+    first = tree.output_start[leaf]
+    return bool(tree.output_start[leaf + 1] > first + 1 or tree.output_index[first] >= LISTED)
+
+
+@kernel()
+def _measure(source: Tree, category_counts: Array, is_used: Array, weight_by_depth: Floats) -> tuple[int, int, int]:
+    """Counts the bits of wide nodes, the listed outputs, and the nodes that cannot be packed."""
+    tree = refer(source)
+    n_bits = n_listed = n_odd = depth = 0
+    level_end = 1
+    for node in range(len(tree.weight)):
+        if node == level_end:
+            depth, level_end = min(depth + 1, _DEPTHS - 1), tree.child_start[node]
+        if not is_inner(tree, node):
+            weight_by_depth[depth] += tree.weight[node] / tree.weight[0]
+            n_listed += _is_listed(tree, node) * (tree.output_start[node + 1] - tree.output_start[node])
+            continue
+        test, feature = tree.test_start[node], tree.feature[tree.test_start[node]]
+        is_plain = tree.test_start[node + 1] == test + 1 and tree.child_start[node + 1] == tree.child_start[node] + 2
+        if is_plain and feature != LINEAR_FEATURE and tree.missing_branch[node] != EVERY_BRANCH:
+            is_used[feature] = True
+            n_bits += (category_counts[feature] + 1) * (category_counts[feature] > MOST_NARROW_CATEGORIES)
+        else:
+            n_odd += 1
+    return n_bits, n_listed, n_odd
+
+
+@kernel()
+def _pack_tree(
+    source: Tree, slots: Array, missing_row: Floats, stack: Array, packed: Packed, root: int, n_bits: int, n_listed: int
+) -> tuple[int, int]:
+    """Append a tree, depth first. The stack holds (place in `packed.nodes` << 32) | node."""
+    tree, probe, waiting = refer(source), refer(missing_row), refer(stack)
+    waiting[0], n_waiting, next_free = root << 32, 1, root + 1
+    while n_waiting > 0:
+        n_waiting -= 1
+        place, position = waiting[n_waiting] >> 32, waiting[n_waiting] & 0xFFFFFFFF
+        node = packed.nodes[place]
+        if not is_inner(tree, position):
+            node.link = (place << CHILD_SHIFT) | len(packed.used)
+            n_listed = _pack_outputs(tree, position, packed, node, n_listed)
+            continue
+        slot, left = slots[tree.feature[tree.test_start[position]]], tree.child_start[position]
+        node.link = (next_free << CHILD_SHIFT) | slot
+        n_bits = _pack_test(tree, position, packed.category_counts[slot], probe, packed.goes_right, node, n_bits)
+        heavier = int(tree.weight[left + 1] > tree.weight[left])
+        waiting[n_waiting] = ((next_free + 1 - heavier) << 32) | (left + 1 - heavier)
+        waiting[n_waiting + 1] = ((next_free + heavier) << 32) | (left + heavier)
+        n_waiting += 2
+        next_free += 2
+    return n_bits, n_listed
+
+
+@subroutine(inline=True)
+def _pack_test(
+    tree: Tree, position: int, n_categories: int, probe: Floats, goes_right: Array, node: Record, n_bits: int
+) -> int:
+    """The general walker says which way missing values and categories go."""
+    test = tree.test_start[position]
+    node.threshold = n_bits if n_categories > MOST_NARROW_CATEGORIES else 0
+    for category in range(n_categories + 1):
+        probe[tree.feature[test]] = category if category < n_categories else np.nan
+        branch = branch_of(tree, position, probe)[0]
+        if n_categories == 0:
+            node.threshold = number_key(tree.threshold[test])
+            node.link |= (1 - branch) << MISSING_LEFT_SHIFT
+        elif n_categories <= MOST_NARROW_CATEGORIES:
+            node.threshold |= (1 - branch) << (63 - category)
+        else:
+            node.link |= IS_WIDE
+            goes_right[n_bits >> 3] |= branch << (n_bits & 7)
+            n_bits += 1
+    return n_bits
+
+
+@subroutine(inline=True)
+def _pack_outputs(tree: Tree, leaf: int, packed: Packed, node: Record, n_listed: int) -> int:
+    first, end = tree.output_start[leaf], tree.output_start[leaf + 1]
+    if not _is_listed(tree, leaf):
+        node.threshold = float_bits(tree.output[first])
+        node.link |= tree.output_index[first] << COLUMN_SHIFT
+        return n_listed
+    node.threshold = (n_listed << 32) | (end - first)
+    node.link |= LISTED << COLUMN_SHIFT
+    for output in range(first, end):
+        packed.output_index[n_listed], packed.output[n_listed] = tree.output_index[output], tree.output[output]
+        n_listed += 1
+    return n_listed
