@@ -23,7 +23,7 @@ from hedgerow.progress import Progress
 from hedgerow.selection.recipe import Recipe
 from hedgerow.threads import thread_count
 from hedgerow.trees.grove import Grove
-from hedgerow.trees.growth import export, grower, histograms, loop, state
+from hedgerow.trees.growth import export, grower, loop, state, survey
 from hedgerow.trees.nursery import ranked
 from hedgerow.trees.shapley import contributions
 from hedgerow.trees.tree import Tree, empty_tree
@@ -71,7 +71,7 @@ def warm_up(idle: threading.Event, second: SecondCompiler) -> None:
             idle.wait()
             _exercise(algorithm, task)
         second.wait()
-    _compile(histograms.fill_pooled_part, _workspace(), 0, 0)  # only boosting on a large table calls it
+    _compile(survey.assist, _workspace(), 0)  # only boosting on a large table calls it
     _log.info("every algorithm is compiled")
 
 
@@ -116,7 +116,7 @@ def _compile(kernel: Any, *arguments: object) -> None:
 
 
 def _workspace() -> state.Growth:
-    return grower._allocate(ranked(_example("regression"), 1, Progress()), state.Settings(), None)
+    return grower.Grower(ranked(_example("regression"), 1, Progress()), state.Settings()).reference
 
 
 def _leaf() -> Tree:

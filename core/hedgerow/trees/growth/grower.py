@@ -56,13 +56,18 @@ class Grower:
         self._all_features = np.arange(len(table.features), dtype=np.int32)
 
     @property
+    def reference(self) -> Growth:
+        """What the kernels take."""
+        return self._pinned.reference
+
+    @property
     def _growth(self) -> Growth:
         return self._pinned.contents
 
     @contextmanager
     def assisted(self) -> Iterator[None]:
         helpers = range(1, self._growth.survey.n_threads)
-        with in_background(lambda thread: survey.assist(self._pinned.reference, thread), helpers):
+        with in_background(lambda thread: survey.assist(self.reference, thread), helpers):
             yield
 
     def adjust(self, min_leaf_weight: float, min_gain: float) -> None:
@@ -84,21 +89,21 @@ class Grower:
         """Grow on the rows of positive weight. `row_order` (int32) lists the rows with each class together."""
         features = self._all_features if features is None else features
         self._growth.random_state[0] = seed
-        loop.plant(self._pinned.reference, row_order, weights, targets, features)
+        loop.plant(self.reference, row_order, weights, targets, features)
         entry_budget = 1 + _STEP_VALUES // min(len(features), self._growth.settings.max_features)
-        while (outcome := loop.grow(self._pinned.reference, entry_budget)) != loop.GROWN:
+        while (outcome := loop.grow(self.reference, entry_budget)) != loop.GROWN:
             if outcome == loop.PAUSED:
                 progress.report(self._growth.status["settled_weight"][0] / self._growth.nodes["weight"][0], "growing")
             else:
                 self._enlarge(_GROWING_ARRAYS[outcome])
         n_nodes = int(self._growth.status["n_nodes"][0])
-        grown = Grown(empty_tree(n_nodes, *order_nodes(self._pinned.reference)), np.empty(n_nodes), np.empty(n_nodes))
-        write_tree(self._pinned.reference, grown.tree, grown.gain, grown.impurity)
+        grown = Grown(empty_tree(n_nodes, *order_nodes(self.reference)), np.empty(n_nodes), np.empty(n_nodes))
+        write_tree(self.reference, grown.tree, grown.gain, grown.impurity)
         return grown
 
     def add_by_leaf(self, per_node: Floats, per_row: Floats) -> None:
         """Add to each row that the last tree was grown on the amount of its leaf."""
-        add_by_leaf(self._pinned.reference, per_node, per_row)
+        add_by_leaf(self.reference, per_node, per_row)
 
     def _enlarge(self, names: tuple[str, ...]) -> None:
         larger: dict[str, Any] = {}

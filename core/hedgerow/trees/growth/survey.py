@@ -79,10 +79,10 @@ def survey(growth: Growth) -> None:
 @kernel()
 def assist(growth: Growth, thread: int) -> None:
     """Share the surveys of the tree that another thread grows, until they pause."""
-    last = NONE
-    while (round_ := crew.next_round(growth.survey.crew, last)) != last:
+    last, round_ = 0, crew.next_round(growth.survey.crew, 0)
+    while round_ != last:
         _take_bundles(growth, round_, thread)
-        last = round_
+        last, round_ = round_, crew.next_round(growth.survey.crew, round_)
 
 
 @subroutine()
