@@ -130,6 +130,14 @@ def test_the_rule_governs_every_split_inside_a_job(monkeypatch, recipe, rule):
         assert all(rows.groups is not None if rule == "groups" else len(rows) <= 100 for rows in dealt)
 
 
+@pytest.mark.parametrize("rule", ["time", "groups"])
+def test_a_model_may_stop_early_in_a_fold_that_has_one_year_or_one_group(rule):
+    recipe = Recipe("boosting", {"early_stopping": True, "n_estimators": 5})
+    assert train(recipe, dataset(**{rule: np.arange(600) % 2})).scores["roc_auc"] > 0.8
+    with pytest.raises(InputError, match="only 1"):
+        train(recipe, dataset(**{rule: np.zeros(600, int)}))
+
+
 def test_a_threshold_is_learned_when_the_held_out_rows_are_all_of_one_year():
     recipe = Recipe("centroids", grid={"sharpness": [1.0, 2.0]}, decision=DecisionClassifier(min_recall=0.9))
     trained = train(recipe, dataset(y=(NOISE[:, 0] > 0).astype(int), time=2020 + np.arange(600) // 120))

@@ -1,4 +1,4 @@
-"""A real worker that also knows the test algorithms, and that shares the parts of a job of 200 rows."""
+"""A real worker that also knows the test algorithms, shares the parts of 200 rows, and finds 1,000 rows large."""
 
 import os
 import time
@@ -7,7 +7,7 @@ import pytest
 
 from hedgerow.ensembles.bagged import Bagged
 from hedgerow_services.settings import Settings
-from hedgerow_services.training import sharing
+from hedgerow_services.training import sharing, spilling
 from hedgerow_services.training.worker import run_worker
 from tests.support.algorithms import register
 
@@ -32,5 +32,6 @@ if __name__ == "__main__":
     register(patch)
     patch.setattr(sharing, "_LEAST_COST_TO_SHARE", 2000)
     patch.setattr(sharing, "_MOST_CELLS_BESIDE_RESULTS", 1500)
+    patch.setattr(spilling, "_MOST_BYTES_IN_MEMORY", 1500 * 8)
     patch.setattr(Bagged, "fit_part", needing_company(Bagged.fit_part, settings.home / "parts"))
     run_worker(settings)

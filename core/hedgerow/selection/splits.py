@@ -34,7 +34,9 @@ class Split:
         fitted, held = self.row_numbers(data)
         validation = fitted.validation and data.validation and data.validation.take(fitted.validation.X)
         source = data if len(fitted) == len(data) else data.take(fitted.X)
-        return replace(source, validation=validation), held_out_source(data).take(held.X)
+        # Rows of one time or one group, which the rule cannot split, are split at random by a model that needs to.
+        time, groups = (rule if rule is not None and np.ptp(rule) else None for rule in (source.time, source.groups))
+        return replace(source, validation=validation, time=time, groups=groups), held_out_source(data).take(held.X)
 
     def row_numbers(self, data: Dataset) -> tuple[Dataset, Dataset]:
         """`apply` without copying any inputs: in place of X stand the row numbers."""
