@@ -6,6 +6,7 @@ import io
 import json
 import sys
 from datetime import date, timedelta
+from itertools import cycle
 
 import numpy as np
 import openpyxl
@@ -75,7 +76,7 @@ def arff():
 
 
 TOTALS = ["Total", None, None, round(amount.sum(), 2), None, int(units.sum()), None, None]
-MISSING = ["NA", "N/A", "null", "?", "-", "NaN", "#N/A", "None", "#DIV/0!"]
+MISSING = cycle(["NA", "N/A", "null", "?", "-", "NaN", "#N/A", "None", "#DIV/0!"])
 FORMS = {
     "clean": text,
     "tabs": lambda: text(delimiter="\t"),
@@ -105,7 +106,7 @@ FORMS = {
     "letter case": lambda: text(
         [name.upper() for name in HEADER], spell={str: str.upper, bool: lambda b: f"{b}".upper()}
     ),
-    "words for missing": lambda: text(spell={type(None): lambda _, words=iter(MISSING): next(words)}),
+    "words for missing": lambda: text(spell={type(None): lambda _: next(MISSING)}),
     "day first": lambda: text(spell={date: "{:%d/%m/%Y}".format}),
     "month first": lambda: text(spell={date: "{:%m/%d/%Y}".format}),
     "month names": lambda: text(spell={date: "{:%d %b %Y}".format}),

@@ -119,7 +119,7 @@ def test_a_cell_merged_downwards_is_the_value_of_each_of_its_rows(saved):
         book.active.append(row)
     book.active.merge_cells("A2:A3")
     book.save(out)
-    assert column(saved(out.getvalue())) == ["north", "north", None, "south"]
+    assert column(saved(out.getvalue())) == ["north", "north", "", "south"]
 
 
 def test_a_company_called_total_is_an_example(saved):

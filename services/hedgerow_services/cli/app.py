@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.metadata import PackageNotFoundError, version
 
 from cyclopts import App, CycloptsError, Group, Parameter
@@ -12,7 +12,7 @@ from hedgerow.errors import HedgerowError
 from hedgerow_services.cli import jobs, models, predict, processes, train
 from hedgerow_services.cli.display import printable
 
-_GROUPS = {
+_GROUPS: dict[str, list[Callable[..., int | None]]] = {
     "Run": [processes.demo, processes.up, processes.serve, processes.worker],
     "Train": [train.train, train.algorithms, jobs.jobs, jobs.job, jobs.cancel],
     "Predict": [predict.predict, predict.compare],

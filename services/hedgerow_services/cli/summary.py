@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from hedgerow_services.store.records import ColumnRecord, VersionRecord
 
 _MOST_COLUMNS = 100
+_MOST_CANDIDATES = 15
 _MOST_VALUES = 6
 
 
@@ -23,9 +24,11 @@ def version_lines(record: "VersionRecord") -> list[str]:
         header = ["algorithm", record.metric, "bytes", "µs a row", "outcome", "parameters"]
         rows = [
             [line.algorithm, line.score, line.size_bytes, line.latency_us, line.outcome, settings(line.parameters)]
-            for line in record.leaderboard
+            for line in record.leaderboard[:_MOST_CANDIDATES]
         ]
         lines += ["", "Leaderboard:", *table(header, rows)]
+        if (more := len(record.leaderboard) - len(rows)) > 0:
+            lines.append(f"... and {more:,} more (--json and the report list all)")
     if record.scores:
         scores = [(name, score, record.baseline.get(name)) for name, score in record.scores.items()]
         lines += ["", f"Scored on {record.scored_on} ({record.scored_rows:,} rows):"]

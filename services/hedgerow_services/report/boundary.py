@@ -76,7 +76,8 @@ def boundary(model: Any, sample: dict[str, Any], columns: Sequence[str] | None) 
         some = vectors[:: 1 + vectors.shape[0] // _MOST_SUPPORT_VECTORS][:, features]
         placed = plane.place(some.toarray() if sparse.issparse(some) else some)
         axes.scatter(*placed.T, **_RINGS)
-        captions.append(f"Rings are {len(placed):,} of the {vectors.shape[0]:,} support vectors.")
+        share = f"{len(placed):,} of " * (len(placed) < vectors.shape[0])
+        captions.append(f"Rings are {share}the {vectors.shape[0]:,} support vectors.")
     if len(model.schema_.features) > 2:
         captions.append("Off the plane every column has a typical value, so a row may lie outside its own region.")
     axes.set(xlim=(across.min(), across.max()), ylim=(up.min(), up.max()))
@@ -92,7 +93,7 @@ def class_scores(model: Any, rows: Matrix) -> Floats:
     n_classes = len(model.classes_)
     if isinstance(model, SVC) and n_classes > 2 and len(model.fitted_classes_) > 2:
         pairwise = copy(model).set_params(decision_function_shape="ovo").decision_function_encoded(rows)
-        scores = np.full((rows.shape[0], n_classes), -1.0)
+        scores: Floats = np.full((rows.shape[0], n_classes), -1.0)
         scores[:, model.fitted_classes_] = worst_margins(np.ascontiguousarray(pairwise.T), len(model.fitted_classes_)).T
         return scores
     scores = model.decision_function_encoded(rows)

@@ -15,7 +15,7 @@ def confusion(data: dict[str, Any], classes: Sequence[Label]) -> Markup:
     counts = np.array(data["counts"])
     names = [*(short(classes[position], 20) for position in data["classes"]), "(the rest)"][: len(counts)]
     side = max(3.0, 0.34 * len(counts))
-    axes = new_axes("predicted", "actual", (side * 1.15, side))
+    axes = new_axes("predicted", "actual", size=(side * 1.15, side))
     _heat_map(
         axes, counts / np.maximum(counts.sum(axis=1, keepdims=True), 1), np.where(counts, counts, ""), names, names
     )
@@ -35,7 +35,7 @@ def _heat_map(axes: Any, shades: Any, texts: Any, row_names: list[str], column_n
 
 
 def roc(curves: list[dict[str, Any]], classes: Sequence[Label]) -> Markup:
-    axes = new_axes("false positive rate", "true positive rate", (3.8, 3.2))
+    axes = new_axes("false positive rate", "true positive rate", size=(3.8, 3.2))
     lines = [axes.plot(curve["false"], curve["true"])[0] for curve in curves]
     axes.plot([0, 1], [0, 1], ":", color=GREY)
     axes.legend(lines, [f"{short(classes[each['class']], 18)} ({each['area']:.3f})" for each in curves], loc=4)
@@ -43,7 +43,7 @@ def roc(curves: list[dict[str, Any]], classes: Sequence[Label]) -> Markup:
 
 
 def calibration(data: dict[str, Any]) -> Markup:
-    axes = new_axes("stated probability", "observed frequency", (3.8, 3.2))
+    axes = new_axes("stated probability", "observed frequency", size=(3.8, 3.2))
     axes.plot([0, 1], [0, 1], ":", color=GREY)
     axes.plot(data["stated"], data["observed"], linewidth=1)
     axes.scatter(data["stated"], data["observed"], s=10 + 120 * np.sqrt(np.divide(data["rows"], max(data["rows"]))))
@@ -96,6 +96,6 @@ def search_map(leaderboard: Sequence[Standing], metric: str) -> Markup | None:
         losses[cell], texts[cell] = METRICS[metric].loss(line.score), f"{line.score:.3g}"
     ranks = np.searchsorted(np.sort(losses[~np.isnan(losses)]), losses)
     shades = np.where(np.isnan(losses), np.nan, 1 - ranks / np.count_nonzero(~np.isnan(losses)))
-    axes = new_axes("gamma", "C", (1 + 0.7 * len(gammas), 1 + 0.5 * len(costs)))
+    axes = new_axes("gamma", "C", size=(1 + 0.7 * len(gammas), 1 + 0.5 * len(costs)))
     _heat_map(axes, shades, texts, [short(cost) for cost in costs], [short(gamma) for gamma in gammas])
     return svg(axes)

@@ -21,7 +21,7 @@ _STYLE: Any = {
     "axes.formatter.useoffset": False,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.prop_cycle": mpl.cycler(color=COLOURS),
+    "axes.prop_cycle": f"cycler(color={COLOURS})",
     "legend.frameon": False,
 }
 
@@ -39,7 +39,7 @@ def report_style() -> Iterator[None]:
         yield
 
 
-def new_axes(x_label: str = "", y_label: str = "", size: tuple[float, float] = (4.6, 3.6)) -> Any:
+def new_axes(x_label: str = "", y_label: str = "", *, size: tuple[float, float] = (4.6, 3.6)) -> Any:
     axes = Figure(figsize=size).add_subplot()
     axes.set(xlabel=x_label, ylabel=y_label)
     return axes
