@@ -6,20 +6,12 @@ import numpy as np
 
 from hedgerow.arrays import Array
 from hedgerow.compiled.jit import kernel, subroutine
-from hedgerow.svm.simd import (
-    PANEL,
-    SQUARE,
-    TILE_ROWS,
-    add_rows,
-    decay,
-    distance_row,
-    distance_tile,
-    product_row,
-    product_tile,
-    transpose_square,
-)
+from hedgerow.svm.simd import PANEL, SQUARE, add_rows, decay, inner_products, squared_distances, transpose_square
 
 DENSE, SPARSE, GRAM = range(3)
+
+PRODUCT_WIDTH = 16  # from this many features, an RBF kernel's distances come from inner products
+CANCELLATION = 8  # the most by which that may magnify the rounding of a value
 
 # A program is a kernel expression in postfix order. The first five operations push a block of values.
 LINEAR, POLYNOMIAL, RBF, LAPLACIAN, SIGMOID, SUM, PRODUCT, WEIGHT, RESCALE = range(9)
@@ -31,10 +23,10 @@ class Points(NamedTuple):
 
     layout: int
     values: Array  # DENSE: (n, n_features). GRAM: the kernel values themselves. SPARSE: (0, n_features).
-    starts: Array  # SPARSE: the three arrays of a CSR matrix, and each row's squared norm
+    starts: Array  # SPARSE: the three arrays of a CSR matrix
     columns: Array
     entries: Array
-    norms: Array
+    norms: Array  # squared, of each row; empty where distances are sums of squared differences
     factors: Array  # (n_rescalings, n): g(x) for each RESCALE instruction
 
 
@@ -70,17 +62,36 @@ def pack_panels(points: Points, rows: Array, panels: Array) -> None:
 
 @subroutine()
 def _compare_dense(values: Array, rows: Array, panel: Array, distance: bool, out: Array) -> None:
-    tiled = len(rows) - len(rows) % TILE_ROWS
-    for first in range(0, tiled, TILE_ROWS):
-        if distance:
-            distance_tile(values, rows[first:], panel, out[first:])
-        else:
-            product_tile(values, rows[first:], panel, out[first:])
-    for first in range(tiled, len(rows)):
-        if distance:
-            distance_row(values, rows[first:], panel, out[first:])
-        else:
-            product_row(values, rows[first:], panel, out[first:])
+    if distance:
+        squared_distances(values, rows, panel, out)
+    else:
+        inner_products(values, rows, panel, out)
+
+
+@subroutine()
+def _distances_from_products(
+    sources: Points, rows: Array, targets: Points, lanes: Array, panel: Array, reach: float, out: Array, spare: Array
+) -> None:
+    """Turn inner products into |x|^2 + |z|^2 - 2<x, z>, which takes half the arithmetic of summing differences.
+
+    That loses the digits of close rows that are far from the origin, so those are compared again by differences. An
+    error matters only in proportion to the distance plus `reach`, the squared distance over which the kernel falls.
+    """
+    real = out.dtype.type
+    lane_norms, exact, share, enough = spare[1], spare[0], real(1 / CANCELLATION), real(reach)
+    for t in range(PANEL):
+        lane_norms[t] = targets.norms[np.uint32(lanes[min(t, len(lanes) - 1)])]
+    for r in range(len(rows)):
+        own, line, n_sound = sources.norms[rows[r]], out[r], np.int32(0)
+        for t in range(len(line)):
+            total = own + lane_norms[t]
+            distance = total - (line[t] + line[t])
+            line[t] = real(0) if distance < 0 else distance
+            n_sound = np.int32(n_sound + (share * total <= line[t] + enough))
+        if n_sound < PANEL:
+            _compare_dense(sources.values, rows[r : r + 1], panel, True, spare)
+            for t in range(len(line)):
+                line[t] = line[t] if share * (own + lane_norms[t]) <= line[t] + enough else exact[t]
 
 
 @subroutine()
@@ -164,7 +175,11 @@ def evaluate_block(
         if operation <= SIGMOID:
             distance = RBF <= operation <= LAPLACIAN
             if sources.layout == DENSE:
-                _compare_dense(sources.values, rows, panel, distance, block)
+                by_products = operation == RBF and len(sources.norms) > 0
+                _compare_dense(sources.values, rows, panel, distance and not by_products, block)
+                if by_products:
+                    reach = 1 / instruction.scale
+                    _distances_from_products(sources, rows, targets, lanes, panel, reach, block, stack[depth])
             else:
                 _compare_sparse(sources, rows, targets, lanes, distance, scratch, block)
             _transform(operation, instruction.count, instruction.scale, instruction.offset, top, above)

@@ -19,6 +19,7 @@ from hedgerow.svm.gram import Evaluator, aligned, count_panels, empty_panels
 from hedgerow.svm.simd import PANEL
 
 MAX_BLOCK_ROWS = 2**14
+_FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 _FEW_ROWS = 24  # more than this fill enough of a panel to be its lanes
 _MAX_COLLAPSED = 2**24  # weights that a linear kernel's functions may be collapsed into
 
@@ -96,7 +97,7 @@ class Expansion:
     features: FeatureMap
     kernel: Kernel
     origin: Floats | None  # only where a shift changes nothing but the rounding
-    vectors: Floats | SparseRows  # encoded rows
+    vectors: Array | SparseRows  # encoded rows
     coefficients: SparseRows  # (n_functions, n_vectors)
     offsets: Floats
     single: bool  # whether float32 kernel values are accurate enough
@@ -104,10 +105,11 @@ class Expansion:
     def __post_init__(self) -> None:
         features, vectors = self.features, self.vectors
         require(isinstance(features, FeatureMap) and isinstance(self.kernel, Kernel), "it has no kernel")
-        require(isinstance(vectors, SparseRows) or (vectors.dtype == np.float64 and vectors.ndim == 2), "its vectors")
+        require(isinstance(vectors, SparseRows) or (vectors.dtype in _FLOATS and vectors.ndim == 2), "its vectors")
         require(vectors.shape[1] == len(features.category_counts), "its vectors' width")
         _check_coefficients(self.coefficients, self.offsets, vectors.shape[0])
-        require(np.isfinite(self._evaluator.program["scale"]).all(), "a kernel's setting is not a number")
+        settings = self._evaluator.program
+        require(np.isfinite([settings["scale"], settings["offset"]]).all(), "a kernel's setting is not a number")
         require(self.origin is None or is_finite(self.origin, features.width), "its origin")
         require(not (features.sparse_output and (self.single or self.origin is not None)), "sparse rows are shifted")
 

@@ -253,7 +253,7 @@ def _fill_kernel(task: Task, space: Workspace, room: Round, scratch: Scratch) ->
 
 @subroutine()
 def _claim_slot(space: Workspace, v: int) -> int:
-    """The first line of a cache slot for a variable's row, or -1. Slots are reused in turn, but never those of the working set."""
+    """The first line of a cache slot for a variable's row, or -1. Slots are reused in turn, but no working one."""
     state = space.state[0]
     if state.n_stored < state.capacity:
         slot = state.n_stored

@@ -24,9 +24,11 @@ from hedgerow.threads import row_blocks, run_parallel, thread_count
 _PAUSE = 5e7  # work between two reports of progress
 _SHARED_SWEEP = 8e5  # a sweep worth waking other threads for
 _SHARED_PROBLEMS = 2e5  # kernel matrices, in values, worth waking other threads for
+_LEAST_SHARED_COST = 6.0  # of a kernel value that may be worth keeping for all the problems
 _STORE_COST = 4.0  # of writing a value to memory that was never touched
 
 _MAX_CACHE_SHARES = 8
+_POINTS_PER_FEATURE = 4  # with fewer, most points become support vectors, and most kernel values are needed
 _LEAST_MARGIN = 1e-6  # of the spread of the points; anything narrower counts as no separation
 
 
@@ -78,7 +80,7 @@ def solve(
     alphas = np.zeros(problem_sizes(problems).sum())
     numbers = np.arange(len(problems))
     largest = max(np.abs(targets).max(), bounds.max(), 1 / limits.tol)
-    single = geometry.allows_single and largest < SINGLE_RANGE
+    single = geometry.allows_single and largest < SINGLE_RANGE  # so never for a hard margin
     tracker = _Tracker(progress, len(problems), limits.tol)
     for dtype in (np.float32, np.float64) if single else (np.float64,):
         if not len(numbers):
@@ -127,21 +129,26 @@ class _Tracker:
 def _solve_sharing_kernel(
     evaluator: Evaluator, task: Task, numbers: Integers, limits: Limits, tracker: _Tracker
 ) -> None:
-    """Pairs of classes share points. If a few pairs show that it pays, the rest read one matrix of all the values."""
+    """Compute one triangle of the whole kernel matrix, once for all the problems, where that is the smaller work.
+
+    It is for wide rows. Otherwise pairs of classes may need the same values, and a few pairs show whether they do.
+    """
     n_points, entry_cost = len(task.targets), float(task.settings["entry_cost"][0])
-    fits = n_points**2 * task.points.values.itemsize <= limits.cache_bytes // 2
-    if len(numbers) >= 6 and fits and entry_cost > 6:
+    may_pay = entry_cost > _LEAST_SHARED_COST and n_points**2 * task.points.values.itemsize <= limits.cache_bytes // 2
+    pays = may_pay and n_points <= _POINTS_PER_FEATURE * task.points.values.shape[1]
+    if may_pay and not pays and len(numbers) >= 6:
         pilots = numbers[:: len(numbers) // (2 if len(numbers) < 16 else 4)][:4]
         _solve_in_parallel(evaluator, task, pilots, limits, tracker)
         numbers = np.setdiff1d(numbers, pilots)
         areas = problem_sizes(task.problems).astype(np.float64) ** 2
         expected = task.problems["evaluations"][pilots].sum() * areas[numbers].sum() / areas[pilots].sum()
-        if expected * (entry_cost - LOOKUP_COST) > n_points**2 * (entry_cost / 2 + _STORE_COST):
-            waiting = Progress(lambda _, note: tracker.announce(note))
-            values = evaluator.matrix(task.points, task.points, limits.n_jobs, waiting)
-            evaluator, settings = Evaluator(None), task.settings.copy()
-            settings["entry_cost"] = LOOKUP_COST
-            task = task._replace(points=evaluator.points(values, values.dtype), settings=settings)
+        pays = expected * (entry_cost - LOOKUP_COST) > n_points**2 * (entry_cost / 2 + _STORE_COST)
+    if pays:
+        waiting = Progress(lambda _, note: tracker.announce(note))
+        values = evaluator.matrix(task.points, task.points, limits.n_jobs, waiting)
+        evaluator, settings = Evaluator(None), task.settings.copy()
+        settings["entry_cost"] = LOOKUP_COST
+        task = task._replace(points=evaluator.points(values, values.dtype), settings=settings)
     _solve_in_parallel(evaluator, task, numbers, limits, tracker)
 
 

@@ -65,6 +65,14 @@ class Evaluator:
     def _depth(self) -> int:
         return max(1, int(np.count_nonzero(self.program["operation"] <= blocks.SIGMOID)))
 
+    @cached_property
+    def _has_rbf(self) -> bool:
+        return blocks.RBF in self.program["operation"]
+
+    def uses_products(self, rows: Matrix) -> bool:
+        """Whether the distances of these dense rows come from their inner products."""
+        return self._has_rbf and bool(rows.shape[1] >= blocks.PRODUCT_WIDTH)
+
     def diagonal(self, rows: Matrix) -> Floats:
         """k(x, x) for each row."""
         with np.errstate(over="ignore", invalid="ignore"):
@@ -77,8 +85,8 @@ class Evaluator:
             factors[position] = _factor(term, rows)
         if isinstance(rows, np.ndarray):
             layout, nothing = blocks.GRAM if self.kernel is None else blocks.DENSE, np.empty(0, dtype)
-            values = np.ascontiguousarray(rows, dtype)
-            return Points(layout, values, _NO_STARTS, _NO_INTEGERS, nothing, nothing, factors)
+            norms = squared_norms(rows).astype(dtype) if self.uses_products(rows) else nothing
+            return Points(layout, np.ascontiguousarray(rows, dtype), _NO_STARTS, _NO_INTEGERS, nothing, norms, factors)
         starts, columns = rows.indptr.astype(np.int64), rows.indices.astype(np.int32, copy=False)
         no_values = np.empty((0, rows.shape[1]))
         return Points(blocks.SPARSE, no_values, starts, columns, rows.data, squared_norms(rows), factors)
@@ -105,7 +113,7 @@ class Evaluator:
             scratch, panel = self.scratch(sources, targets), empty_panels(targets, 1)[0]
             for first in range(strips.start, strips.stop, PANEL):
                 if progress is not None:
-                    progress.report(first / n_targets, "kernel matrix")
+                    progress.report(1 - strips.stop / n_targets, "kernel matrix")
                 stop = min(first + PANEL, n_targets)
                 rows = numbers[: stop if sources is targets else n_sources]
                 blocks.fill_strip(self.program, sources, rows, targets, numbers[first:stop], panel, scratch, out, first)
@@ -113,7 +121,7 @@ class Evaluator:
                     for tile in row_blocks(first, 8 * PANEL):
                         out[first:stop, tile] = out[tile, first:stop].T
 
-        run_parallel(fill, row_blocks(n_targets, 4 * PANEL), n_jobs)
+        run_parallel(fill, row_blocks(n_targets, 2 * PANEL)[::-1], n_jobs)  # a triangle's longest strips first
         return out
 
 

@@ -19,12 +19,13 @@ from numba.extending import intrinsic as numba_intrinsic
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = numba_intrinsic
 
 PANEL = 64
-TILE_ROWS = 4
 SQUARE = 8
 POSITION_LIMIT = 1024  # `ranked` keeps positions below this
 
 _FEATURES = get_host_cpu_features().flatten() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
-_TILE_BITS = 4 * 512 if "+avx512f" in _FEATURES else 2 * 256  # the sums of a tile fill half of the registers
+_TILE_BITS = 4 * 512 if "+avx512f" in _FEATURES else 2 * 256  # of one row's sums in a tile
+_TILE_HEIGHTS = 6, 2, 1  # the tallest tile's sums fill three quarters of the registers
+CHUNK = 512  # features compared at a time: that much of a panel stays in the processor's cache
 
 
 def _fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
@@ -39,9 +40,9 @@ def _broadcast(builder: Any, value: Any, lanes: int) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(cgutils.int32_t, lanes)(None))
 
 
-def _lanes_at(builder: Any, array: Any, row: Any, first: int, lanes: int) -> Any:
+def _lanes_at(builder: Any, array: Any, row: Any, first: Any, lanes: int) -> Any:
     """A pointer to `lanes` values of an (n, 64) array, from [row, first]."""
-    address = builder.gep(array.data, [builder.add(builder.mul(row, row.type(PANEL)), row.type(first))])
+    address = builder.gep(array.data, [builder.add(builder.mul(row, row.type(PANEL)), first)])
     return builder.bitcast(address, ir.VectorType(array.data.type.pointee, lanes).as_pointer())
 
 
@@ -50,40 +51,56 @@ def _arrays(context: Any, builder: Any, signature: Any, arguments: Any) -> list[
     return [context.make_array(kind)(context, builder, x) for kind, x in typed if isinstance(kind, types.Array)]
 
 
-def _tile(height: int, distance: bool) -> Callable[..., Any]:
-    """`tile(values, rows, panel, out)` compares the first `height` of `rows` with a panel, holding sums in registers.
+def _comparison(distance: bool) -> Callable[..., Any]:
+    """`compare(values, rows, panel, out)` compares rows with a panel, a tile at a time, holding sums in registers.
 
-    out[r, t] is the squared distance, or the inner product, of values[rows[r]] and panel[:, t]. A distance sums
-    squared differences. |x|^2 + |z|^2 - 2<x, z> would lose the digits of close rows that are far from the origin.
+    out[r, t] is the squared distance, or the inner product, of values[rows[r]] and panel[:, t].
     """
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        values, rows, panel, out = _arrays(context, builder, signature, arguments)
-        lanes = _TILE_BITS // signature.args[0].dtype.bitwidth
+    def tile(builder: Any, arrays: list[Any], positions: list[Any], features: Any, first: Any, lanes: int) -> None:
+        values, rows, panel, out = arrays
         width = builder.extract_value(values.shape, 1)
-        numbers = [builder.load(builder.gep(rows.data, [width.type(r)])) for r in range(height)]
-        starts = [builder.gep(values.data, [builder.mul(builder.sext(row, width.type), width)]) for row in numbers]
+        numbers = [builder.sext(builder.load(builder.gep(rows.data, [r])), width.type) for r in positions]
+        starts = [builder.gep(values.data, [builder.mul(row, width)]) for row in numbers]
         zero = ir.VectorType(values.data.type.pointee, lanes)(None)
-        for first in range(0, PANEL, lanes):
-            sums = [cgutils.alloca_once_value(builder, zero) for _ in starts]
-            with cgutils.for_range(builder, width) as loop:
-                z = builder.load(_lanes_at(builder, panel, loop.index, first, lanes), align=1)
-                for start, total in zip(starts, sums, strict=True):
-                    x = _broadcast(builder, builder.load(builder.gep(start, [loop.index])), lanes)
-                    a, b = (builder.fsub(z, x),) * 2 if distance else (z, x)
-                    builder.store(_fma(builder, a, b, builder.load(total)), total)
-            for r, total in enumerate(sums):
-                builder.store(builder.load(total), _lanes_at(builder, out, width.type(r), first, lanes), align=1)
+        sums = [cgutils.alloca_once_value(builder, zero) for _ in starts]
+        with cgutils.for_range_slice(builder, *features, width.type(1)) as (feature, _):
+            z = builder.load(_lanes_at(builder, panel, feature, first, lanes), align=1)
+            for start, total in zip(starts, sums, strict=True):
+                x = _broadcast(builder, builder.load(builder.gep(start, [feature])), lanes)
+                a, b = (builder.fsub(z, x),) * 2 if distance else (z, x)
+                builder.store(_fma(builder, a, b, builder.load(total)), total)
+        results = [_lanes_at(builder, out, r, first, lanes) for r in positions]
+        with builder.if_then(builder.icmp_signed(">", features[0], width.type(0)), likely=False):
+            for result, total in zip(results, sums, strict=True):
+                builder.store(builder.fadd(builder.load(result, align=1), builder.load(total)), total)
+        for result, total in zip(results, sums, strict=True):
+            builder.store(builder.load(total), result, align=1)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        arrays, lanes = _arrays(context, builder, signature, arguments), _TILE_BITS // signature.args[0].dtype.bitwidth
+        width, n_rows = builder.extract_value(arrays[0].shape, 1), arrays[1].nitems
+        index = width.type
+        with cgutils.for_range_slice(builder, index(0), width, index(CHUNK)) as (start, _):
+            stop = builder.add(start, index(CHUNK))
+            features, done = (start, builder.select(builder.icmp_signed("<", stop, width), stop, width)), index(0)
+            for height in _TILE_HEIGHTS:
+                tiled = builder.sub(n_rows, builder.urem(builder.sub(n_rows, done), index(height)))
+                with (
+                    cgutils.for_range_slice(builder, done, tiled, index(height)) as (top, _),
+                    cgutils.for_range_slice(builder, index(0), index(PANEL), index(lanes)) as (first, _),
+                ):
+                    tile(builder, arrays, [builder.add(top, index(r)) for r in range(height)], features, first, lanes)
+                done = tiled
 
     @intrinsic
-    def tile(_: Any, values: Any, rows: Any, panel: Any, out: Any) -> Any:
+    def compare(_: Any, values: Any, rows: Any, panel: Any, out: Any) -> Any:
         return types.void(values, rows, panel, out), generate
 
-    return tile
+    return compare
 
 
-distance_tile, distance_row = _tile(TILE_ROWS, distance=True), _tile(1, distance=True)
-product_tile, product_row = _tile(TILE_ROWS, distance=False), _tile(1, distance=False)
+squared_distances, inner_products = _comparison(distance=True), _comparison(distance=False)
 
 
 @intrinsic
@@ -123,7 +140,7 @@ def add_rows(_: Any, total: Any, matrix: Any, rows: Any, weights: Any) -> Any:
         total, matrix, rows, weights = _arrays(context, builder, signature, arguments)
         lanes = PANEL if _TILE_BITS > 512 else PANEL // 2
         count = rows.nitems
-        for first in range(0, PANEL, lanes):
+        for first in map(count.type, range(0, PANEL, lanes)):
             destination = _lanes_at(builder, total, count.type(0), first, lanes)
             sums = cgutils.alloca_once_value(builder, builder.load(destination, align=1))
             with cgutils.for_range(builder, count) as loop:

@@ -75,7 +75,7 @@ class Space:
         single = geometry.evaluator.depends_on_distance_only and geometry.allows_single
         single = single and (coefficients.power(2) @ geometry.roughness(np.float32)).max(initial=0) <= tolerance**2
         vectors = self.raw[self.sample.rows[kept]]
-        vectors = SparseRows.of(vectors) if sparse.issparse(vectors) else vectors.astype(np.float64, copy=False)
+        vectors = SparseRows.of(vectors) if sparse.issparse(vectors) else vectors
         kernel = geometry.evaluator.kernel
         return Expansion(self.features, kernel, self.origin, vectors, terms, offsets, bool(single)), kept
 
