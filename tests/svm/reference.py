@@ -1,5 +1,7 @@
 """Textbook formulas in plain float64, and small data sets."""
 
+import tracemalloc
+
 import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.datasets import make_classification
@@ -19,6 +21,15 @@ def labelled(n_rows, n_columns=6, n_classes=2, seed=0, **options):
     options = {"n_informative": min(n_columns, 12), "n_redundant": 0, "flip_y": 0.03, **options}
     X, y = make_classification(n_rows, n_columns, n_classes=n_classes, random_state=seed, **options)
     return (X - X.mean(axis=0)) / X.std(axis=0), y
+
+
+def peak_bytes(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def coefficients(model, n_rows):

@@ -57,6 +57,15 @@ def test_rings_are_told_apart(options):
     assert KernelLDA(random_state=0, **options).fit(X[:400], y[:400]).score(X[400:], y[400:]) > 0.98
 
 
+def test_a_few_stray_rows_do_not_flatten_the_calibration():
+    rng = np.random.default_rng(0)
+    y = np.arange(2000) % 2
+    X = rng.normal(size=(2000, 2)) + 12 * y[:, None]
+    y[:4] ^= 1
+    model = KernelLDA(probability=True, random_state=0).fit(X[:1000], y[:1000])
+    assert model.predict_proba(X[1000:])[np.arange(1000), y[1000:]].mean() > 0.98
+
+
 def test_n_components_limits_the_projection_only():
     X, y = labelled(200, n_classes=4)
     full, first = KernelLDA().fit(X, y), KernelLDA(n_components=1).fit(X, y)

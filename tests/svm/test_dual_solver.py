@@ -22,6 +22,7 @@ from tests.svm.reference import (
     dual_objective,
     kkt_interval,
     labelled,
+    peak_bytes,
 )
 
 KERNEL = {"gamma": GAMMA, "coef0": COEF0}
@@ -35,11 +36,11 @@ pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWa
 @pytest.mark.parametrize(("kernel", "C", "shift"), CASES)
 def test_svc_finds_libsvms_objective_and_labels(kernel, C, shift):
     """LIBSVM gets the rows unshifted, where its own arithmetic is sound; the problem is the same."""
-    X, y = labelled(3300)
-    X, y, tests = X[:300], y[:300], X[300:]
+    X, y = labelled(3150)
+    X, y, tests = X[:150], y[:150], X[150:]
     ours = SVC(kernel=kernel, C=C, **RAW).fit(X + shift, y)
     theirs = svm.SVC(kernel=kernel, C=C, **KERNEL).fit(X, y)
-    objectives = [dual_objective(KERNELS[kernel](X, X), coefficients(m, 300), 2.0 * y - 1) for m in (ours, theirs)]
+    objectives = [dual_objective(KERNELS[kernel](X, X), coefficients(m, 150), 2.0 * y - 1) for m in (ours, theirs)]
     assert objectives[0] == pytest.approx(objectives[1], rel=1e-3)
     assert np.mean(ours.predict(tests + shift) == theirs.predict(tests)) >= 0.998
 
@@ -89,6 +90,19 @@ def test_shrinking_and_any_cache_end_at_a_kkt_point(n_columns, C, cache_size):
     np.testing.assert_allclose(model.decision_function(X), expected, atol=model.tol / 2)
 
 
+@pytest.mark.parametrize(("n_columns", "distance"), [(20, 4.5), (64, 2.2), (64, 4.4), (600, 4.4), (40, 3000.0)])
+def test_tight_clusters_of_wide_rows_end_at_a_kkt_point(n_columns, distance):
+    """Inner products of such rows cancel, and float32 must not hide that."""
+    rng = np.random.default_rng(0)
+    X = (distance * rng.choice([-1, 1], (500, 1)) + 0.5 * rng.normal(size=(500, n_columns))) / n_columns**0.5
+    y = rng.integers(2, size=500)
+    model, gram = SVC(C=10.0, **RAW).fit(X, y), KERNELS["rbf"](X, X)
+    assert_classifier_optimal(model, gram, y, np.full(500, 10.0))
+    expected = gram @ coefficients(model, 500) + model.intercept_
+    np.testing.assert_allclose(model.decision_function(X), expected, atol=model.tol / 2)
+    np.testing.assert_allclose(model.decision_function(X[:3]), expected[:3], atol=model.tol / 2)
+
+
 def test_a_tolerance_beyond_float32_is_met():
     X, y = labelled(400)
     assert_classifier_optimal(SVC(tol=1e-9, **RAW).fit(X, y), KERNELS["rbf"](X, X), y, np.ones(400))
@@ -99,6 +113,17 @@ def test_a_polynomial_kernel_far_from_the_origin_ends_at_a_kkt_point():
     X += 20
     model = SVC(kernel="poly", **RAW).fit(X, y)
     assert_classifier_optimal(model, KERNELS["poly"](X, X), y, np.ones(150))
+
+
+@pytest.mark.parametrize("C", [0.01, 1.0, 1000.0])
+def test_a_polynomial_kernel_far_from_the_origin_gives_libsvms_answer(C):
+    X, y = labelled(2200)
+    X, options = X + 100, {"kernel": "poly", "C": C, "gamma": 1 / 60_000}
+    ours, theirs = (model.fit(X[:200], y[:200]) for model in (SVC(standardize=False, **options), svm.SVC(**options)))
+    gram = (X[:200] @ X[:200].T / 60_000) ** 3
+    objectives = [dual_objective(gram, coefficients(model, 200), 2.0 * y[:200] - 1) for model in (ours, theirs)]
+    assert objectives[0] == pytest.approx(objectives[1], rel=1e-3)
+    assert np.mean(ours.predict(X[200:]) == theirs.predict(X[200:])) >= 0.998
 
 
 @pytest.mark.parametrize(("n_columns", "n_classes"), [(8, 5), (200, 12)])
@@ -129,7 +154,7 @@ def test_sparse_rows_give_libsvms_answer():
         )
 
 
-@pytest.mark.parametrize(("n_rows", "n_columns", "n_classes"), [(5000, 20, 2), (900, 200, 9)])
+@pytest.mark.parametrize(("n_rows", "n_columns", "n_classes"), [(5000, 20, 2), (900, 200, 9), (300, 5000, 2)])
 def test_the_model_is_the_same_for_any_threads_and_any_row_order(n_rows, n_columns, n_classes):
     X, y = labelled(n_rows, n_columns, n_classes)
     one, three = (SVC(n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 3))
@@ -137,16 +162,31 @@ def test_the_model_is_the_same_for_any_threads_and_any_row_order(n_rows, n_colum
     np.testing.assert_array_equal(SVC().fit(X[::-1], y[::-1]).decision_function(X), one.decision_function(X))
 
 
-def test_pairs_of_classes_share_kernel_values_where_that_pays(monkeypatch):
+@pytest.mark.parametrize(("n_rows", "n_classes"), [(900, 12), (600, 2)])
+def test_wide_rows_and_pairs_of_classes_share_one_kernel_matrix_if_it_fits(n_rows, n_classes, monkeypatch):
     layouts = []
     solve = dual._solve_in_parallel
     monkeypatch.setattr(dual, "_solve_in_parallel", lambda e, *rest: layouts.append(e.kernel) or solve(e, *rest))
-    X, y = labelled(600, 200, 12)
+    X, y = labelled(n_rows, 200, n_classes)
     shared = SVC().fit(X, y)
     assert layouts[-1] is None
     apart = SVC(cache_size=1.0).fit(X, y)
     assert layouts[-1] is not None
     assert np.array_equal(shared.predict(X), apart.predict(X))
+
+
+def test_two_hundred_classes_give_libsvms_labels():
+    rng = np.random.default_rng(0)
+    y = np.arange(2000) % 200
+    X = 1.5 * rng.normal(size=(200, 20))[y] + rng.normal(size=(2000, 20))
+    ours, theirs = (model.fit(X[:1000], y[:1000]) for model in (SVC(standardize=False), svm.SVC()))
+    assert np.mean(ours.predict(X[1000:]) == theirs.predict(X[1000:])) >= 0.998
+
+
+def test_memory_stays_within_the_cache_and_a_little_for_each_row():
+    X, y = labelled(12_000, 100, class_sep=3.0, flip_y=0.005)
+    SVC().fit(X[:500], y[:500])
+    assert peak_bytes(lambda: SVC(cache_size=16.0).fit(X, y)) < 16 * 2**20 + 48 * X.size  # the matrix takes 576 MB
 
 
 def test_the_textbook_hard_margin():
@@ -168,6 +208,12 @@ def test_a_narrow_hard_margin_is_found(kernel):
     model = SVC(kernel=kernel, C=np.inf, **RAW).fit(X, y)
     assert_classifier_optimal(model, KERNELS[kernel](X, X), y, np.full(800, np.inf))
     assert model.slack(X, y).max() <= model.tol
+
+
+def test_a_hard_margin_beyond_float32_is_not_called_inseparable():
+    X, y = np.array([[0.0], [1.0], [1.0001], [3.0]]), [0, 0, 1, 1]
+    model = SVC(kernel="linear", C=np.inf, standardize=False).fit(X, y)
+    np.testing.assert_allclose(model.margin_, [1e-4], rtol=1e-3)
 
 
 def test_a_hard_margin_on_inseparable_classes_is_a_clear_error():

@@ -1,6 +1,6 @@
 """What all five estimators promise: scikit-learn's protocol, sound defaults, and storage."""
 
-import dataclasses
+import itertools
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss, recall_score
 from sklearn.utils.estimator_checks import check_estimator
 
-from hedgerow import SVC, SVR, InputError, KernelLDA, LinearSVC, LinearSVR, ModelFileError, catalogue
-from hedgerow.kernels import RBF
+from hedgerow import SVC, SVR, InputError, KernelLDA, LinearSVC, LinearSVR, catalogue
 from hedgerow.storage.model_file import dumps, loads
-from hedgerow.svm import resources
+from hedgerow.svm import memory
 from tests.svm.reference import KERNELS, labelled
 
 CLASSIFIERS = [SVC, LinearSVC, KernelLDA]
@@ -109,14 +108,14 @@ def test_missing_values_can_be_the_signal(cls):
 
 
 @pytest.mark.parametrize("cls", ALL)
-@pytest.mark.parametrize("n_levels", [4, 150])
+@pytest.mark.parametrize("n_levels", [4, 150, 1500])
 def test_categories_are_encoded_inside_and_an_unseen_one_is_missing(cls, n_levels):
     rng = np.random.default_rng(0)
-    level = rng.integers(n_levels, size=900)
-    table = pd.DataFrame({"shop": [f"s{n}" for n in level], "noise": rng.normal(size=900) * 1e6})
+    level = np.append(rng.integers(min(n_levels, 150), size=900), np.arange(150, n_levels))
+    table = pd.DataFrame({"shop": [f"s{n}" for n in level], "noise": rng.normal(size=len(level)) * 1e6})
     table.loc[:5, "shop"] = None
     model = loads(dumps(cls(random_state=0).fit(table, level % 2)))
-    assert model.score(table, level % 2) > 0.8
+    assert model.score(table[:900], level[:900] % 2) > 0.8
     unseen, missing = outputs(model, pd.DataFrame({"shop": ["new", None], "noise": [1.0, 1.0]}))
     np.testing.assert_array_equal(unseen, missing)
 
@@ -157,6 +156,50 @@ def test_class_weights_raise_recall_despite_calibration(cls):
     assert balanced > plain + 0.1
 
 
+@pytest.mark.parametrize("cls", CLASSIFIERS)
+def test_class_weights_find_a_class_of_eight_rows_among_a_thousand(cls):
+    rng = np.random.default_rng(0)
+    y = np.repeat([0, 1, 2, 2], [500, 500, 8, 500])
+    X = rng.normal(size=(len(y), 5)) + np.array([[0, 0], [2, 0], [0, 2.5]])[y] @ np.eye(2, 5)
+    plain, model = (
+        cls(probability=True, class_weight=weight, random_state=0).fit(X[:1008], y[:1008])
+        for weight in (None, "balanced")
+    )
+    assert model.score(X[1008:], y[1008:]) > plain.score(X[1008:], y[1008:]) + 0.1
+    assert model.score(X[:1000], y[:1000]) > 0.6
+
+
+@pytest.mark.parametrize("cls", CLASSIFIERS)
+def test_two_hundred_rows_of_five_thousand_columns_are_learned(cls):
+    y = np.arange(300) % 2
+    X = np.random.default_rng(0).normal(size=(300, 5000)) + 0.12 * y[:, None]
+    assert cls(random_state=0).fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.95
+
+
+@pytest.mark.parametrize(
+    "model",
+    [*(cls() for cls in ALL), SVC(probability=True), LinearSVC(kernel="rbf", n_landmarks=20, penalty="l1")],
+    ids=repr,
+)
+def test_a_fit_stopped_at_any_report_leaves_the_last_model(model):
+    X, y = labelled(300, n_classes=3)
+    reports = []
+    before = dumps(model.fit(X, y, progress=lambda fraction, note: reports.append(fraction)))
+    assert len(reports) > 1 and reports[-1] == 1
+
+    def stop_after(remaining):
+        def hook(fraction, note):
+            if not next(remaining):
+                raise KeyboardInterrupt
+
+        return hook
+
+    for n_reports in (0, len(reports) // 3):
+        with pytest.raises(KeyboardInterrupt):
+            model.fit(X[1:], y[1:], progress=stop_after(itertools.count(n_reports, -1)))
+        assert dumps(model) == before
+
+
 def test_groups_and_validation_rows_govern_calibration():
     rng = np.random.default_rng(0)
     groups = np.arange(600) // 6
@@ -182,7 +225,7 @@ def test_a_precomputed_kernel_is_calibrated_like_its_formula():
 
 @pytest.mark.parametrize("cls", [SVC, SVR, KernelLDA])
 def test_an_exact_fit_beyond_memory_is_refused_and_names_the_low_rank_setting(cls, monkeypatch):
-    monkeypatch.setattr(resources, "available_memory", lambda: 2**28)
+    monkeypatch.setattr(memory, "available_memory", lambda: 2**28)
     X, y = labelled(30_000)
     with pytest.raises(InputError, match="n_landmarks"):
         cls().fit(X, y)
@@ -205,38 +248,3 @@ def test_a_job_s_model_is_stored_and_answers_one_row_as_in_a_batch(algorithm, ta
     for name, values in catalogue.ALGORITHMS[algorithm].search_space.items():
         for value in values:
             clone(model).set_params(**{name: value}).check_parameters()
-
-
-def arrays_of(record):
-    """(owner, name) of every array in a fitted model's state."""
-    for name, value in list(vars(record).items()):
-        if isinstance(value, np.ndarray) and not name.startswith("_") and name != "vector_rows":
-            yield record, name
-        elif dataclasses.is_dataclass(value) and name != "schema_" and not name.startswith("_"):
-            yield from arrays_of(value)
-
-
-@pytest.mark.parametrize("cls", ALL)
-def test_a_stored_array_of_the_wrong_size_or_range_is_refused(cls):
-    X, y = labelled(60, n_classes=3)
-    X[0, 0] = np.nan
-    model = cls(**({"probability": True} if cls in CLASSIFIERS else {})).fit(X, y)
-    descriptive = ("n_iter_", "kkt_gap_", "explained_variance_ratio_", "classes_")
-    checked = [(owner, name) for owner, name in arrays_of(model) if name not in descriptive]
-    assert len(checked) >= 5
-    for owner, name in checked:
-        original = vars(owner)[name]
-        damaged = [np.concatenate([original, original])]
-        if original.dtype.kind == "i" and name != "support_":
-            damaged += [original + 10_000, original - 10_000]
-        for vars(owner)[name] in damaged:
-            with pytest.raises(ModelFileError):
-                loads(dumps(model))
-        vars(owner)[name] = original
-
-
-def test_a_stored_kernel_with_an_open_setting_is_refused():
-    model = SVC().fit(*labelled(40))
-    for vars(model.functions_)["kernel"] in (RBF(), RBF("scale")):
-        with pytest.raises(ModelFileError):
-            loads(dumps(model))

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -50,6 +52,14 @@ def test_distances_keep_their_digits_far_from_the_origin():
     np.testing.assert_allclose(Laplacian(GAMMA)(X + 1e12), KERNELS["laplacian"](X, X), rtol=1e-14)
 
 
+@pytest.mark.parametrize("n_columns", [32, 1100])
+def test_wide_rows_keep_their_digits_in_tight_clusters_far_from_the_origin(n_columns):
+    rng = np.random.default_rng(0)
+    X = rng.choice([0, 3, 1e8], (77, 1)) + rng.normal(size=(77, n_columns)) / n_columns**0.5
+    np.testing.assert_allclose(RBF(GAMMA)(X, X[:70]), KERNELS["rbf"](X, X[:70]), atol=1e-13)
+    np.testing.assert_allclose(Linear()(X[:9], X), X[:9] @ X.T, rtol=1e-9)
+
+
 def test_a_composed_kernel_follows_its_formula():
     X, _ = labelled(150)
     np.testing.assert_allclose(parse(COMPOSED)(X, X[:70]), composed(X, X[:70]), atol=1e-13)
@@ -63,9 +73,8 @@ def test_text_and_operators_build_the_same_kernel():
 def test_a_job_names_a_composed_kernel_that_is_stored_and_equals_its_precomputed_matrix():
     X, y = labelled(300, n_classes=3)
     settings = {"standardize": False, "probability": False, "tol": 1e-8, "decision_function_shape": "ovo"}
-    model = loads(
-        dumps(catalogue.build("svm", "classification", {"kernel": COMPOSED, **settings}).fit(X[:200], y[:200]))
-    )
+    parameters = json.loads(json.dumps({"kernel": COMPOSED, **settings}))
+    model = loads(dumps(catalogue.build("svm", "classification", parameters).fit(X[:200], y[:200])))
     given = SVC(kernel="precomputed", **settings).fit(composed(X[:200], X[:200]), y[:200])
     expected = loads(dumps(given)).decision_function(composed(X[200:], X[:200]))
     np.testing.assert_allclose(model.decision_function(X[200:]), expected, atol=1e-6)

@@ -1,5 +1,3 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 from scipy import optimize, sparse
@@ -8,9 +6,9 @@ from sklearn.datasets import make_circles
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from hedgerow import SVC, InputError, LinearSVC, LinearSVR
+from hedgerow import SVC, InputError, KernelLDA, LinearSVC, LinearSVR
 from hedgerow.storage.model_file import dumps, loads
-from tests.svm.reference import GAMMA, KERNELS, labelled
+from tests.svm.reference import GAMMA, KERNELS, labelled, peak_bytes
 
 LOSSES = {
     "hinge": lambda margins: np.maximum(1 - margins, 0),
@@ -122,19 +120,24 @@ def test_text_features_stay_sparse_and_unchanged():
     words = np.column_stack([rng.integers(100, 200_000, (3000, 20)), 50 * y + rng.integers(50, size=3000)])
     X = sparse.csr_array((np.ones(words.size), words.ravel(), np.arange(3001) * 21), shape=(3000, 200_000))
     LinearSVC().fit(X[:50], y[:50]).predict(X[:50])
-    tracemalloc.start()
-    model = LinearSVC(probability=True).fit(X[:2000], y[:2000])
-    accuracy = model.score(X[2000:], y[2000:])
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert accuracy > 0.99
-    assert peak < 100e6  # dense, the rows take 3,200 MB
+    model = LinearSVC(probability=True)
+    assert peak_bytes(lambda: model.fit(X[:2000], y[:2000]).predict(X)) < 100e6  # dense, the rows take 3,200 MB
+    assert model.score(X[2000:], y[2000:]) > 0.99
     np.testing.assert_array_equal(X.indices, words.ravel())
 
 
-def test_the_model_is_the_same_for_any_threads():
-    X, y = labelled(30_000, 30)
-    one, three = (LinearSVC(n_jobs=n_jobs, random_state=0).fit(X, y) for n_jobs in (1, 3))
+@pytest.mark.parametrize(
+    ("cls", "options", "n_rows"),
+    [
+        (LinearSVC, {}, 30_000),
+        (LinearSVR, {"kernel": "rbf", "n_landmarks": 40}, 5000),
+        (KernelLDA, {"n_landmarks": 40, "probability": True}, 5000),
+        (KernelLDA, {}, 1200),
+    ],
+)
+def test_the_model_is_the_same_for_any_threads(cls, options, n_rows):
+    X, y = labelled(n_rows, 30)
+    one, three = (cls(n_jobs=n_jobs, random_state=0, **options).fit(X, y) for n_jobs in (1, 3))
     assert dumps(one) == dumps(three.set_params(n_jobs=1))
 
 
@@ -145,6 +148,14 @@ def test_landmarks_give_any_kernel_to_every_loss(loss):
     assert loads(dumps(model)).score(X[1000:], y[1000:]) > 0.99
 
 
+@pytest.mark.parametrize("cls", [LinearSVC, KernelLDA])
+def test_landmarks_take_memory_in_proportion_to_the_rows(cls):
+    X, y = labelled(60_000)
+    model = cls(kernel="rbf", n_landmarks=50, random_state=0).fit(X[:500], y[:500])
+    assert peak_bytes(lambda: model.fit(X, y)) < len(X) * (4 * 50 + 400)
+    assert model.score(X, y) > 0.8
+
+
 def test_with_every_row_a_landmark_the_kernel_is_exact():
     """The squared loss with no tube is kernel ridge regression."""
     X, _ = labelled(150)
@@ -153,6 +164,16 @@ def test_with_every_row_a_landmark_the_kernel_is_exact():
     model = LinearSVR(kernel="rbf", gamma=GAMMA, n_landmarks=500, **options).fit(train, y[:100])
     expected = KERNELS["rbf"](X, train) @ np.linalg.solve(KERNELS["rbf"](train, train) + np.eye(100) / 2, y[:100])
     np.testing.assert_allclose(model.predict(X), expected, atol=1e-4)
+
+
+def test_l1_regression_solves_its_linear_programme():
+    X, y, weights = problem("sparse")
+    model = LinearSVR(penalty="l1", epsilon=0.2, standardize=False, random_state=0).fit(X, y, weights)
+    rows, slack = with_ones(X), np.eye(len(y))
+    constraints = np.block([[rows, -rows, -slack], [-rows, rows, -slack]])
+    best = optimize.linprog(np.append(np.ones(2 * rows.shape[1]), weights), constraints, np.append(y, -y) + 0.2).fun
+    ours = np.abs(solution(model)).sum() + weights @ np.maximum(np.abs(y - model.predict(X)) - 0.2, 0)
+    assert ours == pytest.approx(best, rel=1e-3)
 
 
 def test_a_kernel_without_landmarks_names_the_setting():

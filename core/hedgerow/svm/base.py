@@ -1,39 +1,34 @@
-"""What the kernel methods share: their kernel parameters, prediction in blocks, and calibrated probabilities."""
+"""What the kernel methods share: their kernel parameters, the course of a fit, and prediction in blocks."""
 
-import copy
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
-from hedgerow.arrays import Array, Floats, Integers, Matrix
+from hedgerow.arrays import Floats, Matrix
 from hedgerow.data.dataset import Dataset
 from hedgerow.errors import InputError
-from hedgerow.estimator import Classifier, Estimator, class_weights, estimator
+from hedgerow.estimator import Estimator, estimator
 from hedgerow.kernels import Degree, Finite, Gamma, Kernel, Linear, parse
-from hedgerow.parameters import ClassWeight
 from hedgerow.progress import Progress
-from hedgerow.selection.score_calibration import ScoreCalibration
 from hedgerow.storage.state import require
+from hedgerow.svm.blas import serial_blas
 from hedgerow.svm.decision import MAX_BLOCK_ROWS, Decision, Expansion, Hyperplanes
-from hedgerow.svm.gram import Defaults, count_panels
-from hedgerow.svm.resources import serial_blas
+from hedgerow.svm.defaults import Defaults
+from hedgerow.svm.gram import count_panels
+from hedgerow.svm.precomputed import check_precomputed
 from hedgerow.svm.sample import Sample, distinct_rows
 from hedgerow.svm.simd import PANEL
-from hedgerow.svm.space import Space, check_precomputed
+from hedgerow.svm.space import Space
 from hedgerow.threads import row_blocks, run_parallel, thread_count
 
 _BLOCK_COSTS = 6e5, 2e7  # in cycles: the least prediction worth a hand-over between threads, and the most in a block
 _BLOCK_VALUES = 2**20  # the most decision values in one block
-_FOLDS = 5
-_ENOUGH_HELD_OUT = 2000  # calibration stops adding folds once it has this many rows ...
-_ENOUGH_PER_CLASS = 50  # ... and this many of every class
 
 
 @estimator
@@ -147,127 +142,3 @@ class KernelMethod(Estimator):
         if self.kernel == "precomputed":
             tags.input_tags.pairwise, tags.input_tags.sparse, tags.input_tags.allow_nan = True, False, False
         return tags
-
-
-@estimator
-class KernelClassifier(KernelMethod, Classifier):
-    """The functions concern only the classes that have weight, `fitted_classes_`. Outputs cover all of `classes_`."""
-
-    class_weight: ClassWeight = None
-    probability: bool = False
-
-    _ABSENT_GAP: ClassVar = 1.0  # how far an absent class's score is below all the others
-
-    @property
-    def has_probabilities(self) -> bool:
-        return self.probability
-
-    def predict_encoded(self, matrix: Matrix) -> Floats:
-        if not self.has_probabilities:
-            return self._all_scores(matrix)
-        fitted = self._evaluate(matrix, self._probabilities)
-        if fitted.shape[1] == len(self.classes_):
-            return fitted
-        probabilities = np.zeros((len(fitted), len(self.classes_)))
-        probabilities[:, self.fitted_classes_] = fitted
-        return probabilities
-
-    def decision_function(self, X: Any) -> Floats:
-        """A score for each class; for two classes, one value that is positive for the second."""
-        return self.decision_function_encoded(self.encode(X))
-
-    def decision_function_encoded(self, matrix: Matrix) -> Floats:
-        scores = self._all_scores(matrix)
-        return self._two_class_decision(scores) if len(self.classes_) == 2 else scores
-
-    def _two_class_decision(self, scores: Floats) -> Floats:
-        return (scores[:, 1] - scores[:, 0]) / 2
-
-    def _all_scores(self, matrix: Matrix) -> Floats:
-        fitted = self._evaluate(matrix, self._scores)
-        if fitted.shape[1] == len(self.classes_):
-            return fitted
-        scores = np.repeat(fitted.min(axis=1, keepdims=True) - self._ABSENT_GAP, len(self.classes_), axis=1)
-        scores[:, self.fitted_classes_] = fitted
-        return scores
-
-    def _scores(self, values: Floats) -> Floats:
-        """(n_rows, n_fitted_classes) from the functions' values. The highest is the label."""
-        if len(self.fitted_classes_) > 2:
-            return values.T
-        return values.T * (-1.0, 1.0) if len(values) else np.ones((values.shape[1], 1))
-
-    def _evidence(self, values: Floats) -> Floats:
-        """The scores that are calibrated."""
-        return self._scores(values)
-
-    def _probabilities(self, values: Floats) -> Floats:
-        if self.calibration_ is None:
-            raise InputError("the model was fitted with probability=False: fit it again")
-        return self.calibration_.probabilities(self._evidence(values))
-
-    def _fit_functions(self, data: Dataset, seed: int, deadline: float, progress: Progress) -> str | None:
-        factors = class_weights(data, self.class_weight)
-        weights = data.row_weights * factors[data.y]
-        if not weights.any():
-            raise InputError("class_weight leaves every row with zero weight")
-        self.calibration_: ScoreCalibration | None = None
-        if not self.probability:
-            return self._train_on(data, weights > 0, factors, seed, deadline, progress)
-        share = 1.0 if data.validation is not None else 0.5  # of the time and the progress; the rest is the folds'
-        own_deadline = share * deadline + (1 - share) * time.monotonic()
-        complaint = self._train_on(data, weights > 0, factors, seed, own_deadline, progress.part(0, share))
-        held_out = self._held_out(data.with_weights(weights), data, factors, seed, deadline, progress.part(share, 1))
-        self.calibration_ = self._calibrate(held_out, factors)
-        return complaint
-
-    def _train_on(
-        self, data: Dataset, counted: Array, factors: Floats, seed: int, deadline: float, progress: Progress
-    ) -> str | None:
-        sample = distinct_rows(data, counted, merge=self.kernel != "precomputed")
-        self.fitted_classes_: Integers = np.flatnonzero(np.bincount(sample.y))
-        return self._train(data, sample, sample.weights * factors[sample.y], seed, deadline, progress)
-
-    def _held_out(
-        self, weighted: Dataset, data: Dataset, factors: Floats, seed: int, deadline: float, progress: Progress
-    ) -> Iterator[tuple["KernelClassifier", Dataset]]:
-        """Models, each with rows that it has not seen, for as long as the caller wants more."""
-        if data.validation is not None:
-            yield self, data.validation
-        elif len(self.fitted_classes_) > 1:
-            folds = weighted.fold_rows(_FOLDS, seed)[::-1]  # with a time column, the latest first
-            for position, (fitted, held) in enumerate(folds):
-                model, counted = copy.copy(self), np.zeros(len(data), bool)
-                counted[fitted] = True
-                part = progress.part(position / len(folds), (position + 1) / len(folds))
-                model._train_on(data, counted, factors, seed, deadline, part)
-                yield model, data.take(held)
-                if time.monotonic() > deadline:
-                    return
-
-    def _calibrate(self, held_out: Iterator[tuple["KernelClassifier", Dataset]], factors: Floats) -> ScoreCalibration:
-        """Rows keep their class weights here, or calibration would undo what those are for."""
-        classes = self.fitted_classes_
-        scores, y, weights = np.empty((0, len(classes))), np.empty(0, np.intp), np.empty(0)
-        for model, held in held_out:
-            held_weights = held.row_weights * factors[held.y]
-            usable = np.flatnonzero(np.isin(held.y, model.fitted_classes_) & (held_weights > 0))
-            if len(model.fitted_classes_) < 2 or not len(usable):
-                continue
-            known = model._evaluate(held.X[usable], model._evidence)
-            evidence = np.repeat(known.min(axis=1, keepdims=True), len(classes), axis=1)
-            evidence[:, np.searchsorted(classes, model.fitted_classes_)] = known
-            scores = np.concatenate([scores, evidence])
-            y = np.concatenate([y, np.searchsorted(classes, held.y[usable])])
-            weights = np.concatenate([weights, held_weights[usable]])
-            if len(y) >= _ENOUGH_HELD_OUT and np.bincount(y, minlength=len(classes)).min() >= _ENOUGH_PER_CLASS:
-                break
-        return ScoreCalibration.fit(scores, y, weights)
-
-    def _check_state(self) -> None:
-        super()._check_state()
-        fitted, calibration = self.fitted_classes_, self.calibration_
-        require(fitted.dtype.kind == "i" and fitted.ndim == 1 and len(fitted), "it has no fitted classes")
-        require((np.diff(fitted, prepend=-1, append=len(self.classes_)) > 0).all(), "a fitted class is out of range")
-        if self.probability or calibration is not None:
-            require(isinstance(calibration, ScoreCalibration) and len(calibration.biases) == len(fitted), "calibration")

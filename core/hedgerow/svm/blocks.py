@@ -10,7 +10,7 @@ from hedgerow.svm.simd import PANEL, SQUARE, add_rows, decay, inner_products, sq
 
 DENSE, SPARSE, GRAM = range(3)
 
-PRODUCT_WIDTH = 16  # from this many features, an RBF kernel's distances come from inner products
+PRODUCT_WIDTH = 32  # from this many features, an RBF kernel's distances come from inner products
 CANCELLATION = 8  # the most by which that may magnify the rounding of a value
 
 # A program is a kernel expression in postfix order. The first five operations push a block of values.

@@ -1,4 +1,4 @@
-"""The Cholesky factorisation in blocks, so that a large one reports progress and can be stopped."""
+"""Cholesky factorisations: of a small Hessian, and in blocks, so that a large one reports and can be stopped."""
 
 import functools
 
@@ -8,7 +8,16 @@ from hedgerow.arrays import Floats
 from hedgerow.progress import Progress
 from hedgerow.threads import row_blocks, run_parallel
 
+MAX_FACTORED_WIDTH = 2048  # of a Hessian
 _BLOCK = 384
+
+
+def factorise_damped(hessian: Floats, ridge: float) -> Floats:
+    """Upper triangular U with U'U = hessian + ridge, in its memory. A trace of its diagonal outweighs its rounding."""
+    diagonal = hessian.reshape(-1)[:: len(hessian) + 1]
+    diagonal += ridge + 1e-14 * len(hessian) * diagonal
+    factor: Floats = linalg.cholesky(hessian.T, overwrite_a=True, check_finite=False)
+    return factor
 
 
 def factorise(matrix: Floats, n_jobs: int | None, progress: Progress) -> None:

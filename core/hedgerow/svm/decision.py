@@ -9,13 +9,13 @@ from scipy import sparse
 
 from hedgerow.arrays import Array, Floats, Matrix
 from hedgerow.data.schema import Schema
-from hedgerow.errors import InputError
 from hedgerow.kernels import Kernel, Linear
 from hedgerow.storage.state import require, stored_record
 from hedgerow.svm.blocks import pack_panels
-from hedgerow.svm.expansion_loops import Functions, evaluate_few, evaluate_many
+from hedgerow.svm.expansion_loops import Functions, evaluate
 from hedgerow.svm.features import FeatureMap
 from hedgerow.svm.gram import Evaluator, aligned, count_panels, empty_panels
+from hedgerow.svm.precomputed import check_kernel_values
 from hedgerow.svm.simd import PANEL
 
 MAX_BLOCK_ROWS = 2**14
@@ -110,6 +110,7 @@ class Expansion:
         _check_coefficients(self.coefficients, self.offsets, vectors.shape[0])
         settings = self._evaluator.program
         require(np.isfinite([settings["scale"], settings["offset"]]).all(), "a kernel's setting is not a number")
+        require(isinstance(self.single, bool), "its precision")
         require(self.origin is None or is_finite(self.origin, features.width), "its origin")
         require(not (features.sparse_output and (self.single or self.origin is not None)), "sparse rows are shifted")
 
@@ -171,14 +172,14 @@ class Expansion:
             return self._collapsed.evaluate(rows)
         functions, queries = self._functions, self._points(rows)
         scratch = self._evaluator.scratch(functions.vectors, queries)
-        out = np.empty((len(self.offsets), rows.shape[0]))
-        if rows.shape[0] <= _FEW_ROWS and not self.features.sparse_output:
-            evaluate_few(functions, queries, self._numbers, scratch, out)
+        n_rows, n_vectors, dtype = rows.shape[0], self.coefficients.width, queries.values.dtype
+        out, few = np.empty((len(self.offsets), n_rows)), n_rows <= _FEW_ROWS and not self.features.sparse_output
+        if few:
+            values = np.empty((n_rows, n_vectors), dtype)
         else:
-            values = aligned((self.vectors.shape[0], PANEL), queries.values.dtype)
-            if rows.shape[0] < PANEL:
-                values[:] = 0  # spare lanes are summed too, and stray bits could be slow denormals
-            evaluate_many(functions, queries, self._numbers, scratch, empty_panels(queries, 1)[0], values, out)
+            values = aligned((n_vectors + functions.panels.shape[1], PANEL), dtype)
+            values[:, n_rows:] = 0  # spare lanes are summed too, and stray bits could be slow denormals
+        evaluate(functions, queries, self._numbers, scratch, values, out, few)
         return out
 
 
@@ -208,13 +209,6 @@ class GramExpansion:
 
 
 Decision: TypeAlias = Hyperplanes | Expansion | GramExpansion
-
-
-def check_kernel_values(rows: Matrix) -> None:
-    if sparse.issparse(rows):
-        raise InputError("a precomputed kernel matrix must be dense, not sparse")
-    if np.isnan(rows).any():
-        raise InputError("a precomputed kernel matrix cannot contain NaN")
 
 
 def _check_coefficients(coefficients: SparseRows, offsets: Floats, n_vectors: int) -> None:

@@ -5,6 +5,7 @@ on the kernel's features gives fitted values Z. The eigenvectors v of cov(Y, Z),
 directions: Zv has variance t^2 between the classes and t (1 - t) within them, the ridge included.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -20,12 +21,13 @@ from hedgerow.parameters import Count, Positive
 from hedgerow.progress import Progress
 from hedgerow.selection.score_calibration import softmax
 from hedgerow.storage.state import require
-from hedgerow.svm.base import KernelClassifier
 from hedgerow.svm.cholesky import factorise, solve_factorised
+from hedgerow.svm.classifier import KernelClassifier
 from hedgerow.svm.decision import Decision, Hyperplanes, is_finite
-from hedgerow.svm.resources import require_memory
+from hedgerow.svm.low_rank import Nystroem
+from hedgerow.svm.memory import require_memory
 from hedgerow.svm.sample import Sample
-from hedgerow.svm.space import Nystroem, Space
+from hedgerow.svm.space import Space
 from hedgerow.threads import row_blocks, run_parallel
 
 _DEFAULT_REGULARIZATION = 0.1
@@ -33,6 +35,7 @@ _NEGLIGIBLE = 1e-10  # as a ridge, or as a share of the variance
 _SCORE_TOLERANCE = 1e-4  # in standard deviations within a class
 _BLOCK_ROWS = 2048
 _PARTS = 8
+_LINEAR_EVIDENCE = 8.0  # log odds beyond which calibration takes their logarithm
 
 # cov(Y, Z), and what turns combinations of the columns of Z into decision functions
 Regression: TypeAlias = tuple[Floats, Callable[[Floats], Decision]]
@@ -65,6 +68,14 @@ class KernelLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelClassif
 
     def _scores(self, values: Floats) -> Floats:
         return values.T @ self.centroids_.T + self.class_offsets_
+
+    def _evidence(self, values: Floats) -> Floats:
+        """Gaussian tails give a stray row odds of e^1000, which would flatten the calibration of all the others."""
+        scores = self._scores(values)
+        evidence: Floats = _LINEAR_EVIDENCE * np.arcsinh(
+            (scores - scores.max(axis=1, keepdims=True)) / _LINEAR_EVIDENCE
+        )
+        return evidence
 
     def _two_class_decision(self, scores: Floats) -> Floats:
         return scores[:, 1] - scores[:, 0]
@@ -106,8 +117,8 @@ class KernelLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelClassif
         progress: Progress,
     ) -> Regression:
         rows, features, origin = space.geometry.rows, space.features, space.origin
-        if isinstance(space.geometry.evaluator.kernel, Linear) and origin is not None and len(rows) > rows.shape[1]:
-            assert features is not None
+        is_ordinary = isinstance(space.geometry.evaluator.kernel, Linear) and self.n_landmarks is None
+        if is_ordinary and features is not None and origin is not None and len(rows) > rows.shape[1]:
             covariance, weights, offsets = self._regress_on_features(
                 rows, shares, labels, indicators, self.regularization and ridge, progress
             )
@@ -128,6 +139,8 @@ class KernelLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelClassif
         self, rows: Array, shares: Floats, labels: Array, indicators: Floats, ridge: float | None, progress: Progress
     ) -> tuple[Floats, Floats, Floats]:
         """cov(Y, Z), and the weights and offsets of Z. Without a ridge, collinear columns are merely kept solvable."""
+        width, remedy = rows.shape[1], "lower the rank with n_landmarks"
+        require_memory(8.0 * (_PARTS + 4) * width**2, f"the covariance of {width:,} features", remedy)
         mean, blocks = np.einsum("i,ij->j", shares, rows), row_blocks(len(rows), _BLOCK_ROWS)
 
         def moments(part: slice) -> Floats:
@@ -142,7 +155,7 @@ class KernelLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelClassif
             return total
 
         parts = row_blocks(len(blocks), -(-len(blocks) // _PARTS))
-        covariance, cross = np.hsplit(np.sum(run_parallel(moments, parts, self.n_jobs), axis=0), [len(mean)])
+        covariance, cross = np.hsplit(functools.reduce(np.add, run_parallel(moments, parts, self.n_jobs)), [width])
         variances = np.diagonal(covariance)
         penalty = _NEGLIGIBLE * variances + (ridge or 0) * variances.sum()
         factor = covariance + np.diag(np.where(penalty > 0, penalty, 1))

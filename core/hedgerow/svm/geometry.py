@@ -12,7 +12,7 @@ from hedgerow.errors import InputError
 from hedgerow.kernels import squared_norms
 from hedgerow.svm import blocks
 from hedgerow.svm.gram import Evaluator
-from hedgerow.svm.simd import CHUNK
+from hedgerow.svm.simd import RUN
 
 SINGLE_RANGE = 1e10  # values within this factor of 1 are safe in float32
 LOOKUP_COST = 1.5  # cycles to read a value from a precomputed matrix
@@ -69,9 +69,11 @@ class Geometry:
         steepness = scale[operation == blocks.RBF].sum() + np.square(scale[operation == blocks.LAPLACIAN]).sum()
         degree = program["count"][operation == blocks.POLYNOMIAL].sum()
         length = self.rows.shape[1] if isinstance(self.rows, np.ndarray) and len(program) else 0
-        summing = (min(length, CHUNK) + length / CHUNK) / 16
+        summing = (min(length, RUN) ** 2 / max(length, 1) + length / RUN) / 2
         if length and self.evaluator.uses_products(self.rows):
             summing *= np.clip(steepness * self._norms, 1, blocks.CANCELLATION / 2) ** 2
+        else:
+            summing /= 8
         amplification = 4 * (len(program) + steepness * self._norms) + degree**2 + summing
         roughness: Floats = float(np.finfo(dtype).eps) ** 2 * amplification * self.diagonal * self.diagonal.max()
         return roughness

@@ -13,13 +13,15 @@ from hedgerow.kernels import Kernel, Linear
 from hedgerow.parameters import Count, NonNegative, Positive
 from hedgerow.progress import Progress
 from hedgerow.storage.state import require
-from hedgerow.svm.base import KernelClassifier, KernelMethod
+from hedgerow.svm.base import KernelMethod
+from hedgerow.svm.classifier import KernelClassifier
 from hedgerow.svm.decision import Hyperplanes
 from hedgerow.svm.design import Design
-from hedgerow.svm.features import FeatureMap, target_scale
+from hedgerow.svm.features import FeatureMap
+from hedgerow.svm.low_rank import Nystroem
+from hedgerow.svm.moments import target_scale
 from hedgerow.svm.primal import LinearProblem, Objective
 from hedgerow.svm.sample import Sample
-from hedgerow.svm.space import Nystroem
 from hedgerow.threads import run_parallel
 
 _SHARED_SIZE = 20_000  # values in X below which threads would only contend for the interpreter

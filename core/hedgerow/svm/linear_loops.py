@@ -45,7 +45,7 @@ class Loss(NamedTuple):
 
 
 @subroutine(fastmath=_REORDERED)
-def _dot(rows: Rows, row: int, vector: Floats) -> float:
+def row_dot(rows: Rows, row: int, vector: Floats) -> float:
     total: float = rows.constant * vector[-1]
     if len(rows.starts):
         columns, entries = rows.columns[rows.starts[row] : rows.starts[row + 1]], rows.entries[rows.starts[row] :]
@@ -72,7 +72,7 @@ def _add(rows: Rows, row: int, factor: float, vector: Floats) -> None:
 @kernel()
 def project(rows: Rows, start: int, stop: int, vector: Floats, scores: Floats) -> None:
     for row in range(start, stop):
-        scores[row] = _dot(rows, row, vector)
+        scores[row] = row_dot(rows, row, vector)
 
 
 @kernel()
@@ -80,7 +80,7 @@ def combine(rows: Rows, start: int, stop: int, factors: Floats, vector: Floats, 
     """total += X'(factors), or X'(factors * Xv) if a vector is given."""
     for row in range(start, stop):
         if factors[row]:
-            _add(rows, row, factors[row] * (_dot(rows, row, vector) if len(vector) else 1.0), total)
+            _add(rows, row, factors[row] * (row_dot(rows, row, vector) if len(vector) else 1.0), total)
 
 
 @kernel()
@@ -117,7 +117,7 @@ def gather_curved(rows: Rows, start: int, stop: int, curvatures: Floats, block: 
 
 
 @subroutine(inline=True)
-def _shrunk(value: float, amount: float) -> float:
+def shrunk(value: float, amount: float) -> float:
     return value - min(max(value, -amount), amount)
 
 
@@ -128,7 +128,7 @@ def respond(loss: Loss, scores: Floats, change: Floats, step: float, pulls: Floa
     if loss.kind == PIECEWISE:
         for row in range(len(scores)):
             residual = targets[row] - scores[row] - step * change[row]
-            free = _shrunk(loss.anchors[row] + stiffness[row] * residual, stiffness[row] * loss.epsilon)
+            free = shrunk(loss.anchors[row] + stiffness[row] * residual, stiffness[row] * loss.epsilon)
             pulls[row] = min(max(free, loss.lower[row]), loss.upper[row])
         for row in range(len(scores)):
             inside = (pulls[row] != 0) & (loss.lower[row] < pulls[row]) & (pulls[row] < loss.upper[row])
@@ -201,7 +201,7 @@ def search_line(
 
 
 @subroutine()
-def _shuffle(order: Array, random_state: Array) -> None:
+def shuffle(order: Array, random_state: Array) -> None:
     for position in range(len(order) - 1, 0, -1):
         other = random_below(random_state, position + 1)
         order[position], order[other] = order[other], order[position]
@@ -226,13 +226,13 @@ def ascend_dual(
     """
     active, visits, last_worst = len(order), 0, np.inf
     while visits < max_visits:
-        _shuffle(order[:active], random_state)
+        shuffle(order[:active], random_state)
         worst, position = 0.0, 0
         visits += active
         while position < active:
             row = order[position]
             dual, softness = duals[row], 1 / loss.stiffness[row]
-            gradient = loss.targets[row] - _dot(rows, row, weights) - softness * dual
+            gradient = loss.targets[row] - row_dot(rows, row, weights) - softness * dual
             gain = gradient + (loss.epsilon if dual < 0 else -loss.epsilon) if dual < loss.upper[row] else -np.inf
             cost = gradient + (-loss.epsilon if dual > 0 else loss.epsilon) if dual > loss.lower[row] else np.inf
             violation = max(gain, -cost)
@@ -243,52 +243,10 @@ def ascend_dual(
             position += 1
             if violation > 0:
                 worst, curvature = max(worst, violation), max(norms[row] + softness, 1e-300)
-                free = _shrunk(dual * curvature + gradient, loss.epsilon) / curvature
+                free = shrunk(dual * curvature + gradient, loss.epsilon) / curvature
                 duals[row] = min(max(free, loss.lower[row]), loss.upper[row])
                 _add(rows, row, duals[row] - dual, weights)
         if worst <= goal:
             break
         last_worst = worst
     return visits
-
-
-@kernel()
-def descend_coordinates(
-    columns: Rows,
-    curvatures: Floats,
-    diagonal: Floats,
-    damping: float,
-    gradient: Floats,
-    weights: Floats,
-    order: Array,
-    goal: float,
-    max_passes: int,
-    random_state: Array,
-) -> Floats:
-    """The d that minimises gradient'd + d'(X' diag(curvatures) X + damping) d / 2 + |weights + d|_1.
-
-    `columns` is X transposed, and only the coordinates in `order` move (Yuan, Ho and Lin, 2012).
-    """
-    direction, curved_change = np.zeros(len(weights)), np.zeros(len(curvatures) + 1)
-    for _ in range(max_passes):
-        _shuffle(order, random_state)
-        total_violation = 0.0
-        for column in order:
-            curvature, old = diagonal[column] + damping, weights[column] + direction[column]
-            slope = gradient[column] + damping * direction[column] + _dot(columns, column, curved_change)
-            new = _shrunk(old - slope / curvature, 1 / curvature)
-            if new == old:
-                continue
-            total_violation += abs(new - old) * curvature
-            direction[column] = new - weights[column]
-            if len(columns.starts):
-                for entry in range(columns.starts[column], columns.starts[column + 1]):
-                    row = np.uint32(columns.columns[entry])
-                    curved_change[row] += (new - old) * curvatures[row] * columns.entries[entry]
-            else:
-                values = columns.dense[column]
-                for position in range(len(values)):
-                    curved_change[position] += (new - old) * curvatures[position] * values[position]
-        if total_violation <= goal:
-            break
-    return direction

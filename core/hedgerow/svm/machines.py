@@ -16,13 +16,14 @@ from hedgerow.parameters import NonNegative, Positive
 from hedgerow.progress import Progress
 from hedgerow.storage.state import require
 from hedgerow.svm import dual
-from hedgerow.svm.base import KernelClassifier, KernelMethod
+from hedgerow.svm.base import KernelMethod
+from hedgerow.svm.classifier import KernelClassifier
 from hedgerow.svm.decision import Expansion, GramExpansion, is_finite
-from hedgerow.svm.expansion_loops import count_votes, worst_margins
-from hedgerow.svm.features import DENSE_SHARE, target_scale
-from hedgerow.svm.resources import require_memory
+from hedgerow.svm.memory import require_memory
+from hedgerow.svm.moments import DENSE_SHARE, target_scale
 from hedgerow.svm.sample import Sample
 from hedgerow.svm.space import Space
+from hedgerow.svm.votes import count_votes, worst_margins
 
 _BASE_STEPS, _STEPS_PER_POINT = 20_000_000, 5_000  # the default limit for one problem
 _BYTES_PER_VALUE = 48  # of a row: its copies, scaled, rounded and packed

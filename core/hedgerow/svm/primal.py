@@ -15,12 +15,13 @@ from scipy import linalg
 from hedgerow.arrays import Floats
 from hedgerow.progress import Progress
 from hedgerow.svm import linear_loops
+from hedgerow.svm.cholesky import MAX_FACTORED_WIDTH, factorise_damped
 from hedgerow.svm.design import Design, as_rows
+from hedgerow.svm.l1_step import Curvature, l1_direction
 from hedgerow.svm.linear_loops import EXPONENTIAL, LOGISTIC, PIECEWISE, Loss
 
-_GAP_SHARE = 0.1  # the relative duality gap must fall to this share of the tolerance
+_GAP_SHARE = 0.1  # under L2, the relative duality gap must fall to this share of the tolerance
 _DUAL_PASSES_SPARSE, _DUAL_PASSES_DENSE = 200, 8  # before Newton's method takes over
-_MAX_FACTORED_WIDTH = 2048
 _COLUMNS_PER_PRODUCT = 24  # forming the Hessian costs about one product with it for this many columns
 _MAX_PRODUCTS = 250
 _STIFFENING = 3.0
@@ -51,10 +52,11 @@ class LinearProblem:
         self.pulls, self.curvatures = np.zeros(design.n_rows), np.empty(design.n_rows)
         self.iterations = 0
         self._random_state = np.array([seed % 2**64], np.uint64)
-        self._can_factor = not design.is_sparse and design.width <= min(_MAX_FACTORED_WIDTH, 2 * design.n_rows)
+        self._can_factor = not design.is_sparse and design.width <= min(MAX_FACTORED_WIDTH, 2 * design.n_rows)
         self._factors = self._can_factor and (design.width < 4 * _COLUMNS_PER_PRODUCT or objective.sparsify)
         self._damping = 1.0
         self._fraction = 0.0
+        self._best_dual = -math.inf  # every dual objective bounds the optimum from below
 
     def solve(self) -> bool:
         """Whether it converged."""
@@ -73,6 +75,9 @@ class LinearProblem:
         in_time = self.iterations < 3 or time.monotonic() < self.objective.deadline
         return self.iterations < self.objective.max_iter and in_time
 
+    def _pause(self) -> None:
+        self.progress.report(self._fraction, "Newton step")
+
     def _duality_gap(self, duals: Floats, combined: Floats) -> tuple[float, float]:
         """(the gap relative to the objective, the objective) for a piecewise loss. `combined` is X'duals."""
         loss, weights = self.loss, self.weights
@@ -86,7 +91,8 @@ class LinearProblem:
             primal, dual = primal + np.abs(weights).sum(), dual / max(1, np.abs(combined).max())
         else:
             primal, dual = primal + weights @ weights / 2, dual - combined @ combined / 2
-        return float((primal - dual) / primal) if primal else 0.0, float(primal)
+        self._best_dual = max(self._best_dual, dual)
+        return float((primal - self._best_dual) / primal) if primal else 0.0, float(primal)
 
     def _ascend_dual(self, max_passes: int) -> bool:
         design, goal = self.design, _GAP_SHARE * self.objective.tol
@@ -132,8 +138,8 @@ class LinearProblem:
 
     def _minimise_by_multipliers(self) -> bool:
         """Each round smooths the loss about the last duals, less than before, and takes the pulls as the new duals."""
-        goal, scale = _GAP_SHARE * self.objective.tol, float(np.abs(self.loss.targets).mean()) or 1.0
-        stiffness = 1.0
+        goal = self.objective.tol * (1 if self.objective.sparsify else _GAP_SHARE)
+        scale, stiffness = float(np.abs(self.loss.targets).mean()) or 1.0, 1.0
         gap, primal = self._duality_gap(self.pulls, self.design.combine(self.pulls))
         while gap > goal:
             self.loss = self.loss._replace(anchors=self.pulls.copy(), stiffness=stiffness / scale * self.costs)
@@ -200,16 +206,8 @@ class LinearProblem:
             direction, solved = self._conjugate_gradients(descent, accuracy, budget)
             self._factors = self._can_factor and not solved
             return direction
-        exact: Floats = linalg.lapack.dpotrs(self._factorised_hessian(1.0), descent)[0]
+        exact: Floats = linalg.lapack.dpotrs(factorise_damped(self.design.hessian(self.curvatures), 1.0), descent)[0]
         return exact
-
-    def _factorised_hessian(self, ridge: float) -> Floats:
-        """Upper triangular U with U'U = Hessian + ridge. A trace of its own diagonal outweighs the rounding in it."""
-        hessian = self.design.hessian(self.curvatures)
-        diagonal = hessian.reshape(-1)[:: len(hessian) + 1]
-        diagonal += ridge + 1e-14 * len(hessian) * diagonal
-        factor: Floats = linalg.cholesky(hessian.T, overwrite_a=True, check_finite=False)
-        return factor
 
     def _conjugate_gradients(self, descent: Floats, accuracy: float, budget: int) -> tuple[Floats, bool]:
         # Only a hundredth of the diagonal preconditions, which is safer than all of it (Hsia, Chiang and Lin, 2018).
@@ -218,7 +216,7 @@ class LinearProblem:
         search = inverse * residual
         size = first_size = residual @ search
         for _ in range(budget):
-            self.progress.report(self._fraction, "Newton step")
+            self._pause()
             curved = self.design.combine(self.curvatures, search) + search
             length = size / (search @ curved)
             direction += length * search
@@ -231,29 +229,15 @@ class LinearProblem:
         return direction, False
 
     def _sparse_direction(self, gradient: Floats, goal: float) -> Floats:
-        """Coordinate descent on the quadratic model. A factor of the Hessian stands in for a tall dense X."""
+        """A factor of the Hessian stands in for a tall dense X."""
         design = self.design
         if self._factors:
-            factor = self._factorised_hessian(1e-12)
-            columns, curvatures, diagonal = as_rows(factor.T, 0.0), np.ones(design.width), (factor**2).sum(axis=0)
-            size = factor.size
+            factor = factorise_damped(design.hessian(self.curvatures), 1e-12)
+            parts = as_rows(factor.T, 0.0), np.ones(design.width), (factor**2).sum(axis=0)
         else:
-            columns, curvatures, diagonal = design.columns, self.curvatures, design.hessian_diagonal(self.curvatures)
-            size = design.size
-        order = np.flatnonzero((self.weights != 0) | (np.abs(gradient) > 1)).astype(np.int32)
-        max_passes = int(min(max(5 * _PAUSE / size, 20), 5000))
-        return linear_loops.descend_coordinates(
-            columns,
-            curvatures,
-            diagonal,
-            self._damping,
-            gradient,
-            self.weights,
-            order,
-            goal,
-            max_passes,
-            self._random_state,
-        )
+            parts = design.columns, self.curvatures, design.hessian_diagonal(self.curvatures)
+        curvature = Curvature(*parts, self._damping)
+        return l1_direction(curvature, gradient, self.weights, goal, self._random_state, self._pause)
 
 
 def _pose_loss(objective: Objective, targets: Floats, costs: Floats, is_smooth: bool) -> Loss:

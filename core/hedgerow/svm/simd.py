@@ -5,8 +5,9 @@ Every sum here runs in one fixed order, so a kernel value has the same bits howe
 Arrays must be C-contiguous. Only functions that `hedgerow.compiled.jit` compiles can call these.
 """
 
+import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numba
@@ -25,7 +26,8 @@ POSITION_LIMIT = 1024  # `ranked` keeps positions below this
 _FEATURES = get_host_cpu_features().flatten() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
 _TILE_BITS = 4 * 512 if "+avx512f" in _FEATURES else 2 * 256  # of one row's sums in a tile
 _TILE_HEIGHTS = 6, 2, 1  # the tallest tile's sums fill three quarters of the registers
-CHUNK = 512  # features compared at a time: that much of a panel stays in the processor's cache
+_CHUNK = 512  # features compared at a time: that much of a panel stays in the processor's cache
+RUN = 64  # features summed before the sum joins the total, which keeps the rounding of long sums small
 
 
 def _fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
@@ -51,6 +53,14 @@ def _arrays(context: Any, builder: Any, signature: Any, arguments: Any) -> list[
     return [context.make_array(kind)(context, builder, x) for kind, x in typed if isinstance(kind, types.Array)]
 
 
+@contextlib.contextmanager
+def _spans(builder: Any, start: Any, stop: Any, size: int) -> Iterator[tuple[Any, Any]]:
+    """A loop over consecutive (start, stop) pairs, at most `size` apart."""
+    with cgutils.for_range_slice(builder, start, stop, start.type(size)) as (first, _):
+        last = builder.add(first, start.type(size))
+        yield first, builder.select(builder.icmp_signed("<", last, stop), last, stop)
+
+
 def _comparison(distance: bool) -> Callable[..., Any]:
     """`compare(values, rows, panel, out)` compares rows with a panel, a tile at a time, holding sums in registers.
 
@@ -71,7 +81,7 @@ def _comparison(distance: bool) -> Callable[..., Any]:
                 a, b = (builder.fsub(z, x),) * 2 if distance else (z, x)
                 builder.store(_fma(builder, a, b, builder.load(total)), total)
         results = [_lanes_at(builder, out, r, first, lanes) for r in positions]
-        with builder.if_then(builder.icmp_signed(">", features[0], width.type(0)), likely=False):
+        with builder.if_then(builder.icmp_signed(">", features[0], width.type(0))):
             for result, total in zip(results, sums, strict=True):
                 builder.store(builder.fadd(builder.load(result, align=1), builder.load(total)), total)
         for result, total in zip(results, sums, strict=True):
@@ -81,14 +91,14 @@ def _comparison(distance: bool) -> Callable[..., Any]:
         arrays, lanes = _arrays(context, builder, signature, arguments), _TILE_BITS // signature.args[0].dtype.bitwidth
         width, n_rows = builder.extract_value(arrays[0].shape, 1), arrays[1].nitems
         index = width.type
-        with cgutils.for_range_slice(builder, index(0), width, index(CHUNK)) as (start, _):
-            stop = builder.add(start, index(CHUNK))
-            features, done = (start, builder.select(builder.icmp_signed("<", stop, width), stop, width)), index(0)
+        with _spans(builder, index(0), width, _CHUNK) as chunk:
+            done = index(0)
             for height in _TILE_HEIGHTS:
                 tiled = builder.sub(n_rows, builder.urem(builder.sub(n_rows, done), index(height)))
                 with (
                     cgutils.for_range_slice(builder, done, tiled, index(height)) as (top, _),
                     cgutils.for_range_slice(builder, index(0), index(PANEL), index(lanes)) as (first, _),
+                    _spans(builder, *chunk, RUN) as features,
                 ):
                     tile(builder, arrays, [builder.add(top, index(r)) for r in range(height)], features, first, lanes)
                 done = tiled

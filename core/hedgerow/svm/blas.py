@@ -1,34 +1,11 @@
-"""The machine's memory, and the threads of its linear algebra library."""
+"""Keep the linear algebra library from starting threads of its own."""
 
 import contextlib
 import functools
 import threading
 from collections.abc import Iterator
-from pathlib import Path
 
-import psutil
 from threadpoolctl import ThreadpoolController
-
-from hedgerow.errors import InputError
-
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
-_ALWAYS_AVAILABLE = 2**27
-
-
-def available_memory() -> int:
-    """Bytes that this process could still take, within its container's limit."""
-    available = int(psutil.virtual_memory().available)
-    with contextlib.suppress(OSError, ValueError):  # no container, or no limit
-        return min(available, int(_CONTAINER_LIMIT.read_text()) - int(psutil.Process().memory_info().rss))
-    return available
-
-
-def require_memory(n_bytes: float, what: str, remedy: str) -> None:
-    if n_bytes > _ALWAYS_AVAILABLE and n_bytes > (available := available_memory()):
-        raise InputError(
-            f"{what} needs about {n_bytes / 2**30:,.1f} GB of memory, "
-            f"and {available / 2**30:,.1f} GB are free: {remedy}"
-        )
 
 
 class _SerialBlas:

@@ -1,0 +1,90 @@
+"""The weighted mean and spread of each column, by which rows are imputed and standardised."""
+
+import numpy as np
+
+from hedgerow.arrays import Array, Floats, Integers, Matrix
+from hedgerow.compiled.jit import kernel
+
+DENSE_SHARE = 0.05  # rows with at least this share of non-zeros are faster to handle as dense ones
+
+
+@kernel()
+def summarise(values: Array, rows: Integers, weights: Floats) -> Floats:
+    """Each column's weighted mean and standard deviation, and whether it has gaps, over some rows.
+
+    Values are first mapped onto [-1, 1], so no square overflows and a constant column's deviation is exactly zero.
+    """
+    width = values.shape[1]
+    sums = np.zeros((6, width))
+    low, high, total, first, second, gaps = sums[0], sums[1], sums[2], sums[3], sums[4], sums[5]
+    for column in range(width):
+        low[column], high[column] = np.inf, -np.inf
+    for row in rows:
+        for column in range(width):
+            value = values[np.uint64(row), column]
+            low[column] = value if value < low[column] else low[column]
+            high[column] = value if value > high[column] else high[column]
+    middle, inverse_radius = low, high
+    for column in range(width):
+        radius = high[column] / 2 - low[column] / 2
+        middle[column] = low[column] + radius if radius >= 0 else 0
+        inverse_radius[column] = 1 / radius if radius > 1e-300 else 0
+    for position in range(len(rows)):
+        row, row_weight = values[rows[position]], weights[position]
+        for column in range(width):
+            value = row[column]
+            weight = row_weight if value == value else 0.0
+            unit = (value - middle[column]) * inverse_radius[column] if value == value else 0.0
+            total[column] += weight
+            first[column] += weight * unit
+            second[column] += weight * unit * unit
+        for column in range(width):
+            gaps[column] += row[column] != row[column]
+    summary = np.zeros((3, width))
+    for column in range(width):
+        summary[0, column], summary[2, column] = middle[column], gaps[column]
+        if inverse_radius[column]:
+            mean = first[column] / total[column]
+            summary[0, column] += mean / inverse_radius[column]
+            summary[1, column] = np.sqrt(max(second[column] / total[column] - mean**2, 0)) / inverse_radius[column]
+    return summary
+
+
+def target_scale(y: Floats, weights: Floats) -> tuple[float, float]:
+    """The mean of a regression's targets, and their standard deviation, or 1 if they are constant."""
+    mean, deviation, _ = summarise(y.reshape(-1, 1), np.arange(len(y)), weights)[:, 0]
+    return float(mean), float(deviation) or 1.0
+
+
+@kernel()
+def _sum_sparse(starts: Array, columns: Array, entries: Array, rows: Integers, weights: Floats, sums: Floats) -> None:
+    """For each column: the weight of its gaps and of its non-zeros, and the first two moments of those about one."""
+    for row in range(len(weights)):
+        for entry in range(starts[rows[row]], starts[rows[row] + 1]):
+            column, value = sums[columns[entry]], entries[entry]
+            if value != value:
+                column[0] += weights[row]
+            elif value != 0:
+                column[4] = column[4] if column[1] else value
+                column[1] += weights[row]
+                column[2] += weights[row] * (value - column[4])
+                column[3] += weights[row] * (value - column[4]) ** 2
+
+
+def summarise_sparse(matrix: Matrix, rows: Integers, weights: Floats) -> tuple[Floats, Floats]:
+    """Each column's mean, and its standard deviation over the square root of its share of non-zeros.
+
+    That is the usual deviation for a full column, and the size of the non-zeros for a rare one: dividing by the plain
+    deviation would make the rarest words of a text the largest. Truly sparse rows are also brought to about unit
+    length, which is what the default C suits in text.
+    """
+    sums = np.zeros((matrix.shape[1], 5))
+    _sum_sparse(matrix.indptr, matrix.indices, matrix.data, rows, weights, sums)
+    gap_weight, weight, first, second, reference = sums.T
+    divisor = np.where(weight > 0, weight, 1)
+    share = weight / np.maximum(weights.sum() - gap_weight, divisor)
+    share[share > 1 - 1e-12] = 1
+    mean = reference + first / divisor
+    variance = np.maximum(second / divisor - (first / divisor) ** 2, 0)
+    squared_length = max(share.sum(), 1) if share.mean() < DENSE_SHARE else 1
+    return share * mean, np.sqrt(squared_length * (variance + (1 - share) * mean**2))
