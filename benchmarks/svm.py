@@ -2,18 +2,22 @@
 
 Every contender gets the same standardised float32 rows, C, gamma and tolerance.
 
-    python -m benchmarks.svm [--data FOLDER] [--quick]
+    python -m benchmarks.svm [--data FOLDER] [--quick] [--only TEXT]
+
+`--only` runs the cases whose "group: name" contains the text, such as "kernel: letter", "linear: text" or "large:".
 """
 
 import argparse
 import multiprocessing
 import resource
+import statistics
 import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -25,21 +29,42 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 
 import hedgerow
-from benchmarks.harness import Row, Split, against_fastest, available, seconds, split
+from benchmarks.harness import FILES, REGRESSION, Row, Split, against_fastest, load, seconds, split
 
 OURS = "Hedgerow"
 Case = tuple[Any, np.ndarray, Any, np.ndarray]  # training rows and targets, then test rows and targets
 Contenders = dict[str, Callable[[], Any]]
+Measurements = Iterator[tuple[str, Callable[[str], Iterator[Row]]]]  # each case's name, and what measures it
 
 
-def run(data_dir: Path | None, quick: bool) -> list[Row]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # LIBLINEAR's; the scores show what stopping cost it
-        return [*_kernel_rows(data_dir, quick), *_linear_rows(data_dir, quick), *_large_rows(quick)]
+def run(data_dir: Path | None, quick: bool, only: str = "") -> list[Row]:
+    return list(_rows(data_dir, quick, only))
+
+
+def _rows(data_dir: Path | None, quick: bool, only: str) -> Iterator[Row]:
+    groups = {
+        "kernel": _kernel_cases(data_dir, quick),
+        "linear": _linear_cases(data_dir, quick),
+        "large": _large_cases(quick),
+    }
+    for group, cases in groups.items():
+        for name, measure in cases:
+            if only in f"{group}: {name}":
+                with warnings.catch_warnings():
+                    warnings.simplefilter("ignore", ConvergenceWarning)  # the notes show what stopping cost
+                    rows = list(measure(name))
+                yield from rows
+
+
+def _present(names: list[str], data_dir: Path | None, generated_rows: int) -> dict[str, Callable[[], Split]]:
+    """A loader for each of the named sets that is generated or in the data folder."""
+    found = (name for name in names if name not in FILES or (data_dir and (data_dir / FILES[name][0]).exists()))
+    return {name: cache(partial(load, name, data_dir, generated_rows)) for name in found}
 
 
 def _standardised(data: Split, most_rows: int) -> Case:
@@ -51,9 +76,9 @@ def _standardised(data: Split, most_rows: int) -> Case:
     return (train - mean) / deviation, y_train, (test - mean) / deviation, y_test
 
 
-def _generated(name: str, n_rows: int, n_columns: int, n_classes: int = 2) -> Split:
+def _generated(n_rows: int, n_columns: int, n_classes: int = 2) -> Split:
     shape = {"n_informative": 16, "n_classes": n_classes, "class_sep": 1.5}
-    return split(name, *make_classification(n_rows * 5 // 4, n_columns, random_state=1, **shape), regression=False)
+    return split("", *make_classification(n_rows * 5 // 4, n_columns, random_state=1, **shape), regression=False)
 
 
 def _compare(work: str, name: str, case: Case, contenders: Contenders, target: float) -> tuple[Row, dict[str, Any]]:
@@ -64,8 +89,8 @@ def _compare(work: str, name: str, case: Case, contenders: Contenders, target: f
         start = time.perf_counter()
         models[contender] = make().fit(X, y)
         first = time.perf_counter() - start
-        is_slow_peer = contender != OURS and first > 3  # one run says enough
-        times[contender] = first if is_slow_peer else seconds(lambda make=make: make().fit(X, y), most=25)
+        is_slow_peer = contender != OURS and first > 0.5  # one run says enough
+        times[contender] = first if is_slow_peer else seconds(lambda make=make: make().fit(X, y), budget=0.6, most=25)
     note = ", ".join(f"{contender} {model.score(X_test, y_test):.4f}" for contender, model in models.items())
     return against_fastest(work, name, times.pop(OURS), times, target=target, note=f"test score: {note}"), models
 
@@ -81,26 +106,51 @@ def _kernel_contenders(regression: bool, **settings: Any) -> Contenders:
     }
 
 
-def _kernel_rows(data_dir: Path | None, quick: bool) -> Iterator[Row]:
-    names = ["synth", "friedman"] if quick else ["spam", "letter", "shuttle", "fashion", "synth"]
-    names += [] if quick else ["friedman", "diamonds", "ames"]
-    cases: list[tuple[Split, dict[str, Any]]] = [(data, {}) for data in available(names, data_dir, 25_000)]
-    cases.append((_generated("200 rows", 200, 20), {}))
+def _kernel_cases(data_dir: Path | None, quick: bool) -> Measurements:
+    names = ["synth", "friedman"] + ([] if quick else ["spam", "letter", "shuttle", "fashion", "diamonds", "ames"])
+    for name, loader in _present(names, data_dir, 25_000).items():
+        yield name, partial(_kernel_rows, loader, 600 if quick else 10_000 if name in REGRESSION else 50_000, {})
+    medium = (400 if quick else 6000, 30)
+    shapes: dict[str, tuple[tuple[int, ...], dict[str, Any]]] = {
+        "200 rows": ((200, 20), {}),
+        **{f"C={C:g}": (medium, {"C": C}) for C in (0.01, 1.0, 1000.0)},
+        **{f"{kernel} kernel": (medium, {"kernel": kernel, "C": 1.0}) for kernel in ("linear", "poly")},
+    }
     if not quick:
-        medium = _generated("8,000 rows", 8000, 30)
-        cases += [(medium, {"C": C}) for C in (0.01, 1.0, 1000.0)]
-        cases += [(medium, {"kernel": kernel, "C": 1.0}) for kernel in ("linear", "poly")]
-        cases += [(_generated("200 classes", 6000, 30, 200), {}), (_generated("5,000 columns", 2000, 5000), {})]
-    for data, settings in cases:
-        case = _standardised(data, 1000 if quick else 20_000 if data.regression else 50_000)
-        name = ", ".join([data.name, *(f"{key}={value}" for key, value in settings.items())])
-        contenders = _kernel_contenders(data.regression, **{"C": 10.0, "gamma": 1 / case[0].shape[1], **settings})
-        row, models = _compare("SVR fit" if data.regression else "SVC fit", name, case, contenders, 4.0)
-        yield row
-        for work, rows, target in (("SVM batch prediction", case[2], 2.0), ("SVM one row", case[2][:1], 1.0)):
-            models[OURS].predict(rows)
-            times = {contender: seconds(partial(model.predict, rows), most=25) for contender, model in models.items()}
-            yield against_fastest(work, name, times.pop(OURS), times, target=target)
+        shapes |= {"200 classes": ((4000, 30, 200), {}), "5,000 columns": ((1500, 5000), {})}
+    for name, (shape, settings) in shapes.items():
+        yield name, partial(_kernel_rows, partial(_generated, *shape), shape[0], settings)
+
+
+def _kernel_rows(loader: Callable[[], Split], most_rows: int, settings: dict[str, Any], name: str) -> Iterator[Row]:
+    data = loader()
+    case = _standardised(data, most_rows)
+    contenders = _kernel_contenders(data.regression, **{"C": 10.0, "gamma": 1 / case[0].shape[1], **settings})
+    row, models = _compare("SVR fit" if data.regression else "SVC fit", name, case, contenders, 4.0)
+    yield replace(row, note=f"{row.note}; {_agreement(models[OURS], models['LIBSVM'], case, data.regression)}")
+    for work, rows, target in (("SVM batch prediction", case[2], 2.0), ("SVM one row", case[2][:1], 1.0)):
+        models[OURS].predict(rows)
+        times = {who: seconds(partial(model.predict, rows), budget=0.3, most=25) for who, model in models.items()}
+        yield against_fastest(work, name, times.pop(OURS), times, target=target)
+
+
+def _agreement(ours: Any, libsvm: Any, case: Case, regression: bool) -> str:
+    """How far the answers are from LIBSVM's and, where there is a single problem, the dual objective."""
+    mine, theirs = ours.predict(case[2]), libsvm.predict(case[2])
+    note = f"largest difference {abs(mine - theirs).max():.2g}" if regression else f"same {np.mean(mine == theirs):.2%}"
+    if len(libsvm.intercept_) == 1:
+        ratio = _dual_objective(ours, libsvm, case, regression) / _dual_objective(libsvm, libsvm, case, regression)
+        note += f", dual objective {ratio - 1:+.4%}"
+    return f"beside LIBSVM: {note}"
+
+
+def _dual_objective(model: Any, settings: Any, case: Case, regression: bool) -> float:
+    """In float64, with the kernel and the tube of `settings`."""
+    alpha, vectors = model.dual_coef_[0], case[0][model.support_].astype(np.float64)
+    kernel = {"gamma": settings.gamma, "degree": settings.degree, "coef0": settings.coef0, "filter_params": True}
+    pulls = [pairwise_kernels(part, vectors, settings.kernel, **kernel) @ alpha for part in np.array_split(vectors, 8)]
+    gain = case[1][model.support_] @ alpha - settings.epsilon * abs(alpha).sum() if regression else abs(alpha).sum()
+    return float(gain - alpha @ np.concatenate(pulls) / 2)
 
 
 def _text(n_rows: int, n_words: int) -> Case:
@@ -116,27 +166,37 @@ def _text(n_rows: int, n_words: int) -> Case:
     return X[:cut], y[:cut], X[cut:], y[cut:]
 
 
-def _linear_rows(data_dir: Path | None, quick: bool) -> Iterator[Row]:
+def _linear_cases(data_dir: Path | None, quick: bool) -> Measurements:
     names = ["synth", "friedman"] + ([] if quick else ["spam", "letter", "shuttle", "diamonds"])
-    sets = available(names, data_dir, 2500 if quick else 125_000)
-    cases = [(data.name, _standardised(data, 100_000), data.regression) for data in sets]
-    cases.append(("text", _text(*((1500, 5000) if quick else (50_000, 100_000))), False))
+    cases: dict[str, Callable[[], Case]] = {
+        name: partial(lambda loader: _standardised(loader(), 50_000), loader)
+        for name, loader in _present(names, data_dir, 1000 if quick else 62_500).items()
+    }
+    cases["text"] = cache(partial(_text, *((800, 5000) if quick else (50_000, 100_000))))
     classifiers = {
         "squared hinge": ({}, svm.LinearSVC),
         "hinge": ({"loss": "hinge"}, partial(svm.LinearSVC, loss="hinge")),
         "logistic": ({"loss": "logistic"}, lambda: OneVsRestClassifier(LogisticRegression(solver="liblinear"))),
         "L1": ({"penalty": "l1"}, partial(svm.LinearSVC, penalty="l1")),
     }
-    for name, case, regression in cases:
+    for name, case in cases.items():
+        regression = name in REGRESSION
         variants = {"epsilon-insensitive": ({}, svm.LinearSVR)} if regression else classifiers
         for variant, (settings, peer) in variants.items():
             ours = partial(hedgerow.LinearSVR if regression else hedgerow.LinearSVC, standardize=False, **settings)
-            yield _compare("linear SVM fit", f"{name}, {variant}", case, {OURS: ours, "LIBLINEAR": peer}, 1.5)[0]
+            yield f"{name}, {variant}", partial(_linear_rows, case, {OURS: ours, "LIBLINEAR": peer})
+
+
+def _linear_rows(case: Callable[[], Case], contenders: Contenders, name: str) -> Iterator[Row]:
+    yield _compare("linear SVM fit", name, case(), contenders, 1.5)[0]
 
 
 def _fit_large(kind: str, n_rows: int) -> tuple[float, float, float]:
-    """(seconds, peak GB, test accuracy) of one fit. It runs in a process of its own, so that the peak is its own."""
-    X, value = make_friedman1(n_rows + 5000, 20, noise=1.0, random_state=0)
+    """(seconds, peak GB, test accuracy) of one fit. It runs in a process of its own, so that the peak is its own.
+
+    The exact fit has columns enough for its kernel values to be cached, which is when it takes most memory.
+    """
+    X, value = make_friedman1(n_rows + 5000, 100 if kind == "exact" else 20, noise=1.0, random_state=0)
     X, y = (X - X.mean(axis=0)) / X.std(axis=0), value > np.median(value)
     model = {
         "exact": hedgerow.SVC,
@@ -152,32 +212,47 @@ def _fit_large(kind: str, n_rows: int) -> tuple[float, float, float]:
     return elapsed, peak, model.score(X[n_rows:], y[n_rows:])
 
 
-def _large_rows(quick: bool) -> Iterator[Row]:
-    def measured(kind: str, n_rows: int) -> tuple[float, float, float]:
-        # A child's peak starts at its parent's, so the children come from a small server process.
-        with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
-            return process.submit(_fit_large, kind, n_rows).result()
+def _fit_apart(kind: str, n_rows: int) -> tuple[float, float, float]:
+    """A child's peak starts at its parent's, so the children come from a small server process."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
+        return process.submit(_fit_large, kind, n_rows).result()
 
+
+def _large_cases(quick: bool) -> Measurements:
     sizes = [("exact", 100_000), ("landmarks", 100_000), ("landmarks", 1_000_000), ("landmarks, KernelLDA", 1_000_000)]
-    for kind, n_rows in [("exact", 4000), ("landmarks", 4000)] if quick else sizes:
-        elapsed, peak, accuracy = measured(kind, n_rows)
-        case, note = f"{n_rows:,} rows, {kind}", f"{elapsed:.1f} s, test accuracy {accuracy:.4f}"
-        if kind == "exact":
-            yield Row("SVM peak memory", case, peak, 2.0, "the budget", "GB", target=1.0, note=note)
-        elif n_rows <= 100_000:
-            peer_elapsed, peer_peak, peer_accuracy = measured("peer", n_rows)
-            peer, note = "Nystroem + LIBLINEAR", f"test accuracy {accuracy:.4f} against {peer_accuracy:.4f}"
-            yield Row("low-rank fit", case, elapsed, peer_elapsed, peer, target=1.5, note=note)
-            yield Row("low-rank peak memory", case, peak, peer_peak, peer, "GB")
-        else:
-            yield Row("low-rank peak memory", case, peak, None, "", "GB", note=note)
+    for kind, n_rows in [("exact", 4000), ("landmarks", 4000), ("landmarks, KernelLDA", 4000)] if quick else sizes:
+        yield f"{n_rows:,} rows, {kind}", partial(_large_rows, kind, n_rows)
 
 
-if __name__ == "__main__":
+def _large_rows(kind: str, n_rows: int, name: str) -> Iterator[Row]:
+    elapsed, peak, accuracy = _fit_apart(kind, n_rows)
+    note = f"{elapsed:.1f} s, test accuracy {accuracy:.4f}"
+    if kind == "exact":
+        yield Row("SVM peak memory", name, peak, 2.0, "the budget", "GB", target=1.0, note=note)
+    elif kind == "landmarks" and n_rows <= 100_000:
+        peer_elapsed, peer_peak, peer_accuracy = _fit_apart("peer", n_rows)
+        peer, note = "Nystroem + LIBLINEAR", f"test accuracy {accuracy:.4f} against {peer_accuracy:.4f}"
+        yield Row("low-rank fit", name, elapsed, peer_elapsed, peer, target=1.5, note=note)
+        yield Row("low-rank peak memory", name, peak, peer_peak, peer, "GB")
+    else:
+        yield Row("low-rank peak memory", name, peak, None, "", "GB", note=note)
+
+
+def _main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="a folder with the public data sets")
     parser.add_argument("--quick", action="store_true", help="small sizes, to check that it runs")
+    parser.add_argument("--only", default="", help="a part of the name of the cases to run")
     arguments = parser.parse_args()
-    for row in run(arguments.data, arguments.quick):
+    advantages: dict[str, list[float]] = {}
+    for row in _rows(arguments.data, arguments.quick, arguments.only):
         versus = "" if row.advantage is None else f"{row.advantage:.2f}x {row.peer}"
-        print(f"{row.work:22} {row.case:36} {row.ours:10.4g} {row.unit:2} {versus:28} {row.note}")
+        print(f"{row.work:22} {row.case:36} {row.ours:10.4g} {row.unit:2} {versus:28} {row.note}", flush=True)
+        if row.advantage is not None:
+            advantages.setdefault(row.work, []).append(row.advantage)
+    for work, values in advantages.items():
+        print(f"{work:22} geometric mean {statistics.geometric_mean(values):.2f}x, least {min(values):.2f}x")
+
+
+if __name__ == "__main__":
+    _main()
