@@ -44,6 +44,7 @@ def column(path, name="a", **reading):
         ("a;b\n5;x\n1,234;y\n", "row 3, column 'a'.*--decimal", {"decimal": "comma"}, [5, 1.234]),
         ("a,b\n1,x\n2,x\n\nok,x\n4,x\n", "row 5, column 'a'.*--missing 'ok'", {"missing": ["ok"]}, [1, 2, np.nan, 4]),
         ("a,b\n1,x\ninf,y\n", "row 3, column 'a'.*--missing=inf", {"missing": ["inf"]}, [1, np.nan]),
+        ("3,7,12\n4,1,9\n", "row 1 looks like data.*--header-row 0", {"header_row": 0}, [3, 4]),
         ("5.1,3.5,x\n4.9,3.0,y\n", "row 1 looks like data.*--header-row 0", {"header_row": 0}, [5.1, 4.9]),
         (
             "a,b\n01/02/2024,x\n03/04/2024,y\n",
@@ -124,6 +125,15 @@ def test_a_cell_merged_downwards_is_the_value_of_each_of_its_rows(saved):
 
 def test_a_company_called_total_is_an_example(saved):
     assert column(saved("a,b,c\nShell,3,x\nBP,4,y\nEni,9,y\nTotal,5,x\n")) == ["Shell", "BP", "Eni", "Total"]
+
+
+def test_a_last_row_of_flags_that_add_up_by_chance_is_an_example(saved):
+    assert column(saved("a,b\n0,0\n0,1\n0,0\n0,0\n1,0\n1,1\n")) == [0, 0, 0, 0, 1, 1]
+
+
+@pytest.mark.parametrize("header", ["0,1,2", "region,2020,2021"])
+def test_columns_may_be_named_by_position_or_by_year(header, saved):
+    assert list(read_table(saved(f"{header}\n5,6,7\n")).rows.columns) == header.split(",")
 
 
 def test_a_word_in_a_number_column_at_prediction_is_an_error_by_row(saved, blocks):

@@ -20,6 +20,7 @@ Record: TypeAlias = Sequence[str]
 SAMPLE_ROWS = 100
 
 _UNNAMED = re.compile(r"Unnamed: \d+")
+_YEAR = re.compile(r"(?:19|20)\d\d")
 
 
 def filled(record: Record) -> list[str]:
@@ -66,8 +67,9 @@ def _is_title(record: Record, most: int) -> bool:
 def _require_names(record: Record, number: int) -> None:
     """Refuse a header that looks like data. Columns numbered 0, 1, 2 or by year are names all the same."""
     values = [cell.strip() for cell in record if is_value(cell)]
-    counting = all(map(str.isdecimal, values)) and list(map(int, values)) == sorted(set(map(int, values)))
-    if 2 * len(values) >= len(filled(record)) and not counting:
+    counting = len(values) > 1 and values == [str(position) for position in range(len(values))]
+    years = all(map(_YEAR.fullmatch, values)) and values == sorted(set(values))
+    if 2 * len(values) >= len(filled(record)) and not (counting or years):
         raise InputError(
             f"row {number} looks like data, not like column names: "
             f"pass --header-row 0 if the file has no header, or --header-row {number} if this is it"

@@ -83,8 +83,8 @@ class Summaries:
         sums = (self._is_sum(name, cell, body) for name, cell in cells.items() if name not in words)
         if labels:
             return any(sums)
-        n_nonzero = sum(bool(_readings(cell) - {0.0}) for cell in cells.values())
-        return self._n_rows + body.height >= 5 and n_nonzero >= 1 + (len(cells) == len(row)) and all(sums)
+        n_telling = sum(bool(_readings(cell) - {0.0, 1.0}) for cell in cells.values())  # flags add up by chance
+        return self._n_rows + body.height >= 5 and n_telling >= 1 + (len(cells) == len(row)) and all(sums)
 
     def _is_sum(self, name: str, cell: Any, body: Block) -> bool:
         column = body[name]

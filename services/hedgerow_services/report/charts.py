@@ -10,6 +10,8 @@ from hedgerow.selection.metrics import METRICS
 from hedgerow_services.report.figures import GREY, new_axes, short, svg
 from hedgerow_services.store.records import Label, Standing
 
+_MOST_LEAVES_ON_A_LINEAR_SCALE = 100
+
 
 def confusion(data: dict[str, Any], classes: Sequence[Label]) -> Markup:
     counts = np.array(data["counts"])
@@ -77,6 +79,9 @@ def error_curve(data: dict[str, Any]) -> Markup:
         marker = "o" if len(data["steps"]) < 30 else ""
         axes.plot(data["steps"], np.array(data[name], float), marker=marker, ms=3, label=name.replace("_", " "))
     axes.xaxis.get_major_locator().set_params(integer=True)
+    if data["along"] == "leaves" and max(data["steps"]) > _MOST_LEAVES_ON_A_LINEAR_SCALE:
+        axes.set_xscale("log")
+        axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.legend()
     return svg(axes)
 
