@@ -14,7 +14,7 @@ from hedgerow.arrays import Array, Floats, Integers, Matrix
 from hedgerow.data.cells import match_column
 from hedgerow.data.schema import Schema
 from hedgerow.errors import InputError
-from hedgerow.svm.expansion_loops import worst_margins
+from hedgerow.svm.votes import worst_margins
 from hedgerow_services.report.data import inner_model
 from hedgerow_services.report.figures import COLOURS, Panel, colour, new_axes, short, svg
 
