@@ -5,6 +5,7 @@ from itertools import islice
 
 import numpy as np
 
+from hedgerow.arrays import Array
 from hedgerow.data.dataset import Dataset
 from hedgerow.storage.state import stored_record
 
@@ -34,8 +35,7 @@ class Split:
         fitted, held = self.row_numbers(data)
         validation = fitted.validation and data.validation and data.validation.take(fitted.validation.X)
         source = data if len(fitted) == len(data) else data.take(fitted.X)
-        # Rows of one time or one group, which the rule cannot split, are split at random by a model that needs to.
-        time, groups = (rule if rule is not None and np.ptp(rule) else None for rule in (source.time, source.groups))
+        time, groups = _if_varied(source.time), _if_varied(source.groups)
         return replace(source, validation=validation, time=time, groups=groups), held_out_source(data).take(held.X)
 
     def row_numbers(self, data: Dataset) -> tuple[Dataset, Dataset]:
@@ -58,6 +58,11 @@ class Split:
         if self.n_folds == 1:
             return [rows.hold_out(HELD_OUT_SHARE, self.seed)]
         return list(rows.folds(self.n_folds, self.seed))
+
+
+def _if_varied(rule: Array | None) -> Array | None:
+    """Rows of one time or one group, which the rule cannot split, are split at random by a model that needs to."""
+    return rule if rule is not None and np.ptp(rule) else None
 
 
 def default_folds(data: Dataset) -> int:
