@@ -104,7 +104,7 @@ class _Worker:
         finally:
             self._leave()
         if worker.exitcode and not self._stopping_since.value:
-            raise UnavailableError("the worker stopped on an error of its connection to Redis")
+            raise UnavailableError("the worker stopped on an error, which it has logged")
 
     # In the main process
 
