@@ -111,7 +111,12 @@ def test_a_server_outlasts_redis_and_catches_up_afterwards(own_redis):
         for call in (lambda: client.predict("steady@2", ROW), lambda: client.predict("other", ROW), client.models):
             with pytest.raises(UnavailableError):
                 call()
-        assert client.is_ready() and server.metrics()["hedgerow_store_up",] == 0
+        with pytest.raises(UnavailableError):
+            client.rollback("steady")
+        metrics = server.metrics()
+        assert client.is_ready() and metrics["hedgerow_store_up",] == 0
+        attempts = [metrics["hedgerow_calls_total", "UNAVAILABLE", method] for method in ("ListModels", "Rollback")]
+        assert attempts == [5, 1]  # only what is safe to repeat is tried again
 
         with server.paused():  # so that it hears no notification
             redis.start()

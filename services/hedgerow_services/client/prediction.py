@@ -3,7 +3,7 @@
 import math
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import accumulate
 from typing import Any, TypeAlias, TypedDict
 
 import numpy as np
@@ -16,6 +16,7 @@ from hedgerow_services.client.channel import LimitError, error_for
 from hedgerow_services.client.inputs import as_rows, is_path
 from hedgerow_services.messages import read_labels
 from hedgerow_services.v1.prediction_pb2 import ModelRequest, PredictRequest, PredictResponse, Signature
+from hedgerow_services.v1.rows_pb2 import Array as ArrayMessage
 from hedgerow_services.wire import Rows, SparseRows, array_opening, opening, read_array, row_groups, sendable
 
 PART_BYTES = 2**20
@@ -181,11 +182,10 @@ def stream_result(response: PredictResponse) -> Prediction | HedgerowError:
 
 def _read_prediction(responses: list[PredictResponse]) -> Prediction:
     first = responses[0]
+    present = {field.name for field, _ in first.packed.ListFields()}
 
-    def joined(name: Any) -> Any:
-        if not first.packed.HasField(name):
-            return None
-        return np.concatenate([read_array(getattr(response.packed, name), name) for response in responses])
+    def joined(name: str) -> Any:
+        return _joined([getattr(response.packed, name) for response in responses]) if name in present else None
 
     classes = read_labels(first.classes) if first.HasField("classes") else None
     predictions, contributions = joined("predictions"), joined("contributions")
@@ -196,14 +196,25 @@ def _read_prediction(responses: list[PredictResponse]) -> Prediction:
         predictions if classes is None else classes[predictions],
         classes,
         joined("probabilities"),
-        _unseen(responses),
+        _unseen(responses) if any(response.unseen for response in responses) else {},
         joined("decision_function"),
         joined("intervals"),
-        [path.tests[:] for path in chain.from_iterable(response.packed.paths for response in responses)] or None,
+        [path.tests[:] for part in responses for path in part.packed.paths] if "paths" in present else None,
         read_array(first.packed.contribution_base, "the base").copy() if explained else None,
         contributions,
         first.columns[:] if explained else None,
     )
+
+
+def _joined(parts: list[ArrayMessage]) -> Array:
+    """Reading a part copies it, so they are read one at a time, and each copy reuses the memory of the last."""
+    if len(parts) == 1:
+        return read_array(parts[0], "the reply").copy()
+    ends = list(accumulate(part.shape[0] for part in parts))
+    whole = np.empty((ends[-1], *parts[0].shape[1:]), parts[0].dtype)
+    for part, end in zip(parts, ends, strict=True):
+        whole[end - part.shape[0] : end] = read_array(part, "the reply")
+    return whole
 
 
 def _unseen(responses: list[PredictResponse]) -> dict[str, Integers]:

@@ -108,7 +108,12 @@ def _read_named(request: Any, model: ServedModel) -> RawRows:
 def _cells(row: bytes) -> dict[str, Any]:
     fields = Struct.FromString(row).fields
     # Most cells are numbers other than zero, or text, and need no question about their kind.
-    return {name: (cell := fields[name]).number_value or cell.string_value or _other_cell(cell) for name in fields}
+    return {
+        name: (cell := fields[name]).number_value
+        or cell.string_value
+        or (0.0 if cell.HasField("number_value") else _other_cell(cell))
+        for name in fields
+    }
 
 
 def _other_cell(cell: Value) -> Any:

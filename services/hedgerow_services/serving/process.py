@@ -16,6 +16,7 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 import hedgerow
 from hedgerow.threads import thread_count
 from hedgerow_services.errors import ConfigurationError, UnavailableError
+from hedgerow_services.serving.allocator import keep_freed_buffers
 from hedgerow_services.serving.background import Background
 from hedgerow_services.serving.calls import Calls
 from hedgerow_services.serving.loaded_models import LoadedModels
@@ -77,6 +78,7 @@ class ServingProcess:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self.stopping.set)
         sys.setswitchinterval(_SWITCH_SECONDS)
+        keep_freed_buffers()
         await self._set_status(health_pb2.HealthCheckResponse.NOT_SERVING)
         server = self._bound_server()
         await server.start()

@@ -6,7 +6,6 @@ its file, which is how `sweep` tells what is still in use, even after a process 
 """
 
 import contextlib
-import ctypes
 import dataclasses
 import fcntl
 import hashlib
@@ -54,12 +53,6 @@ def sweep(folder: Path) -> None:
         with contextlib.suppress(BlockingIOError, FileNotFoundError), path.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             path.unlink()
-
-
-def return_freed_memory() -> None:
-    """Ask the GNU C library to give back to the system what loading a model used, which it would otherwise keep."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
 
 
 def _open_shared(folder: Path, arrays: list[Array], offsets: list[int]) -> IO[bytes]:
