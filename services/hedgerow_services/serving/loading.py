@@ -8,9 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from hedgerow.storage.model_file import loads
+from hedgerow_services.allocator import return_freed_memory
 from hedgerow_services.errors import ConflictError, HedgerowError, ModelFileError
 from hedgerow_services.probes import check_probes, probe_matrix
-from hedgerow_services.serving import allocator, shared_arrays
+from hedgerow_services.serving import shared_arrays
 from hedgerow_services.serving.metrics import ModelCounts
 from hedgerow_services.serving.served_model import ServedModel
 from hedgerow_services.store.models import Models
@@ -39,7 +40,7 @@ def load_version(store: Models, record: VersionRecord, counts: ModelCounts, shar
             store.set_refusal(name, version, this_host + reason)
         raise VersionRefusedError(f"this server refuses {name}@{version}: {reason}") from None
     finally:
-        allocator.return_freed_memory()
+        return_freed_memory()
     with suppress(HedgerowError):
         if store.get(name).refusals.get(version, "").startswith(this_host):
             store.set_refusal(name, version, None)

@@ -15,8 +15,8 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 
 import hedgerow
 from hedgerow.threads import thread_count
+from hedgerow_services.allocator import keep_freed_buffers
 from hedgerow_services.errors import ConfigurationError, UnavailableError
-from hedgerow_services.serving.allocator import keep_freed_buffers
 from hedgerow_services.serving.background import Background
 from hedgerow_services.serving.calls import Calls
 from hedgerow_services.serving.loaded_models import LoadedModels

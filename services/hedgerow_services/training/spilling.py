@@ -15,7 +15,7 @@ import numpy as np
 
 from hedgerow.data.dataset import Dataset
 from hedgerow_services.errors import ConfigurationError
-from hedgerow_services.serving.shared_arrays import return_freed_memory
+from hedgerow_services.allocator import return_freed_memory
 
 _MOST_BYTES_IN_MEMORY = 200_000_000
 _TIDYING_SECONDS = 0.2

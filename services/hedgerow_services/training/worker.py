@@ -22,9 +22,9 @@ from celery.exceptions import SecurityWarning
 from threadpoolctl import threadpool_limits
 
 import hedgerow
+from hedgerow_services.allocator import return_freed_memory
 from hedgerow_services.errors import HedgerowError, UnavailableError
 from hedgerow_services.logs import configure_logs
-from hedgerow_services.serving.shared_arrays import return_freed_memory
 from hedgerow_services.settings import Settings
 from hedgerow_services.store.leases import Lease, LeaseLostError
 from hedgerow_services.store.store import Store

@@ -15,6 +15,6 @@ def keep_freed_buffers() -> None:
 
 
 def return_freed_memory() -> None:
-    """Give back what loading a model used, which nothing may need again."""
+    """Give back what loading or fitting a model used, which nothing may need again."""
     if trim := getattr(_LIBRARY, "malloc_trim", None):
         trim(0)
