@@ -20,7 +20,7 @@ lint: $(VENV)/has-lint
 	$(BIN)/lint-imports
 	$(BIN)/python proto/generate.py --check
 
-bench: $(VENV)/has-bench
+bench: $(VENV)/has-test $(VENV)/has-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 proto: $(VENV)/has-lint

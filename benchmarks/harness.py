@@ -1,5 +1,8 @@
 """What the benchmarks share: the data sets, the clock, and the row of the one table that they print."""
 
+import ctypes
+import gc
+import re
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -58,6 +61,12 @@ class Split:
     y_test: np.ndarray
     regression: bool
 
+    def frames(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The training and test rows, with text as categories."""
+        both = pd.concat([self.X_train, self.X_test])
+        both = both.astype(dict.fromkeys(both.select_dtypes(exclude="number"), "category"))
+        return both[: len(self.X_train)], both[len(self.X_train) :]
+
     def arrays(self, dtype: Any = np.float32) -> tuple[np.ndarray, np.ndarray]:
         """The training and test rows as plain numbers, with categories as codes, for peers that need that."""
         both = pd.concat([self.X_train, self.X_test])
@@ -105,6 +114,20 @@ def seconds(work: Callable[[], object], budget: float = 1.5, most: int = 9) -> f
         work()
         times.append(time.perf_counter() - start)
     return statistics.median(times)
+
+
+def peak_growth(work: Callable[[], object]) -> int:
+    """The bytes by which the process's resident memory rises at most during the work. For Linux."""
+
+    def resident(field: str) -> int:
+        return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = resident("VmRSS")
+    work()
+    return resident("VmHWM") - before
 
 
 def against_fastest(work: str, case: str, ours: float, peers: dict[str, float], **details: Any) -> Row:

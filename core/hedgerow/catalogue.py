@@ -64,7 +64,11 @@ ALGORITHMS: dict[str, Algorithm] = {
         "stumps or any model, each fitted to its predecessors' errors",
         "AdaBoostClassifier",
         "AdaBoostRegressor",
-        search_space={"n_estimators": (50, 200), "learning_rate": (0.3, 1.0)},
+        search_space={
+            "n_estimators": (50, 200),
+            "learning_rate": (0.3, 1.0),
+            "estimator": (None, {"algorithm": "cart", "max_depth": 4}),
+        },
     ),
     "boosting": Algorithm(
         "gradient-boosted trees",

@@ -5,6 +5,7 @@ import pytest
 
 import hedgerow as h
 from hedgerow.catalogue import ALGORITHMS, build, estimator_class
+from hedgerow.estimator import Estimator
 from hedgerow.parameters import parameter_names
 from tests.trees import naive
 
@@ -53,7 +54,8 @@ def test_every_value_of_the_search_space_is_accepted(name, task):
     accepted = parameter_names(estimator_class(name, task))
     for parameter, values in ALGORITHMS[name].search_space.items():
         for value in values if parameter in accepted else ():
-            assert getattr(build(name, task, {parameter: value}), parameter) == value
+            taken = getattr(build(name, task, {parameter: value}), parameter)
+            assert taken == value or isinstance(taken, Estimator)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import hedgerow as h
 
-CLASSIFIERS = [("tree", h.DecisionTreeClassifier(max_depth=3)), ("boosting", h.GradientBoostingClassifier(3, min_samples_leaf=1))]
+CLASSIFIERS = [
+    ("tree", h.DecisionTreeClassifier(max_depth=3)),
+    ("boosting", h.GradientBoostingClassifier(3, min_samples_leaf=1)),
+]
 REGRESSORS = [("tree", h.DecisionTreeRegressor(max_depth=5)), ("boosting", h.GradientBoostingRegressor(3))]
 RESAMPLING = [
     h.RandomForestClassifier(5),

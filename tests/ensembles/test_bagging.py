@@ -8,7 +8,7 @@ from sklearn.model_selection import train_test_split
 
 import hedgerow as h
 from hedgerow.data.training_input import make_dataset
-from hedgerow.storage.model_file import dumps
+from hedgerow.storage.model_file import dumps, loads
 from tests.trees import naive
 
 
@@ -77,6 +77,16 @@ def test_a_member_uses_only_its_subset_of_the_features():
     bag = h.BaggingRegressor(max_features=3, random_state=0).fit(X, y)
     used = [frozenset(tree.feature) for tree in bag.grove_.trees]
     assert {len(features) for features in used} == {3} and len(set(used)) > 5
+
+
+@pytest.mark.parametrize("family", [h.RandomForestClassifier, h.RandomForestRegressor])
+def test_a_forests_trees_can_be_asked_read_and_saved_one_by_one(family):
+    X, y = naive.mixed_table(0, 200, 3 * (family is h.RandomForestClassifier))
+    forest = family(4, bootstrap=False, random_state=0).fit(X, y)
+    trees, matrix = [loads(dumps(tree)) for tree in forest.estimators_], forest.encode(X)
+    assert np.mean([tree.predict_encoded(matrix) for tree in trees], axis=0) == approx(forest.predict_encoded(matrix))
+    root = trees[0].describe_nodes()[0]
+    assert (root.distribution or root.prediction) == approx(np.bincount(y) / 200 if root.distribution else y.mean())
 
 
 def test_hard_votes_are_shares_of_the_members():

@@ -117,6 +117,7 @@ def test_samme_is_scikit_learns(n_classes):
     theirs.fit(X, y, weights)
     assert ours.estimator_errors_ == approx(theirs.estimator_errors_)
     assert ours.estimator_weights_ == approx(theirs.estimator_weights_)
+    assert np.array_equal(ours.estimators_[3].predict(X), theirs.estimators_[3].predict(X))
     assert list(ours.staged_score(X, y)) == approx(list(theirs.staged_score(X, y)))
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from hedgerow.arrays import Floats, Matrix
 from hedgerow.data.dataset import Dataset
-from hedgerow.ensembles.members import check_member, fit_member, opinion, require_member
+from hedgerow.ensembles.members import as_estimators, check_member, fit_member, opinion, require_member
 from hedgerow.ensembles.sampling import member_seeds
 from hedgerow.ensembles.sequential import Sequential, SequentialClassifier
 from hedgerow.estimator import Classifier, Estimator, Regressor, estimator
@@ -112,6 +112,13 @@ class AdaBoost(Sequential):
             return tree, outputs.argmax(axis=1) if data.n_classes else outputs[:, 0], nursery.importances(grown)
 
         return grow_tree
+
+    @property
+    def estimators_(self) -> list[Estimator]:
+        if not self.grove_:
+            return self.members_
+        trees = [as_vote(tree, 1.0) if isinstance(self, Classifier) else tree for tree in self.grove_.trees]
+        return as_estimators(trees, self._template(), self)
 
     def _check_state(self) -> None:
         require(self.grove_ is None or isinstance(self.grove_, Grove), "its kind of members")

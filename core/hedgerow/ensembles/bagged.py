@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from hedgerow.arrays import Array, Floats, Integers, Matrix
 from hedgerow.data.dataset import Dataset
 from hedgerow.ensembles.intervals import CALIBRATION_ROWS, Intervals
-from hedgerow.ensembles.members import check_member, fit_member, opinion, require_member, with_features
+from hedgerow.ensembles.members import as_estimators, check_member, fit_member, opinion, require_member, with_features
 from hedgerow.ensembles.sampling import RowSampler, draw_features, member_seeds
 from hedgerow.errors import InputError
 from hedgerow.estimator import Classifier, Estimator, Regressor, estimator
@@ -233,6 +233,16 @@ class Bagged(Estimator):
     @property
     def _members(self) -> list[Any]:
         return self.grove_.trees if self.grove_ else self.members_
+
+    @property
+    def estimators_(self) -> list[Estimator]:
+        return as_estimators(self.grove_.trees, self._template(), self) if self.grove_ else self.members_
+
+    @property
+    def estimators_features_(self) -> list[Integers]:
+        """The features that each of `estimators_` takes. Trees take all, whichever they were allowed to test."""
+        every = np.arange(len(self.schema_.category_counts))
+        return [every if features is None else features for features in self.member_features_]
 
     def _opinion(self, member: int, matrix: Matrix) -> Floats:
         features = self.member_features_[member]

@@ -13,6 +13,8 @@ from hedgerow.errors import InputError
 from hedgerow.estimator import Classifier, Estimator
 from hedgerow.progress import Progress
 from hedgerow.storage.state import require
+from hedgerow.trees.estimators import DecisionTree
+from hedgerow.trees.tree import Tree
 
 
 def check_member(ensemble: Estimator, member: Estimator) -> None:
@@ -28,6 +30,11 @@ def fit_member(template: Estimator, data: Dataset, seed: int, n_jobs: int | None
     if member.n_jobs is None:
         member.n_jobs = n_jobs
     return member.fit_encoded(data, progress)
+
+
+def as_estimators(trees: list[Tree], template: Estimator, ensemble: Estimator) -> list[Estimator]:
+    assert isinstance(template, DecisionTree)
+    return [template.holding(tree, ensemble) for tree in trees]
 
 
 def opinion(member: Estimator, matrix: Matrix, *, hard: bool) -> Floats:

@@ -2,7 +2,7 @@
 
 from dataclasses import field
 from functools import cached_property
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
@@ -13,7 +13,8 @@ from sklearn.utils.metaestimators import available_if
 from hedgerow.arrays import Array, Floats, Matrix
 from hedgerow.data.dataset import Dataset
 from hedgerow.data.training_input import make_dataset
-from hedgerow.estimator import Classifier, Regressor, apply_class_weight, estimator
+from hedgerow.errors import InputError
+from hedgerow.estimator import Classifier, Estimator, Regressor, apply_class_weight, estimator
 from hedgerow.parameters import ClassWeight, Folds, ProperShare
 from hedgerow.progress import Progress
 from hedgerow.storage.state import require
@@ -31,7 +32,7 @@ from hedgerow.trees.parameters import (
 )
 from hedgerow.trees.reading import NodeView, TreeReader
 from hedgerow.trees.shapley import Contributions, contributions
-from hedgerow.trees.tree import Tree, is_leaf
+from hedgerow.trees.tree import Tree, is_leaf, with_inner_outputs
 
 
 class _Textbook(NamedTuple):
@@ -157,16 +158,27 @@ class DecisionTree(TreeShape):
         nursery = Nursery(recipe, data, self.n_jobs, progress.part(0.0, 0.1))
         grown = nursery.grow(in_row_units(data.row_weights), self._seed() % 2**63, progress.part(0.1, 1.0))
         self.grove_ = Grove.of([grown.tree], data.schema.category_counts, self.n_outputs)
-        self.impurity_, self.ccp_alpha_ = grown.impurity, grown.ccp_alpha
+        self.impurity_: Floats | None = grown.impurity
+        self.ccp_alpha_ = grown.ccp_alpha
         self.feature_importances_ = nursery.importances(grown)
         self.had_missing_ = nursery.has_missing
         progress.report(1.0, "grown")
 
+    def holding(self, tree: Tree, ensemble: Estimator) -> Self:
+        """A fitted copy for one of an ensemble's trees, which keep no impurities."""
+        member: Self = clone(self)
+        vars(member).update({name: vars(ensemble)[name] for name in ("schema_", "classes_") if name in vars(ensemble)})
+        counts = ensemble.schema_.category_counts
+        member.grove_, member.impurity_ = Grove.of([tree], counts, ensemble.n_outputs), None
+        member.had_missing_ = np.ones(len(counts), np.bool_)
+        return member
+
     def _check_state(self) -> None:
         require(isinstance(self.grove_, Grove) and len(self.grove_.trees) == 1, "it is not one tree")
         self.grove_.require_shape(self.schema_.category_counts, self.n_outputs)
-        require((np.diff(self.tree_.output_start) > 0).all(), "a node has no answer")
-        require(self.impurity_.shape == self.tree_.weight.shape, "the nodes' impurities")
+        if self.impurity_ is not None:
+            require((np.diff(self.tree_.output_start) > 0).all(), "a node has no answer")
+            require(self.impurity_.shape == self.tree_.weight.shape, "the nodes' impurities")
         require(self.had_missing_.shape == self.schema_.category_counts.shape, "the features with missing values")
 
     @property
@@ -184,7 +196,8 @@ class DecisionTree(TreeShape):
     @cached_property
     def _reader(self) -> TreeReader:
         self.require_fitted()
-        return TreeReader(self.tree_, self.schema_, getattr(self, "classes_", None), self.had_missing_)
+        tree = with_inner_outputs(self.tree_, self.n_outputs)
+        return TreeReader(tree, self.schema_, getattr(self, "classes_", None), self.had_missing_)
 
     def export_text(self) -> str:
         return self._reader.text()
@@ -241,6 +254,8 @@ class DecisionTree(TreeShape):
         return ErrorCurve(n_leaves, np.maximum(alphas, 0.0), *curves)
 
     def _sequence(self) -> pruning.PruningSequence:
+        if self.impurity_ is None:
+            raise InputError("a tree of an ensemble keeps no impurities, so it has no pruning sequence")
         return pruning.weakest_links(self.tree_, self.impurity_)
 
 

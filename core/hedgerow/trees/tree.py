@@ -1,5 +1,6 @@
 """A fitted tree as plain arrays."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -79,6 +80,24 @@ def level_starts(tree: Tree) -> list[int]:
 def sum_children(tree: Tree, per_node: Floats) -> Floats:
     """For each node, the sum of a quantity over its children."""
     return np.bincount(parents(tree), per_node[1:], len(per_node)).astype(np.float64, copy=False)
+
+
+def with_inner_outputs(tree: Tree, n_outputs: int) -> Tree:
+    """A tree of an ensemble, with the weighted mean of the children's outputs at each inner node."""
+    counts = np.diff(tree.output_start)
+    if counts.all():
+        return tree
+    outputs, parent_of, starts = np.zeros((len(counts), n_outputs)), parents(tree), level_starts(tree)
+    outputs[np.repeat(np.arange(len(counts)), counts), tree.output_index] = tree.output
+    for first, end in reversed(list(pairwise(starts[1:]))):
+        above = parent_of[first - 1 : end - 1]
+        np.add.at(outputs, above, outputs[first:end] * (tree.weight[first:end] / tree.weight[above])[:, None])
+    nodes, columns = np.nonzero((outputs != 0) | (n_outputs == 1))
+    return tree._replace(
+        output_start=starts_of(np.bincount(nodes)),
+        output_index=columns.astype(np.int32),
+        output=outputs[nodes, columns],
+    )
 
 
 def top_outputs(tree: Tree) -> Array:

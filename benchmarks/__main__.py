@@ -1,0 +1,64 @@
+"""Run the benchmarks, and print one Markdown table with a geometric mean under each kind of work."""
+
+import argparse
+import importlib
+import statistics
+import sys
+import warnings
+from pathlib import Path
+
+from benchmarks.harness import Row
+
+SUITES = ("library", "shapes", "accuracy", "svm", "interfaces", "serving", "fleet", "files", "start")
+
+
+def line(row: Row) -> str:
+    theirs = "" if row.theirs is None else f"{figure(row.theirs)} {row.peer}"
+    cells = [
+        row.work,
+        row.case,
+        f"{figure(row.ours)} {row.unit}",
+        theirs,
+        *verdict(row.advantage, row.target),
+        row.note,
+    ]
+    return f"| {' | '.join(cells)} |"
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
+
+
+def verdict(advantage: float | None, target: float | None) -> list[str]:
+    missed = " (missed)" if advantage is not None and target is not None and advantage < target else ""
+    return ["" if advantage is None else f"{advantage:.2f}x", "" if target is None else f"{target:.2g}x{missed}"]
+
+
+def table(rows: list[Row]) -> str:
+    lines = ["| Work | Case | Hedgerow | Best peer | Advantage | Target | Notes |", "|---" * 7 + "|"]
+    for work, target in dict.fromkeys((row.work, row.target) for row in rows):
+        group = [row for row in rows if (row.work, row.target) == (work, target)]
+        lines += map(line, group)
+        if len(advantages := [row.advantage for row in group if (row.advantage or 0) > 0]) > 1:
+            mean = " | ".join(verdict(statistics.geometric_mean(advantages), target))
+            lines.append(f"| **{work}** | **geometric mean** | | | {mean} | |")
+    return "\n".join(lines)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("suites", nargs="*", default=SUITES, help=f"any of {', '.join(SUITES)}, soak")
+    parser.add_argument("--data", type=Path, help="a folder with the public data sets; else generated ones are used")
+    parser.add_argument("--quick", action="store_true", help="small sizes, to check that everything runs")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")  # the peers'
+    rows = []
+    for suite in arguments.suites:
+        for row in importlib.import_module(f"benchmarks.{suite}").run(arguments.data, arguments.quick):
+            print(line(row), file=sys.stderr, flush=True)
+            rows.append(row)
+    print(table(rows))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,44 @@
+"""Test scores beside the matching model of scikit-learn, or of LightGBM, over several splits and seeds."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import peers
+from benchmarks.harness import FILES, Row, load
+from hedgerow.catalogue import build
+
+ALGORITHMS = ("forest", "extra-trees", "bagging", "adaboost", "boosting")
+_MOST_CELLS = 400_000  # of training data, so that the slower peers end
+
+
+def run(data_dir: Path | None, quick: bool) -> Iterator[Row]:
+    for algorithm in ALGORITHMS:
+        for name in ["synth", "friedman"] if quick or data_dir is None else FILES:
+            yield compare(algorithm, name, data_dir, 1000 if quick else 10_000)
+
+
+def compare(algorithm: str, name: str, data_dir: Path | None, generated_rows: int = 10_000) -> Row:
+    peer, scores = "LightGBM" if algorithm == "boosting" else "scikit-learn", []
+    for seed in range(8):
+        data = load(name, data_dir, generated_rows, seed)
+        n_rows = _MOST_CELLS // data.X_train.shape[1]
+        # Of scikit-learn's ensembles, AdaBoost takes no missing values.
+        theirs = data.frames() if algorithm == "boosting" else [np.nan_to_num(rows, nan=-1) for rows in data.arrays()]
+        contenders = (
+            (build(algorithm, "regression" if data.regression else "classification"), data.frames()),
+            (peers.models(algorithm, data.regression)[peer], theirs),
+        )
+        scores.append(
+            [
+                model.set_params(random_state=seed).fit(train[:n_rows], data.y_train[:n_rows]).score(test, data.y_test)
+                for model, (train, test) in contenders
+            ]
+        )
+        if seed >= 2 and data.X_train.size > 100_000:
+            break
+    (ours, theirs), differences = np.mean(scores, axis=0), -np.diff(scores)
+    error = differences.std(ddof=1) / np.sqrt(len(scores))
+    note = f"difference {differences.mean():+.4f} ± {error:.4f} over {len(scores)} splits"
+    return Row(f"{algorithm} score", name, ours, theirs, peer, "R²" if data.regression else "", None, True, note)

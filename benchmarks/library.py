@@ -1,0 +1,155 @@
+"""Every algorithm through `fit` and `predict_proba`, beside the fastest other library."""
+
+import pickle
+import re
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from functools import partial
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from benchmarks import peers
+from benchmarks.harness import Row, Split, against_fastest, available, peak_growth, seconds
+from hedgerow.catalogue import build
+from hedgerow.storage.model_file import dumps
+
+OURS = "Hedgerow"
+BATCH_ROWS = 10_000
+_CLASSES = ["spam", "letter", "shuttle", "fashion", "synth"]
+_NUMBERS = ["diamonds", "ames", "friedman"]
+# Each algorithm's sets, and its target for fitting
+CASES = {
+    "forest": (_CLASSES + _NUMBERS, 3.0),
+    "boosting": (_CLASSES + _NUMBERS, 1.5),
+    "extra-trees": (["spam", "letter", "shuttle", "synth", "diamonds"], 2.0),
+    "bagging": (["spam", "letter", "shuttle", "diamonds"], 8.0),
+    "adaboost": (["spam", "letter", "shuttle", "synth", "diamonds"], 8.0),
+    "cart": (["synth", "letter", "diamonds"], 4.0),
+    "id3": (["letter"], 1.0),
+    "c45": (["letter"], 1.0),
+    "oblique": (["spam"], None),
+    "voting": (["spam"], 1.0),
+    "stacking": (["spam"], 1.0),
+    "svm": (["spam"], 1.0),
+    "linear-svm": (["spam"], 1.0),
+    "klda": (["spam"], 1.0),
+}
+_PREDICTION_TARGETS = {"forest": 3.0, "boosting": 3.0}
+_WEKA = Path("/usr/share/java/weka.jar")  # from Debian's package
+
+
+def run(data_dir: Path | None, quick: bool) -> Iterator[Row]:
+    for algorithm, (names, target) in CASES.items():
+        for data in available(["synth"] if quick or data_dir is None else names, data_dir, _rows(algorithm, quick)):
+            yield from compare(algorithm, data, target)
+    if _WEKA.exists() and shutil.which("java"):
+        yield from map(beside_j48, available(["letter", "shuttle"], data_dir))
+
+
+def _rows(algorithm: str, quick: bool) -> int:
+    return 500 if quick else 125_000 if "synth" in CASES[algorithm][0] else 5000
+
+
+def compare(
+    algorithm: str,
+    data: Split,
+    target: float | None,
+    *,
+    dtype: Any = np.float32,
+    as_frame: bool = False,
+    weights: np.ndarray | None = None,
+    leave_out: tuple[str, ...] = (),
+    predict: bool = True,
+) -> Iterator[Row]:
+    """Models that take categories get them as such. The others get their codes, which is their fastest input."""
+    parameters = {"probability": False} if algorithm in ("svm", "linear-svm") else {}
+    models = {OURS: build(algorithm, "regression" if data.regression else "classification", parameters)}
+    models |= {name: model for name, model in peers.models(algorithm, data.regression).items() if name not in leave_out}
+    arrays, frames = data.arrays(dtype), data.frames()
+    has_categories = frames[0].select_dtypes("category").shape[1] > 0
+    inputs = {
+        name: frames if as_frame or (has_categories and (name == OURS or algorithm == "boosting")) else arrays
+        for name in models
+    }
+    times, peaks, scores = {}, {}, {}
+    for name, model in models.items():
+        fit = partial(
+            model.fit, inputs[name][0], data.y_train, **({} if weights is None else {"sample_weight": weights})
+        )
+        if name == OURS:
+            model.fit(inputs[name][0][:2000], data.y_train[:2000])  # loads the compiled code
+        start = time.perf_counter()
+        peaks[name] = peak_growth(fit) / 2**20
+        first = time.perf_counter() - start
+        times[name] = first if first > 2.5 else seconds(fit)
+        scores[name] = model.score(inputs[name][1], data.y_test)
+    ours, usual = models.pop(OURS), next(iter(models))
+    sizes = len(dumps(ours)) / 2**20, len(pickle.dumps(models[usual], protocol=5)) / 2**20
+    note = (
+        f"score {', '.join(f'{name} {score:.4f}' for name, score in scores.items())}; beside {usual}: "
+        f"peak {peaks[OURS]:.0f} / {peaks[usual]:.0f} MB, stored {sizes[0]:.2f} / {sizes[1]:.2f} MB"
+    )
+    yield against_fastest(f"{algorithm} fit", data.name, times.pop(OURS), times, target=target, note=note)
+    if predict:
+        yield from _predictions(algorithm, data.name, ours, models, inputs[OURS][1], inputs[usual][1])
+
+
+def _predictions(
+    algorithm: str, case: str, ours: Any, fitted: dict[str, Any], our_rows: Any, their_rows: Any
+) -> Iterator[Row]:
+    """One row is an array, or a dict for a model with categories. Each call asks about another row."""
+    ways = {name: (way, their_rows) for name, way in peers.predictors(fitted, their_rows[:1]).items()}
+    ways[OURS] = (peers.answering(ours), our_rows)
+    batch_times, row_times = {}, {}
+    for name, (way, rows) in ways.items():
+        batch = rows.take(np.arange(BATCH_ROWS) % len(rows), axis=0)
+        singles = [batch[row : row + 1] for row in range(500)]
+        if name == OURS and isinstance(rows, pd.DataFrame):
+            singles = [single.to_dict("records") for single in singles]
+        way(singles[0])
+        time.sleep(0.1)  # the last contender's threads stop spinning
+        batch_times[name] = 1e3 * seconds(partial(way, batch), budget=0.7, most=25)
+        one_by_one = map(way, cycle(singles))
+        row_times[name] = 1e6 * seconds(one_by_one.__next__, budget=0.3, most=3000)
+    target = _PREDICTION_TARGETS.get(algorithm, 1.0)
+    for work, times, unit in (("one row", row_times, "µs"), (f"{BATCH_ROWS:,} rows", batch_times, "ms")):
+        engines = {
+            engine: [spent for name, spent in times.items() if name.startswith(engine)]
+            for engine in ("ONNX Runtime", "TL2cgen")
+        }
+        note = ", ".join(f"{engine} {min(spent):.3g}" for engine, spent in engines.items() if spent)
+        yield against_fastest(f"{algorithm} {work}", case, times.pop(OURS), times, unit=unit, target=target, note=note)
+
+
+def beside_j48(data: Split) -> Row:
+    """Weka's own figure for building the model, which leaves out starting Java and reading the file."""
+    model = build("c45", "classification")
+    ours = seconds(partial(model.fit, data.X_train, data.y_train))
+    with tempfile.TemporaryDirectory() as folder:
+        header = [f"@attribute x{place} numeric" for place in range(data.X_train.shape[1])]
+        header = [
+            "@relation r",
+            *header,
+            f"@attribute y {{{','.join(map(str, range(data.y_train.max() + 1)))}}}",
+            "@data",
+        ]
+        for name, X, y in (("train", data.X_train, data.y_train), ("test", data.X_test, data.y_test)):
+            Path(folder, name + ".arff").write_text(
+                "\n".join([*header, X.assign(y=y).to_csv(header=False, index=False)])
+            )
+        command = ["java", "-cp", _WEKA, "weka.classifiers.trees.J48", "-t", "train.arff", "-T", "test.arff"]
+        report = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
+    theirs, leaves, accuracy = (
+        re.findall(pattern, report)[-1]
+        for pattern in (r"build model: ([\d.]+)", r"Leaves\s*:\s*(\d+)", r"\nCorrectly Classified\D+\d+\s+([\d.]+)")
+    )
+    score = 100 * model.score(data.X_test, data.y_test)
+    note = f"{score:.2f}% with {model.get_n_leaves()} leaves; J48 {float(accuracy):.2f}% with {leaves}"
+    return Row("c45 fit beside Weka", data.name, ours, float(theirs), "J48", target=4.0, note=note)

@@ -1,0 +1,121 @@
+"""For each algorithm of the catalogue, the other libraries' models of the same kind, on all cores."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import lightgbm
+import numpy as np
+import onnxruntime
+import sklearnex.ensemble
+import sklearnex.svm
+import tl2cgen
+import treelite
+import xgboost
+from onnxmltools import convert_lightgbm
+from onnxmltools.convert.common.data_types import FloatTensorType
+from skl2onnx import to_onnx
+from sklearn import ensemble, svm, tree
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.kernel_approximation import Nystroem
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+CORES = len(os.sched_getaffinity(0))
+MOST_ONNX_NODES = 1_500_000  # converting takes about 20 s a million
+MOST_COMPILED_NODES = 80_000  # gcc takes about a minute for these
+
+Predictor = Callable[[Any], Any]
+
+
+def models(algorithm: str, regression: bool) -> dict[str, Any]:
+    """Unfitted, by the name of their library. The first is the one that a user of scikit-learn has today."""
+    task = "Regressor" if regression else "Classifier"
+    one_tree = getattr(tree, f"DecisionTree{task}")
+    match algorithm:
+        case "cart" | "oblique":
+            return {"scikit-learn": one_tree()}
+        case "id3" | "c45":
+            return {"scikit-learn": one_tree(criterion="entropy")}
+        case "forest" | "extra-trees":
+            name = ("RandomForest" if algorithm == "forest" else "ExtraTrees") + task
+            libraries = {"scikit-learn": ensemble, "oneDAL": sklearnex.ensemble}
+            return {library: getattr(module, name)(n_jobs=CORES) for library, module in libraries.items()}
+        case "bagging":
+            return {"scikit-learn": getattr(ensemble, f"Bagging{task}")(n_estimators=50, n_jobs=CORES)}
+        case "adaboost":
+            return {"scikit-learn": getattr(ensemble, f"AdaBoost{task}")(one_tree(max_depth=1))}
+        case "boosting":
+            leafwise = {"grow_policy": "lossguide", "max_leaves": 31, "max_depth": 0, "learning_rate": 0.1}
+            return {
+                "scikit-learn": getattr(ensemble, f"HistGradientBoosting{task}")(early_stopping=False),
+                "LightGBM": getattr(lightgbm, f"LGBM{task}")(n_jobs=CORES, verbose=-1),
+                "XGBoost": getattr(xgboost, f"XGB{task}")(n_jobs=CORES, enable_categorical=True, **leafwise),
+            }
+        case "svm":
+            libraries = {"LIBSVM": svm, "oneDAL": sklearnex.svm}
+            machines = {library: module.SVR() if regression else module.SVC() for library, module in libraries.items()}
+            return {library: make_pipeline(StandardScaler(), machine) for library, machine in machines.items()}
+        case "linear-svm":
+            return {"LIBLINEAR": make_pipeline(StandardScaler(), svm.LinearSVR() if regression else svm.LinearSVC())}
+        case "klda":
+            steps = StandardScaler(), Nystroem(n_components=2000), LinearDiscriminantAnalysis("lsqr", shrinkage=1e-3)
+            return {"Nystroem + LDA": make_pipeline(*steps)}
+    machine = make_pipeline(StandardScaler(), svm.SVR() if regression else svm.SVC(C=10, probability=True))
+    members = [(name, models(name, regression)["scikit-learn"]) for name in ("forest", "boosting")] + [("svm", machine)]
+    soft = {"voting": "soft"} if algorithm == "voting" and not regression else {}
+    return {"scikit-learn": getattr(ensemble, f"{algorithm.title()}{task}")(members, **soft)}
+
+
+def answering(model: Any) -> Predictor:
+    return getattr(model, "predict_proba", model.predict)
+
+
+def predictors(fitted: dict[str, Any], row: np.ndarray) -> dict[str, Predictor]:
+    """Each model's own fastest way to answer, and the engines that it converts to."""
+    ways = {library: answering(model) for library, model in fitted.items()}
+    if "LightGBM" in fitted:
+        booster = fitted["LightGBM"].booster_
+        ways |= {"LightGBM": booster.predict, "XGBoost": fitted["XGBoost"].get_booster().inplace_predict}
+        n_nodes, import_trees = 61 * booster.num_trees(), partial(treelite.frontend.from_lightgbm, booster)
+        kinds = [("X", FloatTensorType([None, row.shape[1]]))]
+        convert = partial(convert_lightgbm, fitted["LightGBM"], initial_types=kinds, zipmap=False)
+    else:
+        model = fitted.get("scikit-learn")
+        members = [model] if hasattr(model, "tree_") else getattr(model, "estimators_", [None])
+        if not all(hasattr(member, "tree_") for member in members):
+            return ways
+        n_nodes = sum(member.tree_.node_count for member in members)
+        import_trees = partial(treelite.sklearn.import_model, model) if "oneDAL" in fitted else None
+        convert = partial(onnx_of, model, row)
+    if not isinstance(row, np.ndarray):
+        return ways
+    if n_nodes <= MOST_ONNX_NODES:
+        content = convert().SerializeToString()
+        ways |= {f"ONNX Runtime ({count} threads)": _onnx_runtime(content, count) for count in {1, CORES}}
+    if import_trees and n_nodes <= MOST_COMPILED_NODES:
+        ways |= _compiled(import_trees())
+    return ways
+
+
+def onnx_of(model: Any, row: np.ndarray) -> Any:
+    return to_onnx(model, row.astype(np.float32), options={"zipmap": False} if hasattr(model, "classes_") else None)
+
+
+def _onnx_runtime(content: bytes, n_threads: int) -> Predictor:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = n_threads, 3
+    session = onnxruntime.InferenceSession(content, options)
+    return lambda rows: session.run(None, {"X": rows.astype(np.float32, copy=False)})
+
+
+def _compiled(trees: Any) -> dict[str, Predictor]:
+    with tempfile.TemporaryDirectory() as folder:
+        tl2cgen.export_lib(trees, "gcc", f"{folder}/trees.so", {"parallel_comp": CORES})
+        loaded = {count: tl2cgen.Predictor(f"{folder}/trees.so", nthread=count) for count in {1, CORES}}
+    return {
+        f"TL2cgen ({count} threads)": lambda rows, predictor=predictor: predictor.predict(tl2cgen.DMatrix(rows))
+        for count, predictor in loaded.items()
+    }
