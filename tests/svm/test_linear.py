@@ -114,6 +114,15 @@ def test_weights_are_in_the_columns_own_units(model):
     np.testing.assert_allclose(X @ model.coef_[0] + model.intercept_, model.decision_function(X), atol=1e-8)
 
 
+@pytest.mark.parametrize("standardize", [True, False])
+def test_a_gap_in_a_sparse_row_is_the_columns_mean(standardize):
+    X, signal, _ = problem("sparse")
+    model = LinearSVC(standardize=standardize).fit(X, signal > 0)
+    gap, filled = (sparse.csr_array(([value], [7], [0, 1]), shape=(1, 500)) for value in (np.nan, X[:, [7]].mean()))
+    assert model.decision_function(gap) == pytest.approx(model.decision_function(filled))
+    assert np.isnan(gap.data[0])
+
+
 def test_text_features_stay_sparse_and_unchanged():
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=3000)

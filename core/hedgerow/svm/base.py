@@ -59,7 +59,7 @@ class KernelMethod(Estimator):
         deadline = time.monotonic() + (np.inf if max_time is None else max_time)
         if sparse.issparse(data.X) and data.schema.category_counts.any():
             raise InputError("sparse rows cannot hold categories")
-        if isinstance(data.X, np.ndarray):
+        if isinstance(data.X, np.ndarray) and not data.X.flags.c_contiguous:
             data = replace(data, X=np.ascontiguousarray(data.X))
         with serial_blas():
             if self.kernel == "precomputed":

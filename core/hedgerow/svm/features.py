@@ -108,6 +108,10 @@ class FeatureMap:
     def _has_categories(self) -> bool:
         return bool(self.category_counts.any())
 
+    @cached_property
+    def _rescales(self) -> bool:
+        return bool((self.scaling[_SCALE] != 1).any())
+
     def transform(self, matrix: Matrix, rows: Integers = _ALL_ROWS) -> Matrix:
         """float64 rows: a canonical CSR array if `sparse_output`, and otherwise a C-ordered array."""
         if self.sparse_input:
@@ -129,9 +133,11 @@ class FeatureMap:
 
     def _transform_sparse(self, rows: Matrix) -> Matrix:
         rows = canonical(rows)
-        entries = rows.data * self.scaling[_SCALE].take(rows.indices)
-        gaps = np.flatnonzero(np.isnan(entries))
-        entries[gaps] = self.scaling[_FILL, rows.indices[gaps]] * self.scaling[_SCALE, rows.indices[gaps]]
+        entries = rows.data.astype(np.float64, copy=False)
+        if np.isnan(entries).any():
+            entries = np.where(np.isnan(entries), self.scaling[_FILL].take(rows.indices), entries)
+        if self._rescales:
+            entries = entries * self.scaling[_SCALE].take(rows.indices)
         return sparse.csr_array((entries, rows.indices, rows.indptr), shape=rows.shape)
 
     def unscaled(self, weights: Floats, offsets: Floats) -> tuple[Floats, Floats]:

@@ -146,7 +146,7 @@ class LinearProblem:
             gradient = self._refresh()
             allowed = 0.1 * min(gap, 1)  # the share of the objective that this round's inexactness may add to the gap
             if self.objective.sparsify:  # the gap grows with the worst violation, and `_violation` sums them
-                enough = allowed * (1 + np.count_nonzero(self.weights) / 4)
+                enough = allowed * (1 + int(np.count_nonzero(self.weights)) / 4)
             else:
                 enough = math.sqrt(2 * allowed * primal)
             first = self._violation(gradient, self.weights)

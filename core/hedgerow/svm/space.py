@@ -68,7 +68,9 @@ class Space:
         if self.features is None or geometry.evaluator.kernel is None:
             return GramExpansion(self.sample.rows[kept].astype(np.int64), terms, offsets), kept
         single = geometry.evaluator.depends_on_distance_only and geometry.allows_single
-        single = single and (coefficients.power(2) @ geometry.roughness(np.float32)).max(initial=0) <= tolerance**2
+        if single:
+            variances = np.append(0, np.cumsum(terms.entries**2 * geometry.roughness(np.float32)[coefficients.indices]))
+            single = np.diff(variances[terms.starts]).max(initial=0) <= tolerance**2
         vectors = self.raw[self.sample.rows[kept]]
         vectors = SparseRows.of(vectors) if sparse.issparse(vectors) else vectors
         kernel = geometry.evaluator.kernel
