@@ -40,7 +40,7 @@ def run(data_dir: Path | None, quick: bool) -> list[Row]:
     with TemporaryDirectory(prefix="hedgerow-") as name:
         folder = Path(name)
         rows = [_reading(folder, case, 1 if quick else 500) for case in ("numbers", "mixed")]
-        settings = Settings(home=folder / "home", redis_url=None, token=None, warm_up=False)
+        settings = Settings(home=folder / "home", redis_url=None, token=None, warm_up=False, log_level="WARNING")
         with running_stack(settings, port=0) as address:
             environment = os.environ | settings.model_copy(update={"address": address}).as_environment()
             return rows + _commands(folder, *_training_file(folder, data_dir, quick), environment, 1 if quick else 5)

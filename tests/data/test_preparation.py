@@ -85,6 +85,15 @@ def test_no_split_leaks_a_group_or_the_future(rule, seed):
         assert rule == "groups" or fitted.X.max() < held.X.min()
 
 
+@pytest.mark.parametrize("by_weight", [False, True])
+def test_a_fold_left_with_one_group_can_be_split_again_but_a_table_of_one_group_cannot(by_weight):
+    X, y = np.arange(20)[:, None], np.arange(20) % 2
+    fitted, _ = make_dataset(X, y, classify=True, groups=np.arange(20) // 10).hold_out(0.5, 0, by_weight=by_weight)
+    assert sum(len(held) for _, held in fitted.folds(2, 0)) == 10
+    with pytest.raises(InputError, match="only 1 group"):
+        make_dataset(X, y, classify=True, groups=np.zeros(20)).hold_out(0.5, 0)
+
+
 def test_random_folds_hold_out_each_row_once_with_the_classes_in_proportion():
     data = make_dataset(np.arange(100)[:, None], np.arange(100) < 20, classify=True)
     held = [rows for _, rows in data.fold_rows(5, 0)]

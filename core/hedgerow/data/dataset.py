@@ -103,11 +103,13 @@ class Dataset:
         return self._keep(fitted, by_weight), self.take(held)
 
     def _keep(self, rows: Integers, by_weight: bool) -> Self:
-        if not by_weight:
-            return self.take(rows)
-        weights = np.zeros(len(self))
-        weights[rows] = self.row_weights[rows]
-        return self.with_weights(weights)
+        """The fitted side of a split. If it has only one time or group, further splits of it are made at random."""
+        if by_weight:
+            weights = np.zeros(len(self))
+            weights[rows] = self.row_weights[rows]
+        kept = self.with_weights(weights) if by_weight else self.take(rows)
+        rule = self.time if self.time is not None else self.groups
+        return kept if rule is None or np.ptp(rule[rows]) else replace(kept, time=None, groups=None)
 
     def _time_blocks(self, n_blocks: int) -> Integers:
         """Blocks of about equal size in order of time; rows of one instant share a block."""

@@ -53,7 +53,7 @@ class JobOptions:
     positive_class
         Of two classes, the one that thresholds and scores refer to.
     threshold
-        The probability from which the positive class is the answer.
+        The probability above which the positive class is the answer.
     miss_cost
         Choose the threshold for this cost of a miss, where a false alarm costs 1.
     min_precision

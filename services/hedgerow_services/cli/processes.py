@@ -4,6 +4,7 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from hedgerow_services.cli.display import AsJson, conclude, note, table
 
@@ -59,9 +60,10 @@ def demo(*, as_json: AsJson = False) -> None:
     note(PENGUINS_CREDIT, "starting Redis, a worker and a server; the first run also compiles the algorithms")
     rows = read_table(PENGUINS).rows.take(slice(0, None, _DEMO_STRIDE))
     assert isinstance(rows, Table)
+    quiet: dict[str, Any] = {"address": "127.0.0.1:0", "warm_up": False, "log_level": "WARNING"}
     with (
         TemporaryDirectory(prefix="hedgerow-") as home,
-        running_stack(Settings(home=Path(home), address="127.0.0.1:0", warm_up=False), port=0) as address,
+        running_stack(Settings(home=Path(home), **quiet), port=0) as address,
         Client(address) as client,
     ):
         with redirect_stdout(sys.stderr if as_json else sys.stdout):

@@ -93,10 +93,10 @@ def class_scores(model: Any, rows: Matrix) -> Floats:
     n_classes = len(model.classes_)
     if isinstance(model, SVC) and n_classes > 2 and len(model.fitted_classes_) > 2:
         pairwise = copy(model).set_params(decision_function_shape="ovo").decision_function_encoded(rows)
-        scores: Floats = np.full((rows.shape[0], n_classes), -1.0)
-        scores[:, model.fitted_classes_] = worst_margins(np.ascontiguousarray(pairwise.T), len(model.fitted_classes_)).T
-        return scores
-    scores = model.decision_function_encoded(rows)
+        least = np.full((n_classes, rows.shape[0]), -1.0)
+        least[model.fitted_classes_] = worst_margins(np.ascontiguousarray(pairwise.T), len(model.fitted_classes_))
+        return least.T
+    scores: Floats = model.decision_function_encoded(rows)
     if n_classes == 2:
         return np.column_stack([-scores, scores])
     if isinstance(model, KernelLDA) and n_classes > 2:  # only the lead over the next class has a meaning
