@@ -13,6 +13,8 @@ import hedgerow
 from hedgerow.storage.model_file import dumps
 from hedgerow_services.client.channel import LimitError
 from hedgerow_services.errors import ConflictError, NotFoundError, UnavailableError
+from hedgerow_services.serving.loading import load_version
+from hedgerow_services.serving.metrics import ModelCounts
 from hedgerow_services.store.store import Store
 from hedgerow_services.training.versions import import_model, new_version
 from tests.support.processes import eventually
@@ -96,6 +98,14 @@ def test_a_version_that_fails_its_probes_is_refused_and_the_old_one_kept(server,
     assert client.predict(name, ROW).version == client.predict("fruit", ROW).version == 1
     server.store.models.promote(name, 2)  # as another server would
     eventually(lambda: client.predict(name, ROW).version == 2)
+
+
+def test_a_load_that_fails_while_the_server_stops_is_no_refusal(store):
+    record = store.models.version("cut", publish_unreproducible(store, "cut"))
+    (stopping := threading.Event()).set()
+    with pytest.raises(UnavailableError):
+        load_version(store.models, record, ModelCounts(), None, stopping)
+    assert not store.models.get("cut").refusals
 
 
 def test_a_server_outlasts_redis_and_catches_up_afterwards(own_redis):

@@ -46,7 +46,12 @@ class LoadedModels:
         self._counts: dict[str, ModelCounts] = defaultdict(ModelCounts)
         self._refreshing = asyncio.Lock()  # so that an older reading never replaces a newer one
         self._changed = asyncio.Event()
+        self._stopping = threading.Event()
         self.is_ready = False
+
+    def stop(self) -> None:
+        self.is_ready = False
+        self._stopping.set()
 
     def ready(self, text: str) -> ServedModel | None:
         """The model for NAME[@VERSION|@ALIAS], if it is in memory."""
@@ -88,27 +93,24 @@ class LoadedModels:
                 raise outcome
 
     async def follow_store(self) -> None:
-        """Keep up with the store until cancelled."""
-        loop, stop = asyncio.get_running_loop(), threading.Event()
+        """Keep up with the store until cancelled and stopped."""
+        loop = asyncio.get_running_loop()
 
         def watch() -> None:
             with suppress(RuntimeError):  # the loop has closed
-                for _ in self._store.watch(stop):
+                for _ in self._store.watch(self._stopping):
                     loop.call_soon_threadsafe(self._changed.set)
 
         threading.Thread(target=watch, name="watch-models", daemon=True).start()
-        try:
-            while await self._changed.wait():
-                self._changed.clear()
-                try:
-                    await self._refresh()
-                    await self._drop_replaced()
-                except Exception as error:
-                    _log.warning("the models in the store cannot be read", exc_info=error)
-                    await asyncio.sleep(4 * POLL_SECONDS)
-                    self._changed.set()
-        finally:
-            stop.set()
+        while await self._changed.wait():
+            self._changed.clear()
+            try:
+                await self._refresh()
+                await self._drop_replaced()
+            except Exception as error:
+                _log.warning("the models in the store cannot be read", exc_info=error)
+                await asyncio.sleep(4 * POLL_SECONDS)
+                self._changed.set()
 
     def snapshot(self) -> Snapshot:
         """For metrics; safe from any thread."""
@@ -175,7 +177,9 @@ class LoadedModels:
         record = await self._reading.run(self._store.version, *reference)
         counts = self._counts[record.model]
         try:
-            model = await self._loading.run(load_version, self._store, record, counts, self._shared_folder)
+            model = await self._loading.run(
+                load_version, self._store, record, counts, self._shared_folder, self._stopping
+            )
         except VersionRefusedError as refusal:
             self._refusals[reference] = str(refusal)
             raise

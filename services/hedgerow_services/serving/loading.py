@@ -3,13 +3,14 @@
 import json
 import logging
 import socket
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from hedgerow.storage.model_file import loads
 from hedgerow_services.allocator import return_freed_memory
-from hedgerow_services.errors import ConflictError, HedgerowError, ModelFileError
+from hedgerow_services.errors import ConflictError, HedgerowError, InputError, ModelFileError, UnavailableError
 from hedgerow_services.probes import check_probes, probe_matrix
 from hedgerow_services.serving import shared_arrays
 from hedgerow_services.serving.metrics import ModelCounts
@@ -24,16 +25,20 @@ class VersionRefusedError(ConflictError):
     """This server cannot run a version as it ran where it was made."""
 
 
-def load_version(store: Models, record: VersionRecord, counts: ModelCounts, shared_folder: Path | None) -> ServedModel:
+def load_version(
+    store: Models, record: VersionRecord, counts: ModelCounts, shared_folder: Path | None, stopping: threading.Event
+) -> ServedModel:
     """A refusal is recorded in the store under this host's name, and withdrawn when this host succeeds."""
     name, version, start = record.model, record.version, time.perf_counter()
     this_host = f"{socket.gethostname()} refuses it: "
     try:
         model = _checked_model(store, record, counts, shared_folder)
     except Exception as error:
-        if isinstance(error, HedgerowError) and not isinstance(error, ModelFileError):
+        if stopping.is_set():  # a process that is exiting starts no threads, which is no fault of the version
+            raise UnavailableError("the server is stopping") from None
+        if isinstance(error, HedgerowError) and not isinstance(error, ModelFileError | InputError):
             raise  # the store is away, or the version has been deleted
-        reason = str(error) if isinstance(error, ModelFileError) else f"loading it raised {type(error).__name__}"
+        reason = str(error) if isinstance(error, HedgerowError) else f"loading it raised {type(error).__name__}"
         counts.refused_versions += 1
         _log.error("version refused", extra={"model": name, "version": version, "reason": reason}, exc_info=error)
         with suppress(HedgerowError):

@@ -87,7 +87,7 @@ class ServingProcess:
         await self.stopping.wait()
         _log.info("draining", extra={"calls": self._calls.in_flight})
         following.cancel()
-        self.models.is_ready = False
+        self.models.stop()
         await self._health.enter_graceful_shutdown()
         await server.stop(self._settings.drain_seconds)
         with suppress(asyncio.CancelledError):
