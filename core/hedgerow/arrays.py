@@ -22,4 +22,5 @@ def aligned_zeros(size: int, dtype: Any = np.float64) -> Array:
     n_bytes = size * np.dtype(dtype).itemsize
     padded = np.zeros(n_bytes + 64, np.uint8)
     start = -padded.ctypes.data % 64
-    return padded[start : start + n_bytes].view(dtype)
+    aligned: Array = padded[start : start + n_bytes].view(dtype)
+    return aligned

@@ -8,7 +8,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,13 @@ _MEDIAN_VALUES = 1 << 20
 
 # From row weights, a seed and progress: the member, its answer for every row, and its importances if it is a tree
 _Fitter = Callable[[Floats, int, Progress], tuple[Any, Floats, Floats | None]]
+
+
+class _Round(NamedTuple):
+    member: Any  # a Tree or an Estimator
+    say: float
+    error: float
+    importances: Floats | None
 
 
 @estimator
@@ -64,7 +71,7 @@ class AdaBoost(Sequential):
         fit_one, usable, total = self._fitter(data, progress.part(0.0, 0.03)), given > 0, given.sum()
         chance_odds = max(data.n_classes - 1, 1)  # of a wrong answer to a right one, for a member that guesses
         boosts = np.where(usable, 0.0, -np.inf)
-        members, says, errors, importances = [], [], [], []
+        rounds: list[_Round] = []
         for number, seed in enumerate(member_seeds(self._seed(), self.n_estimators)[:, 2].tolist()):
             weights = given * np.exp(boosts)
             weights *= total / weights.sum()
@@ -74,24 +81,28 @@ class AdaBoost(Sequential):
             error = float((weights * row_losses).sum() / total)
             odds = chance_odds * (1.0 - error) / max(error, _LEAST_ERROR)
             is_useless, is_perfect = odds <= 1.0 + 1e-9, not row_losses.any()
-            if is_useless and members:
+            if is_useless and rounds:
                 break
             say = 1e-9 if is_useless else min(self.learning_rate * math.log(odds), _LARGEST_SAY)
-            say += sum(says) * is_perfect  # in theory infinite: enough to outvote all the others
-            for kept, item in ((members, member), (says, say), (errors, error), (importances, importance)):
-                kept.append(item)
+            if is_perfect:  # its say is infinite in theory: enough to outvote all the others
+                say += sum(earlier.say for earlier in rounds)
+            rounds.append(_Round(member, say, error, importance))
             part.report(1.0, f"round {number + 1} of {self.n_estimators}")
             if is_useless or is_perfect:
                 break
             boosts += say * row_losses
             boosts -= boosts.max()
+        self._keep(rounds)
+
+    def _keep(self, rounds: list[_Round]) -> None:
+        members, says, errors, importances = map(list, zip(*rounds, strict=True))
         self.estimator_weights_, self.estimator_errors_ = np.array(says), np.array(errors)
         is_grove = isinstance(self._template(), DecisionTree)
         trees = list(map(self._with_say, members, says)) if is_grove else []
-        self.grove_ = Grove.of(trees, data.schema.category_counts, self.n_outputs) if is_grove else None
+        self.grove_ = Grove.of(trees, self.schema_.category_counts, self.n_outputs) if is_grove else None
         self.members_: list[Estimator] = [] if is_grove else members
         if is_grove:
-            self.feature_importances_ = as_shares((self.estimator_weights_[:, None] * importances).sum(axis=0))
+            self.feature_importances_ = as_shares(np.average(importances, axis=0, weights=says))
 
     def _fitter(self, data: Dataset, progress: Progress) -> _Fitter:
         template, every_row = self._template(), np.ones(len(data), np.bool_)

@@ -74,7 +74,7 @@ class Booster:
         losses = self._plan.loss.per_row(shared, data.y)
         return float(np.einsum("i,i", losses, data.row_weights) / data.row_weights.sum())
 
-    def _add_tree(self, score: int, weights: Floats, seed: int, progress: Progress) -> tuple[Tree, Floats]:
+    def _add_tree(self, score: int, weights: Floats, seed: int, progress: Progress) -> tuple[Tree, Array]:
         plan, grower, shared = self._plan, self._grower(), self._shared
         grown = grower.grow(
             self._row_order, *plan.loss.newton(shared, score, self._fitted.y, weights), seed + score, progress

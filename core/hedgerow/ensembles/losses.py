@@ -125,7 +125,8 @@ class LogLoss(Loss):
             with np.errstate(over="ignore"):
                 np.exp(chances, out=chances)
             chances += 1.0
-            return np.reciprocal(chances, out=chances)
+            np.reciprocal(chances, out=chances)
+            return chances
         np.exp(np.negative(chances, out=chances), out=chances)
         chances *= 1.0 / chances.sum(axis=0)
         return chances
@@ -161,7 +162,7 @@ def probabilities(scores: Floats, n_classes: int) -> Floats:
     if scores.shape[1] < n_classes:
         both: Floats = expit(scores * _SIGNS)
         return both
-    chances = np.exp(scores - scores.max(axis=1, keepdims=True))
+    chances: Floats = np.exp(scores - scores.max(axis=1, keepdims=True))
     chances /= chances.sum(axis=1, keepdims=True)
     return chances
 

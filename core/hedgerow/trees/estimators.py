@@ -167,7 +167,8 @@ class DecisionTree(TreeShape):
     def holding(self, tree: Tree, ensemble: Estimator) -> Self:
         """A fitted copy for one of an ensemble's trees, which keep no impurities."""
         member: Self = clone(self)
-        vars(member).update({name: vars(ensemble)[name] for name in ("schema_", "classes_") if name in vars(ensemble)})
+        for name in {"schema_", "classes_"} & vars(ensemble).keys():
+            setattr(member, name, getattr(ensemble, name))
         counts = ensemble.schema_.category_counts
         member.grove_, member.impurity_ = Grove.of([tree], counts, ensemble.n_outputs), None
         member.had_missing_ = np.ones(len(counts), np.bool_)

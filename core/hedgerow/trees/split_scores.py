@@ -40,7 +40,7 @@ def split_scores(X: Any, y: Any, sample_weight: Any = None) -> dict[str, SplitSc
         if not feature.categories:
             thresholds = nursery.grow(weights, 0, Progress(), np.array([position], np.int32)).tree.threshold
             threshold = float(thresholds[0]) if len(thresholds) else None
-            values = 1.0 * (values > (np.inf if threshold is None else threshold))
+            values = np.where(values > (np.inf if threshold is None else threshold), 1.0, 0.0)
         counts = np.zeros((max(len(feature.categories), 2), data.n_classes))
         np.add.at(counts, (values[known].astype(np.intp), data.y[known]), weights[known])
         scores[feature.name] = _score(feature.name, counts, float(weights[~known].sum()), threshold)
