@@ -16,7 +16,7 @@ from hedgerow.data.dataset import Dataset
 from hedgerow.data.schema import Schema
 from hedgerow.data.training_input import make_dataset
 from hedgerow.errors import InputError, unknown_name
-from hedgerow.parameters import ClassWeight, Seed, check_parameters
+from hedgerow.parameters import ClassWeight, Seed, check_parameters, parameter_names
 from hedgerow.progress import Progress, ProgressHook
 from hedgerow.storage.state import require, stored_record
 
@@ -85,7 +85,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def check_parameters(self) -> None:
         """Raise `InputError` for a wrong parameter. A family extends this with the rules between parameters."""
-        check_parameters(type(self), self.get_params(deep=False))
+        check_parameters(type(self), {name: getattr(self, name) for name in parameter_names(type(self))})
 
     def encode(self, X: Any) -> Matrix:
         self.require_fitted()

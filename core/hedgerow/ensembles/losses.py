@@ -115,12 +115,13 @@ class LogLoss(Loss):
     largest_step = 10.0  # a leaf of confidently wrong rows has almost no curvature, and would leap without bound
 
     def baseline(self, y: Array, weights: Floats) -> Floats:
-        scores = np.log(np.maximum(np.bincount(y, weights, self.n_classes) / weights.sum(), _LEAST_PRIOR))
-        return np.diff(scores) if self.n_classes == 2 else scores
+        scores: Floats = np.log(np.maximum(np.bincount(y, weights, self.n_classes) / weights.sum(), _LEAST_PRIOR))
+        return scores[1:] - scores[0] if self.n_classes == 2 else scores
 
     def prepare(self, raw: Floats, y: Array, out: Floats | None = None) -> Floats:
         """The probability that each score stands for."""
-        chances: Floats = np.subtract(0.0 if self.n_classes == 2 else raw.max(axis=0), raw, out=out)
+        chances = np.empty_like(raw) if out is None else out
+        np.subtract(0.0 if self.n_classes == 2 else raw.max(axis=0), raw, out=chances)
         if self.n_classes == 2:
             with np.errstate(over="ignore"):
                 np.exp(chances, out=chances)

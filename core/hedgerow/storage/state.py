@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -44,8 +44,8 @@ def flatten(value: Any, arrays: list[Array]) -> Any:
         return [flatten(item, arrays) for item in value]
     if isinstance(value, tuple):
         return {"tuple": flatten(list(value), arrays)}
-    if isinstance(value, dict):
-        return {"dict": [flatten([key, item], arrays) for key, item in value.items()]}
+    if isinstance(value, Mapping):
+        return {"dict": [flatten([key, value[key]], arrays) for key in value]}
     if isinstance(value, np.ndarray):
         return _flatten_array(value, arrays)
     name = type(value).__name__
@@ -66,9 +66,10 @@ def _flatten_array(array: Array, arrays: list[Array]) -> Any:
         return {"cells": [array.dtype.kind, flatten(array.tolist(), arrays)]}
     narrow = _narrowest(array)
     if narrow.itemsize >= 4 and narrow.size > 1000 and len(np.unique(narrow.flat[:: narrow.size // 500])) < 250:
-        distinct, positions = np.unique(array, return_inverse=True)
+        distinct = np.unique(narrow)
         if len(distinct) <= 2**16:
-            return {"palette": [_stored(distinct, arrays), _stored(positions.reshape(array.shape), arrays)]}
+            positions = np.searchsorted(distinct, narrow)
+            return {"palette": [_stored(distinct.astype(array.dtype), arrays), _stored(positions, arrays)]}
     return _stored(array, arrays, narrow)
 
 

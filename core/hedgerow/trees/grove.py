@@ -12,7 +12,7 @@ from hedgerow.compiled.pinned import Pinned
 from hedgerow.storage.state import require, stored_record
 from hedgerow.threads import row_blocks, run_parallel, thread_count
 from hedgerow.trees import descent, packing, walking
-from hedgerow.trees.storage import check_tree, from_columns, join, to_columns
+from hedgerow.trees.storage import Columns, check_tree, from_columns, join
 from hedgerow.trees.tree import Tree, is_leaf, level_starts
 
 _EVERY_ROW = np.empty((0, 0), np.bool_)
@@ -126,8 +126,8 @@ class Grove:
         fits = self.n_outputs == n_outputs and np.array_equal(self.category_counts, category_counts)
         require(fits and self.trees, "its trees do not match its columns and classes")
 
-    def get_state(self) -> dict[str, Array]:
-        return to_columns(self.trees)
+    def get_state(self) -> Columns:
+        return Columns(self.trees)
 
     def set_state(self, state: dict[str, Any]) -> None:
         require(self.category_counts.dtype == np.int32 and self.category_counts.ndim == 1, "the trees' features")

@@ -1,6 +1,7 @@
 """Many trees as one set of arrays: joined for walking, and counted rather than indexed for storage."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -29,17 +30,30 @@ def join(trees: Sequence[Tree]) -> tuple[Tree, Array]:
     return Tree(**fields, imputed=trees[0].imputed), starts_of(np.array([len(tree.weight) for tree in trees]))[:-1]
 
 
-def to_columns(trees: Sequence[Tree]) -> dict[str, Array]:
-    """Sizes in place of starts: they are small numbers, which the model file keeps in a byte each."""
-    columns = {"n_nodes": np.array([len(tree.weight) for tree in trees]), "imputed": trees[0].imputed}
-    for name in Tree._fields[:-1]:
-        parts = [getattr(tree, name) for tree in trees]
-        columns[name] = np.concatenate([np.diff(part) for part in parts] if name in _POINTS_INTO else parts)
-    return columns
+@dataclass(frozen=True)
+class Columns(Mapping[str, Array]):
+    """The trees' arrays by name, each joined only when it is asked for, so that storing never doubles a forest.
+
+    Sizes stand in place of starts: they are small numbers, which the model file keeps in a byte each.
+    """
+
+    trees: Sequence[Tree]
+
+    def __getitem__(self, name: str) -> Array:
+        if name == "n_nodes":
+            return np.array([len(tree.weight) for tree in self.trees])
+        parts = [getattr(tree, name) for tree in (self.trees[:1] if name == "imputed" else self.trees)]
+        return np.concatenate([np.diff(part) for part in parts] if name in _POINTS_INTO else parts)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(("n_nodes", "imputed", *Tree._fields[:-1]))
+
+    def __len__(self) -> int:
+        return len(Tree._fields) + 1
 
 
 def from_columns(columns: dict[str, Array]) -> list[Tree]:
-    """The inverse of `to_columns`. What it returns has the right types and sizes; `check_tree` checks the rest."""
+    """The inverse of `Columns`. What it returns has the right types and sizes; `check_tree` checks the rest."""
     for name, pattern in empty_tree(0, 0, 0, 0)._asdict().items():
         require(columns[name].dtype == pattern.dtype and columns[name].ndim == 1, f"the type of a tree's {name}")
     require(len(columns["n_nodes"]) and (columns["n_nodes"] > 0).all(), "a tree has no nodes")
