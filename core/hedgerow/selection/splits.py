@@ -5,7 +5,6 @@ from itertools import islice
 
 import numpy as np
 
-from hedgerow.arrays import Array
 from hedgerow.data.dataset import Dataset
 from hedgerow.storage.state import stored_record
 
@@ -35,8 +34,8 @@ class Split:
         fitted, held = self.row_numbers(data)
         validation = fitted.validation and data.validation and data.validation.take(fitted.validation.X)
         source = data if len(fitted) == len(data) else data.take(fitted.X)
-        time, groups = _if_varied(source.time), _if_varied(source.groups)
-        return replace(source, validation=validation, time=time, groups=groups), held_out_source(data).take(held.X)
+        kept = replace(source, validation=validation, time=fitted.time, groups=fitted.groups)
+        return kept, held_out_source(data).take(held.X)
 
     def row_numbers(self, data: Dataset) -> tuple[Dataset, Dataset]:
         """`apply` without copying any inputs: in place of X stand the row numbers."""
@@ -58,11 +57,6 @@ class Split:
         if self.n_folds == 1:
             return [rows.hold_out(HELD_OUT_SHARE, self.seed)]
         return list(rows.folds(self.n_folds, self.seed))
-
-
-def _if_varied(rule: Array | None) -> Array | None:
-    """Rows of one time or one group, which the rule cannot split, are split at random by a model that needs to."""
-    return rule if rule is not None and np.ptp(rule) else None
 
 
 def default_folds(data: Dataset) -> int:
