@@ -80,8 +80,7 @@ def predictors(fitted: dict[str, Any], row: np.ndarray) -> dict[str, Predictor]:
         booster = fitted["LightGBM"].booster_
         ways |= {"LightGBM": booster.predict, "XGBoost": fitted["XGBoost"].get_booster().inplace_predict}
         n_nodes, import_trees = 61 * booster.num_trees(), partial(treelite.frontend.from_lightgbm, booster)
-        kinds = [("X", FloatTensorType([None, row.shape[1]]))]
-        convert = partial(convert_lightgbm, fitted["LightGBM"], initial_types=kinds, zipmap=False)
+        model = fitted["LightGBM"]
     else:
         model = fitted.get("scikit-learn")
         members = [model] if hasattr(model, "tree_") else getattr(model, "estimators_", [None])
@@ -89,19 +88,22 @@ def predictors(fitted: dict[str, Any], row: np.ndarray) -> dict[str, Predictor]:
             return ways
         n_nodes = sum(member.tree_.node_count for member in members)
         import_trees = partial(treelite.sklearn.import_model, model) if "oneDAL" in fitted else None
-        convert = partial(onnx_of, model, row)
     if not isinstance(row, np.ndarray):
         return ways
     if n_nodes <= MOST_ONNX_NODES:
-        content = convert().SerializeToString()
+        content = onnx_of(model, row)
         ways |= {f"ONNX Runtime ({count} threads)": _onnx_runtime(content, count) for count in {1, CORES}}
     if import_trees and n_nodes <= MOST_COMPILED_NODES:
         ways |= _compiled(import_trees())
     return ways
 
 
-def onnx_of(model: Any, row: np.ndarray) -> Any:
-    return to_onnx(model, row.astype(np.float32), options={"zipmap": False} if hasattr(model, "classes_") else None)
+def onnx_of(model: Any, row: np.ndarray) -> bytes:
+    if isinstance(model, lightgbm.LGBMModel):
+        kinds = [("X", FloatTensorType([None, row.shape[1]]))]
+        return convert_lightgbm(model, initial_types=kinds, zipmap=False).SerializeToString()
+    options = {"zipmap": False} if hasattr(model, "predict_proba") else None
+    return to_onnx(model, row.astype(np.float32), options=options).SerializeToString()
 
 
 def _onnx_runtime(content: bytes, n_threads: int) -> Predictor:

@@ -17,8 +17,6 @@ from typing import Any
 
 import numpy as np
 import psutil
-import tritonclient.grpc as triton
-from skl2onnx import to_onnx
 from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
 from tritonclient.grpc.service_pb2 import ModelInferRequest
@@ -26,6 +24,7 @@ from tritonclient.grpc.service_pb2 import ModelInferRequest
 import hedgerow
 from benchmarks import servers
 from benchmarks.harness import Row, Split, available, seconds, split
+from benchmarks.peers import onnx_of
 from benchmarks.servers.load import Call, h2load
 from hedgerow.storage.model_file import dumps
 from hedgerow_services import Client
@@ -68,7 +67,6 @@ def run(data_dir: Path | None, quick: bool) -> list[Row]:
             *_latency(calls, beside, int(1_000 * scale)),
             *_throughput(calls, beside, int(4_000 * scale)),
             *_client_beside_library(client, forest, rows, data, 1 if quick else ROUNDS),
-            *_client_beside_mlserver(client, peer, rows),
             _beside_batches(calls["Predict, packed"], rows, int(5_000 * scale)),
             _memory(calls["Predict, packed"], pid, int(500_000 * scale)),
             _promotions(client, settings, forest, rows[:1], max(4, int(100 * scale))),
@@ -83,7 +81,7 @@ def _letter_like() -> Split:
 def _onnx_forest(data: Split) -> bytes:
     rows = data.arrays()[0]
     forest = RandomForestClassifier(n_jobs=-1, random_state=0).fit(rows, data.y_train)
-    return to_onnx(forest, rows[:1], options={"zipmap": False}).SerializeToString()
+    return onnx_of(forest, rows[:1])
 
 
 def _one_row_calls(address: str, row: np.ndarray, columns: list[str]) -> dict[str, Call]:
@@ -132,20 +130,6 @@ def _client_beside_library(client: Client, forest: Any, rows: np.ndarray, data: 
         ways = {"client": partial(client.predict, "forest", given), "library": partial(forest.predict_proba, given)}
         times = _in_turns({name: partial(seconds, way) for name, way in ways.items()}, n_rounds)
         yield Row("client, 10,000 rows", case, times["client"], times["library"], "our library", target=1 / 1.5)
-
-
-def _client_beside_mlserver(client: Client, peer: str | None, rows: np.ndarray) -> Iterator[Row]:
-    def infer(standard: Any, given: np.ndarray) -> np.ndarray:
-        tensor = triton.InferInput("X", given.shape, "FP32").set_data_from_numpy(given.astype(np.float32))
-        return standard.infer("forest", [tensor]).as_numpy("predict_proba")
-
-    if peer:
-        with triton.InferenceServerClient(peer) as standard:
-            for case, given, most in (("one row", rows[:1], 200), ("10,000 rows", rows, 5)):
-                assert infer(standard, given).shape == client.predict("forest", given).probabilities.shape
-                ours = seconds(partial(client.predict, "forest", given), most=most)
-                theirs = seconds(partial(infer, standard, given), most=most)
-                yield Row("client and server", case, ours, theirs, f"tritonclient + {MLSERVER}", target=1)
 
 
 def _send_batches(address: str, token: str, rows: np.ndarray, started: Any, done: Any) -> None:

@@ -1,0 +1,95 @@
+"""Every algorithm through the command and the client, beside a fresh script and MLServer.
+
+A job also scores its model on held-out rows and stores a report; the script only reads the file, fits and pickles.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import tritonclient.grpc as triton
+
+from benchmarks import peers, servers
+from benchmarks.harness import Row, load, seconds
+from hedgerow.catalogue import ALGORITHMS
+from hedgerow_services import Client
+from hedgerow_services.local.stack import running_stack
+from hedgerow_services.settings import Settings
+
+_HEDGEROW = ("-m", "hedgerow_services")
+_PEER_TRAIN = """
+import pickle, sys, polars as pl
+table = pl.read_csv(sys.argv[1])
+y = table.drop_in_place("label").to_numpy()
+model = pickle.load(open(sys.argv[2], "rb")).fit(table.to_numpy(), y)
+with open(sys.argv[3], "wb") as file:
+    pickle.dump(model, file, protocol=5)
+"""
+_PEER_PREDICT = """
+import pickle, sys, polars as pl
+model = pickle.load(open(sys.argv[2], "rb"))
+answers = getattr(model, "predict_proba", model.predict)(pl.read_csv(sys.argv[1]).drop("label").to_numpy())
+pl.DataFrame(answers).write_csv(sys.stdout.buffer)
+"""
+
+
+def run(data_dir: Path | None, quick: bool) -> Iterator[Row]:
+    data = load("synth", None, 500 if quick else 6250)
+    algorithms = ["forest", "svm"] if quick else list(ALGORITHMS)
+    with TemporaryDirectory(prefix="hedgerow-") as name:
+        folder = Path(name)
+        data.X_train.add_prefix("x").assign(label=data.y_train).to_csv(folder / "table.csv", index=False)
+        settings = Settings(home=folder / "home", redis_url=None, token=None, warm_up=False)
+        with running_stack(settings, port=0) as address, Client(address) as client:
+            timed = partial(_timed, os.environ | settings.model_copy(update={"address": address}).as_environment())
+            for algorithm in algorithms:
+                yield from _commands(algorithm, folder, timed)
+            for argument in ("--help", "models"):
+                yield Row("start-up", f"hedgerow {argument}", timed(*_HEDGEROW, argument), 0.5, "the aim")
+            if servers.MLSERVER:
+                yield from _calls(
+                    client, algorithms, folder, np.resize(data.arrays()[1], (10_000, data.X_test.shape[1]))
+                )
+
+
+def _timed(environment: dict[str, str], *arguments: object) -> float:
+    command = partial(subprocess.run, [sys.executable, *map(str, arguments)], env=environment, capture_output=True)
+    return min(seconds(partial(command, check=True), most=1) for _ in range(2))  # the first may load compiled code
+
+
+def _commands(algorithm: str, folder: Path, timed: Any) -> Iterator[Row]:
+    table, unfitted, fitted = folder / "table.csv", folder / "unfitted", folder / f"{algorithm}.pickle"
+    library, model = next(iter(peers.models(algorithm, regression=False).items()))
+    unfitted.write_bytes(pickle.dumps(model))
+    script = f"Polars + {library} script"
+    ours = timed(*_HEDGEROW, "train", table, "--target", "label", "--name", algorithm, "--algorithm", algorithm)
+    yield Row("hedgerow train", algorithm, ours, timed("-c", _PEER_TRAIN, table, unfitted, fitted), script, target=1)
+    ours = timed(*_HEDGEROW, "predict", algorithm, table)
+    yield Row("hedgerow predict", algorithm, ours, timed("-c", _PEER_PREDICT, table, fitted), script, target=1)
+
+
+def _calls(client: Client, algorithms: list[str], folder: Path, rows: np.ndarray) -> Iterator[Row]:
+    converted = {}
+    for algorithm in set(algorithms) - {"klda", "voting", "stacking"}:  # whose peers do not convert to ONNX
+        model = pickle.loads((folder / f"{algorithm}.pickle").read_bytes())
+        if algorithm == "boosting":
+            model = peers.models(algorithm, False)["LightGBM"].fit(rows, model.predict(rows))
+        converted[algorithm] = peers.onnx_of(model, rows[:1])
+    with servers.mlserver(converted, folder / "mlserver") as address, triton.InferenceServerClient(address) as standard:
+
+        def infer(name: str, given: np.ndarray) -> np.ndarray:
+            tensor = triton.InferInput("X", given.shape, "FP32").set_data_from_numpy(given)
+            return standard.infer(name, [tensor]).as_numpy("predict_proba")
+
+        for algorithm in algorithms:
+            for work, given, most in (("client, one row", rows[:1], 500), ("client, 10,000 rows", rows, 9)):
+                ours = 1e3 * seconds(partial(client.predict, algorithm, given), most=most)
+                theirs = 1e3 * seconds(partial(infer, algorithm, given), most=most) if algorithm in converted else None
+                yield Row(work, algorithm, ours, theirs, "tritonclient + MLServer + ONNX Runtime", "ms", target=1)
