@@ -13,8 +13,8 @@ from hedgerow.progress import Progress
 from hedgerow.selection.training import Trained, train
 from hedgerow.selection.work import Source
 from hedgerow.threads import thread_count
-from hedgerow_services.report.data import report_data
 from hedgerow_services.allocator import return_freed_memory
+from hedgerow_services.report.data import report_data
 from hedgerow_services.store.records import Layout, Standing
 from hedgerow_services.store.store import Store
 from hedgerow_services.training.heartbeat import Heartbeat

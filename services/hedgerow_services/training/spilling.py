@@ -14,8 +14,8 @@ from dataclasses import replace
 import numpy as np
 
 from hedgerow.data.dataset import Dataset
-from hedgerow_services.errors import ConfigurationError
 from hedgerow_services.allocator import return_freed_memory
+from hedgerow_services.errors import ConfigurationError
 
 _MOST_BYTES_IN_MEMORY = 200_000_000
 _TIDYING_SECONDS = 0.2
