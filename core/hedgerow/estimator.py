@@ -88,7 +88,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         check_parameters(type(self), {name: getattr(self, name) for name in parameter_names(type(self))})
 
     def encode(self, X: Any) -> Matrix:
-        self.require_fitted()
+        if "schema_" not in self.__dict__:
+            self.require_fitted()
         return self.schema_.encode(X, type(self).__name__)
 
     def predict_encoded(self, matrix: Matrix) -> Floats:
@@ -183,10 +184,16 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         chosen = self.choose(self.predict_encoded(self.encode(X)))
         return self.classes_[chosen]
 
-    @available_if(lambda model: model.has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
-        """One column per class of `classes_`. Absent where the settings give no probabilities."""
+        """One column per class of `classes_`."""
         return self.predict_encoded(self.encode(X))
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """A class that may lack probabilities has `predict_proba` only where its settings give them."""
+        super().__init_subclass__(**options)
+        if "has_probabilities" in vars(cls):
+            if_any = available_if(lambda model: model.has_probabilities)
+            cls.predict_proba = if_any(Classifier.predict_proba)  # type: ignore[method-assign]
 
     def _start_fit(self, data: Dataset) -> None:
         super()._start_fit(data)

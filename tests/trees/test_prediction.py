@@ -32,11 +32,11 @@ def test_a_row_gets_its_trees_answers_in_a_batch_of_any_size(model, seed, n_colu
     root = grove.trees[0]
     if len(root.feature) and root.feature[0] == 0 and np.isfinite(root.threshold[0]):
         matrix[:3, 0] = np.nextafter(root.threshold[0], [-np.inf, root.threshold[0], np.inf])
-    whole = grove.sum(matrix, None)
+    whole = grove.total(matrix, None)
     expected = [sum(naive.answer(tree, row, grove.n_outputs) for tree in grove.trees) for row in matrix[:12]]
     assert whole[:12] == pytest.approx(np.array(expected))
     for size in (1, 2, 7, 17, 70):
-        assert np.array_equal(grove.sum(matrix[:size], None), whole[:size])
+        assert np.array_equal(grove.total(matrix[:size], None), whole[:size])
     assert grove.each(matrix, None).sum(axis=1) == pytest.approx(whole)
 
 

@@ -1,7 +1,7 @@
 """A named tuple of arrays and numbers, laid out once for compiled code.
 
 Numba inspects and unpacks every array of an argument on every call, which for a grower's fifty takes longer than a
-small tree does. A kernel that is handed a `Pinned` receives the one word that `pointers.refer` would have made.
+small tree does. A kernel that is handed a pinned reference receives the word that `pointers.refer` would have made.
 """
 
 import struct
@@ -20,12 +20,19 @@ _NUMBER_CODES = {bool: "?", int: "q", float: "d"}
 _types_by_layout: dict[Any, Fields] = {}
 
 
+class _Reference:
+    """Keeps alive all that it points at."""
+
+    def __init__(self, address: int, kind: Fields, owned: object) -> None:
+        self.address, self._numba_type_, self._owned = address, kind, owned
+
+
 class Pinned(Generic[Contents]):
-    """Keeps `contents` alive, and a C struct of (address, size) for its arrays and the values of its numbers."""
+    """`contents`, and a C struct of (address, size) for its arrays and the values of its numbers."""
 
     def __init__(self, contents: Contents) -> None:
         self.contents = contents
-        self._nested: list[Pinned[Any]] = []
+        nested: list[Any] = []
         codes, words, layout = "", [], [type(contents)]
         for member in contents:
             if isinstance(member, np.ndarray):
@@ -34,23 +41,18 @@ class Pinned(Generic[Contents]):
                 codes, kind = codes + "Pq", member.dtype
                 words += [member.ctypes.data, member.size]
             elif isinstance(member, tuple):
-                self._nested.append(Pinned(member))
-                codes, kind = codes + "P", self._nested[-1]._numba_type_
-                words.append(self._nested[-1].address)
+                nested.append(Pinned(member).reference)
+                codes, kind = codes + "P", nested[-1]._numba_type_
+                words.append(nested[-1].address)
             else:
                 codes, kind = codes + _NUMBER_CODES[type(member)], type(member)
                 words.append(member)
             layout.append(kind)
-        self._struct = np.frombuffer(struct.pack(codes, *words), np.uint8)
-        self.address: int = self._struct.ctypes.data
         if (key := tuple(layout)) not in _types_by_layout:
             _types_by_layout[key] = reference_type(numba.typeof(contents))
-        self._numba_type_: Fields = _types_by_layout[key]
-
-    @property
-    def reference(self) -> Contents:
-        """What to pass to a kernel, which reads it as it would `contents`."""
-        return self  # type: ignore[return-value]
+        memory = np.frombuffer(struct.pack(codes, *words), np.uint8)
+        reference: Any = _Reference(memory.ctypes.data, _types_by_layout[key], (memory, contents, nested))
+        self.reference: Contents = reference  # what to pass to a kernel, which reads it as it would `contents`
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Pinned, (self.contents,)

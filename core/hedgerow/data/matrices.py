@@ -11,7 +11,7 @@ from hedgerow.data.column import INFINITE
 from hedgerow.data.table import Table, as_values, frame_columns
 from hedgerow.errors import InputError
 
-_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_FLOATS = {np.dtype(np.float64), np.dtype(np.float32)}
 
 
 def position_name(position: int) -> str:
@@ -78,6 +78,11 @@ def _canonical_csr(X: Any) -> Matrix:
 
 def stored_values(matrix: Matrix) -> Any:
     return matrix if isinstance(matrix, np.ndarray) else matrix.data
+
+
+def has_infinity(values: Any) -> bool:
+    flags = np.isinf(values)
+    return 1 in flags.tobytes() if flags.size < 1000 else bool(flags.any())  # NumPy's reductions are slow to start
 
 
 def infinity_error(matrix: Matrix, columns: Any) -> CellError:

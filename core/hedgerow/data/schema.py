@@ -14,8 +14,15 @@ from hedgerow.data.cells import CellError, fold, match_column
 from hedgerow.data.column import INFINITE, UNSEEN, Column, Feature
 from hedgerow.data.dates import date_parts
 from hedgerow.data.inference import infer_column, why_useless
-from hedgerow.data.matrices import infinity_error, is_float_matrix, position_name, read_unnamed, stored_values
-from hedgerow.data.table import Table, Text, as_table, as_values
+from hedgerow.data.matrices import (
+    has_infinity,
+    infinity_error,
+    is_float_matrix,
+    position_name,
+    read_unnamed,
+    stored_values,
+)
+from hedgerow.data.table import Table, Text, as_table, as_values, is_one_row
 from hedgerow.errors import InputError
 from hedgerow.storage.state import require, stored_record
 
@@ -114,6 +121,11 @@ class Schema:
 
     def encode(self, X: Any, model_name: str = "the model") -> Matrix:
         """Rows as the model's features. A plain float array passes through uncopied."""
+        if is_float_matrix(X) and X.shape[1] == self.width and self.all_numbers and not has_infinity(X):
+            return X
+        row = X[0] if type(X) is list and len(X) == 1 else X
+        if type(row) is dict and self.named and is_one_row(row):
+            return self.inspect_row(row).matrix
         return self._encode(X, model_name, {})
 
     def inspect(self, X: Any) -> Encoded:
@@ -156,6 +168,7 @@ class Schema:
         return Encoded(np.array([features]), unseen, missing, out_of_range)
 
     def _inspect_renamed_row(self, row: Mapping[str, Any]) -> Encoded:
+        row = {str(name): cell for name, cell in row.items()}
         sources = self._sources(row)
         return self.inspect_row({column.name: row[name] for column, name in zip(self.columns, sources, strict=True)})
 
@@ -175,7 +188,7 @@ class Schema:
             if not isinstance(rows, np.ndarray):
                 raise InputError(f"{model_name} has columns that are not numbers, so it cannot take sparse rows")
             return self._encode_columns(list(rows.T), unseen)
-        if np.count_nonzero(np.isinf(stored_values(rows))):
+        if has_infinity(stored_values(rows)):
             raise infinity_error(rows, self.columns)
         return rows
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
+from itertools import compress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -46,12 +47,14 @@ class Text:
     def to_numbers(self, column: str, read: Callable[[str], float]) -> Floats:
         """Every row's number, reading each value in use once. A `ValueError` is given its row and column."""
         by_code = np.full(len(self.values) + 1, np.nan)
-        for code in np.flatnonzero(self.counts()).tolist():
+        for code in range(len(self.values)) if len(self.values) < len(self) else np.unique(self.codes).tolist():
             try:
-                by_code[code] = read(self.values[code])
+                by_code[code] = np.nan if code < 0 else read(self.values[code])
             except ValueError as error:
+                if code not in self.codes:
+                    continue
                 raise CellError(column, self.first_row(code), str(error)) from None
-        return by_code[self.codes]
+        return by_code.take(self.codes)
 
 
 Values: TypeAlias = Array | Text
@@ -96,7 +99,7 @@ def _named_columns(source: Any) -> Mapping[str, Any] | None:
     if hasattr(source, "toarray"):  # a sparse DOK matrix is a dict too
         return None
     if isinstance(source, Mapping):
-        one_row = all(isinstance(cell, str) or not hasattr(cell, "__len__") for cell in source.values())
+        one_row = is_one_row(source)
         return {str(name): [cells] if one_row else cells for name, cells in source.items()}
     if isinstance(source, list | tuple):
         if not (source and all(isinstance(row, Mapping) for row in source)):
@@ -108,6 +111,11 @@ def _named_columns(source: Any) -> Mapping[str, Any] | None:
         return None
     require_distinct(str(name) for name, _ in columns)
     return {str(name): cells for name, cells in columns}
+
+
+def is_one_row(source: Mapping[Any, Any]) -> bool:
+    """Whether a mapping holds cells rather than columns."""
+    return all(issubclass(kind, str) or not hasattr(kind, "__len__") for kind in set(map(type, source.values())))
 
 
 def require_distinct(names: Iterable[str]) -> None:
@@ -159,6 +167,8 @@ def _from_series(native: Any, name: str) -> Values:
 
     if nw.dependencies.is_pandas_series(native) and isinstance(native.dtype, np.dtype):
         return np.asarray(native.to_numpy())
+    if nw.dependencies.is_pandas_series(native) and native.dtype.name == "category":
+        return _from_categorical(native.array)
     series = nw.from_native(native, series_only=True, pass_through=True)
     if not isinstance(series, nw.Series):
         return np.asarray(native)
@@ -180,6 +190,15 @@ def _from_series(native: Any, name: str) -> Values:
     elif dtype == nw.Boolean and series.null_count():
         return Text(series.cast(nw.Float64).fill_null(-1).to_numpy().astype(np.int32), ["False", "True"])
     return np.asarray(series.to_numpy())
+
+
+def _from_categorical(column: Any) -> Text:
+    """A pandas categorical, with only the categories that it uses."""
+    codes = column.codes + np.intp(1)
+    is_used = np.bincount(codes, minlength=len(column.categories) + 1) > 0
+    is_used[0] = False
+    names = [as_text(value) for value in compress(column.categories.tolist(), is_used[1:].tolist())]
+    return Text((is_used.cumsum(dtype=np.int32) - np.int32(1)).take(codes), names, declared=True)
 
 
 def _from_cells(cells: Sequence[Any], name: str) -> Values:

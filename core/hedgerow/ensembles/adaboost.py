@@ -154,7 +154,7 @@ class AdaBoostClassifier(AdaBoost, SequentialClassifier):
 
     def _scores(self, matrix: Matrix) -> Floats:
         if self.grove_:
-            return _as_scores(self.grove_.sum(matrix, self.n_jobs))
+            return _as_scores(self.grove_.total(matrix, self.n_jobs))
         return _as_scores(sum(self._votes(matrix), np.zeros(1)))
 
     def _staged_scores(self, matrix: Matrix) -> Iterator[Floats]:
@@ -163,7 +163,7 @@ class AdaBoostClassifier(AdaBoost, SequentialClassifier):
     def _votes(self, matrix: Matrix) -> Iterator[Floats]:
         for position, say in enumerate(self.estimator_weights_):
             if self.grove_:
-                yield self.grove_.with_trees([self.grove_.trees[position]]).sum(matrix, self.n_jobs)
+                yield self.grove_.with_trees([self.grove_.trees[position]]).total(matrix, self.n_jobs)
             else:
                 yield say * opinion(self.members_[position], matrix, hard=True)
 

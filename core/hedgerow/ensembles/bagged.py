@@ -207,7 +207,7 @@ class Bagged(Estimator):
                 grove = (
                     self.grove_ if len(members) == self.n_estimators else self.grove_.with_trees(self._members[group])
                 )
-                sums += grove.sum(data.X, self.n_jobs, asked)
+                sums += grove.total_asked(data.X, self.n_jobs, asked)
             elif asked.any():
                 sums[asked[0]] += self._opinion(group.start, data.X[np.flatnonzero(asked[0])])
         answers = sums / np.where(counts > 0, counts, np.nan)[:, None]
@@ -249,13 +249,14 @@ class Bagged(Estimator):
         return opinion(self.members_[member], matrix if features is None else matrix[:, features], hard=self._votes)
 
     def predict_encoded(self, matrix: Matrix) -> Floats:
+        n_members = float(len(self.member_features_))
         if self.grove_:
-            sums = self.grove_.sum(matrix, self.n_jobs)
+            sums = self.grove_.total(matrix, self.n_jobs, None, n_members)
         else:
             sums = np.zeros((matrix.shape[0], self.n_outputs))
             for member in range(len(self.members_)):
                 sums += self._opinion(member, matrix)
-        sums /= len(self.member_features_)
+            sums /= n_members
         return sums if isinstance(self, Classifier) else sums[:, 0]
 
     def _can_explain(self) -> bool:

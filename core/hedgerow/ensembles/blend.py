@@ -59,4 +59,5 @@ class Blend:
         return blended
 
     def probabilities(self, scores: Floats) -> Floats:
-        return probabilities((scores * self.weights[:, None]).sum(axis=1) + self.biases, len(self.biases))
+        blended = np.ascontiguousarray((scores * self.weights[:, None]).sum(axis=1) + self.biases)
+        return probabilities(blended, len(self.biases))

@@ -103,7 +103,7 @@ class Booster:
     def _grower(self) -> Grower:
         if not hasattr(self._threads, "grower"):
             plan, n_bundles = self._plan, len(self._bundles[0]) if self._bundles else 0
-            n_threads = min(self._n_threads, n_bundles) if n_bundles and len(self.baseline) == 1 else 1
+            n_threads = min(self._n_threads, max(n_bundles, 2)) if n_bundles and len(self.baseline) == 1 else 1
             self._threads.grower = Grower(self._table, plan.settings, plan.monotonic, self._bundles, n_threads)
         grower: Grower = self._threads.grower
         return grower

@@ -137,14 +137,12 @@ class GradientBoosting(Sequential):
         return by_feature
 
     def _scores(self, matrix: Matrix) -> Floats:
-        scores = self.grove_.sum(matrix, self.n_jobs)
-        scores += self.baseline_
-        return scores
+        return self.grove_.total(matrix, self.n_jobs, self.baseline_)
 
     def _staged_scores(self, matrix: Matrix) -> Iterator[Floats]:
         scores, per_round = np.zeros((matrix.shape[0], len(self.baseline_))), len(self.baseline_)
         for first in range(0, len(self.grove_.trees), per_round):
-            scores += self.grove_.with_trees(self.grove_.trees[first : first + per_round]).sum(matrix, self.n_jobs)
+            scores += self.grove_.with_trees(self.grove_.trees[first : first + per_round]).total(matrix, self.n_jobs)
             yield scores + self.baseline_
 
     def explain_encoded(self, matrix: Matrix) -> Contributions:

@@ -4,10 +4,10 @@ With gradient g and curvature h, a Newton step is a least-squares fit to the tar
 a loss only has to give the grower these two.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 from hedgerow.arrays import Array, Floats, Integers
 from hedgerow.compiled.jit import kernel
@@ -158,14 +158,17 @@ def _inverse_chances(chances: Floats, y: Array, n_classes: int, inverses: Floats
         inverses[row] = 1.0 / max(own, _LEAST_CHANCE)
 
 
+@kernel()
 def probabilities(scores: Floats, n_classes: int) -> Floats:
-    """(n_rows, n_classes) from (n_rows, n_scores): the softmax, where one score for two classes is their difference."""
-    if scores.shape[1] < n_classes:
-        both: Floats = expit(scores * _SIGNS)
-        return both
-    chances: Floats = np.exp(scores - scores.max(axis=1, keepdims=True))
-    chances /= chances.sum(axis=1, keepdims=True)
+    """(n_rows, n_classes) from (n_rows, n_scores): the softmax, where the first of two classes has no score but 0."""
+    chances, n_implied = np.zeros((len(scores), n_classes)), n_classes - scores.shape[1]
+    for row in range(len(scores)):
+        own, highest, total = chances[row], 0.0 if n_implied else -np.inf, 0.0
+        for score in range(scores.shape[1]):
+            own[score + n_implied], highest = scores[row, score], max(highest, scores[row, score])
+        for label in range(n_classes):
+            own[label] = math.exp(own[label] - highest)
+            total += own[label]
+        for label in range(n_classes):
+            own[label] /= total
     return chances
-
-
-_SIGNS = np.array([-1.0, 1.0])

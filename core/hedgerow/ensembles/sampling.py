@@ -59,11 +59,16 @@ def _count_draws(seed: Array, cumulative: Floats, guide: Integers, n_drawn: int,
     """The bootstrap: each draw picks a row with probability proportional to its weight."""
     state, through, counts = refer(seed), refer(cumulative), refer(all_counts)
     state[0] = random_word(state)
+    n_rows = len(counts)
+    if len(through) == 0:  # equal weights: each half of a word picks a row
+        for drawn in range(0, n_drawn, 2):
+            word = np.int64(random_word(state))
+            counts[((word & 0xFFFFFFFF) * n_rows) >> 32] += 1.0
+            counts[(((word >> 32) & 0xFFFFFFFF) * n_rows) >> 32] += 1.0 * (drawn + 1 < n_drawn)
+        return
     for _ in range(n_drawn):
         share = random_share(state)
-        row = min(int(share * len(counts)), len(counts) - 1)
-        if len(through) > 0:
-            row = guide[row]
-            while through[row] <= share:
-                row += 1
+        row = guide[min(int(share * n_rows), n_rows - 1)]
+        while through[row] <= share:
+            row += 1
         counts[row] += 1.0

@@ -10,13 +10,11 @@ import numpy as np
 
 from hedgerow.arrays import Array, Floats
 from hedgerow.compiled.jit import kernel, subroutine
-from hedgerow.compiled.lanes import bits_float, pick
+from hedgerow.compiled.lanes import pick
 from hedgerow.compiled.pointers import local_words, refer, skip
 from hedgerow.trees.packing import (
     CHILD_SHIFT,
-    COLUMN_SHIFT,
     IS_WIDE,
-    LISTED,
     MISSING_KEY,
     MISSING_LEFT_SHIFT,
     MOST_NARROW_CATEGORIES,
@@ -24,6 +22,8 @@ from hedgerow.trees.packing import (
     SIGN,
     SLOT_MASK,
     Packed,
+    add_leaf,
+    category_of,
     number_key,
 )
 
@@ -74,6 +74,18 @@ def add_outputs(packed: Packed, rows: Floats, asked: Array, tree_stride: int, su
     memory[0] = 0  # keeps `memory` alive while it is referred to
 
 
+@kernel()
+def total_for_row(packed: Packed, row: Floats, start: Floats, divisor: float) -> Floats:
+    """`Grove.total` for one row, where each further call of NumPy would cost as much as the descents."""
+    sums = np.empty((1, len(start)))
+    for column in range(len(start)):
+        sums[0, column] = start[column]
+    add_outputs(packed, row, np.empty((0, 0), np.bool_), 0, sums)
+    for column in range(len(start)):
+        sums[0, column] /= divisor
+    return sums
+
+
 @subroutine(inline=True)
 def _write_plain_keys(packed: Packed, rows: Floats, n_rows: int, width: int, keys: Array) -> bool:
     """Gives up at the first row with a missing value."""
@@ -99,7 +111,7 @@ def _write_key_pairs(packed: Packed, rows: Floats, n_rows: int, width: int, keys
             value, n_categories = rows[row * width + used[slot]], category_counts[slot]
             key, shift = pick(value == value, number_key(value), MISSING_KEY), 0
             if n_categories > 0:
-                category = int(pick((value >= 0.0) & (value < n_categories), value, float(n_categories)))
+                category = category_of(value, n_categories)
                 key, shift = (category, 0) if n_categories > MOST_NARROW_CATEGORIES else (SIGN, category)
             pairs[2 * slot], pairs[2 * slot + 1] = key, shift
         pairs[2 * len(used)] = pairs[2 * len(used) + 1] = 0
@@ -169,12 +181,6 @@ def _step(nodes: Array, goes_right: Array, keys: Array, cursor: int, is_plain: b
 
 @subroutine(inline=True)
 def _add_leaves(packed: Packed, tile: _Tile, count: int, sums: Floats) -> None:
-    nodes, output_index, output = packed.nodes, packed.output_index, packed.output
+    nodes = packed.nodes
     for ticket in range(count):
-        leaf, row_sums = nodes[tile.cursors[ticket]], skip(sums, tile.sum_starts[ticket])
-        column, first = (leaf.link >> COLUMN_SHIFT) & LISTED, leaf.threshold >> 32
-        if column != LISTED:
-            row_sums[column] += bits_float(leaf.threshold)
-        else:
-            for position in range(first, first + (leaf.threshold & 0xFFFFFFFF)):
-                row_sums[output_index[position]] += output[position]
+        add_leaf(packed, nodes[tile.cursors[ticket]], skip(sums, tile.sum_starts[ticket]))

@@ -274,7 +274,7 @@ class DecisionTreeClassifier(DecisionTree, Classifier):
         return apply_class_weight(data, self.class_weight)
 
     def predict_encoded(self, matrix: Matrix) -> Floats:
-        return self.grove_.sum(matrix, self.n_jobs)
+        return self.grove_.total(matrix, self.n_jobs)
 
 
 @estimator
@@ -285,4 +285,4 @@ class DecisionTreeRegressor(DecisionTree, Regressor):
     pruning: Literal["none", "pre", "reduced_error", "cost_complexity"] | None = None
 
     def predict_encoded(self, matrix: Matrix) -> Floats:
-        return self.grove_.sum(matrix, self.n_jobs)[:, 0]
+        return self.grove_.total(matrix, self.n_jobs)[:, 0]

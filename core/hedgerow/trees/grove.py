@@ -11,20 +11,24 @@ from hedgerow.arrays import Array, Floats, Matrix
 from hedgerow.compiled.pinned import Pinned
 from hedgerow.storage.state import require, stored_record
 from hedgerow.threads import row_blocks, run_parallel, thread_count
-from hedgerow.trees import descent, packing, walking
+from hedgerow.trees import descent, packing, sweep, walking
 from hedgerow.trees.storage import Columns, check_tree, from_columns, join
 from hedgerow.trees.tree import Tree, is_leaf, level_starts
 
 _EVERY_ROW = np.empty((0, 0), np.bool_)
+_FLOAT64 = np.dtype(np.float64)
 _BLOCK_VALUES = 1 << 17  # a block of rows stays in the cache while all the trees pass over it
 _LEAST_BLOCK_ROWS = 256
+_LEAST_SWEPT_ROWS = 8
 _LEAST_SHARED_DESCENTS = 20_000  # fewer are done before a second thread would wake
 
 
 def dense_rows(matrix: Matrix) -> Floats:
     """C-ordered, writable float64: the one array type that prediction is compiled for, whatever a request holds."""
-    rows: Floats = np.ascontiguousarray(matrix if isinstance(matrix, np.ndarray) else matrix.toarray(), np.float64)
-    return rows if rows.flags.carray else rows.copy()
+    if not isinstance(matrix, np.ndarray):
+        matrix = matrix.toarray()
+    rows: Floats = matrix if matrix.dtype is _FLOAT64 and matrix.flags.carray else matrix.astype(_FLOAT64, "C")
+    return rows
 
 
 def for_row_blocks(matrix: Matrix, work: Callable[[slice, Floats], None], n_threads: int, most_rows: int = 0) -> None:
@@ -66,39 +70,59 @@ class Grove:
     def with_trees(self, trees: list[Tree]) -> Self:
         return self.of(trees, self.category_counts, self.n_outputs)
 
-    def sum(self, matrix: Matrix, n_jobs: int | None, asked: Array = _EVERY_ROW) -> Floats:
-        """(n_rows, n_outputs): the sum over the trees, or over those with `asked[tree, row]`."""
-        return self._outputs(matrix, n_jobs, asked, 0, self.n_outputs)
+    def total(self, matrix: Matrix, n_jobs: int | None, start: Floats | None = None, divisor: float = 1.0) -> Floats:
+        """(n_rows, n_outputs): `start` plus the sum over the trees, over `divisor`."""
+        start = self._zeros if start is None else start
+        if matrix.shape[0] == 1 and (packed := self._packed) is not None:
+            return descent.total_for_row(packed.reference, dense_rows(matrix), start, divisor)
+        sums = self._added_to(np.tile(start, (matrix.shape[0], 1)), matrix, n_jobs, _EVERY_ROW, 0)
+        if divisor != 1.0:
+            sums /= divisor
+        return sums
+
+    def total_asked(self, matrix: Matrix, n_jobs: int | None, asked: Array) -> Floats:
+        """(n_rows, n_outputs): the sum over the trees with `asked[tree, row]`."""
+        return self._added_to(np.zeros((matrix.shape[0], self.n_outputs)), matrix, n_jobs, asked, 0)
 
     def each(self, matrix: Matrix, n_jobs: int | None) -> Floats:
         """(n_rows, n_trees, n_outputs): every tree's own outputs."""
-        outputs = self._outputs(matrix, n_jobs, _EVERY_ROW, self.n_outputs, len(self.trees) * self.n_outputs)
+        outputs = np.zeros((matrix.shape[0], len(self.trees) * self.n_outputs))
+        self._added_to(outputs, matrix, n_jobs, _EVERY_ROW, self.n_outputs)
         return outputs.reshape(-1, len(self.trees), self.n_outputs)
 
-    def _outputs(self, matrix: Matrix, n_jobs: int | None, asked: Array, tree_stride: int, width: int) -> Floats:
-        n_rows = matrix.shape[0]
-        sums = np.zeros((n_rows, width))
-        if n_rows == 1 and asked is _EVERY_ROW:
+    def _added_to(self, sums: Floats, matrix: Matrix, n_jobs: int | None, asked: Array, tree_stride: int) -> Floats:
+        if len(sums) == 1 and asked is _EVERY_ROW:
             self._add_outputs(dense_rows(matrix), asked, tree_stride, sums)
-        else:
-            for_row_blocks(
-                matrix,
-                lambda block, rows: self._add_outputs(rows, asked[:, block].copy(), tree_stride, sums[block]),
-                thread_count(n_jobs) if n_rows * len(self.trees) >= _LEAST_SHARED_DESCENTS else 1,
-            )
+            return sums
+        _ = self._sweep  # packs the trees once, not in every thread
+        for_row_blocks(
+            matrix,
+            lambda block, rows: self._add_outputs(rows, asked[:, block].copy(), tree_stride, sums[block]),
+            thread_count(n_jobs) if len(sums) * (len(self.trees) + 2) >= _LEAST_SHARED_DESCENTS else 1,
+        )
         return sums
 
     def _add_outputs(self, rows: Floats, asked: Array, tree_stride: int, sums: Floats) -> None:
         """Tree t adds output k to column t * tree_stride + k, for the rows with `asked[t, row]`, or all rows."""
-        if self._packed is not None:
+        if self._sweep is not None and len(rows) >= _LEAST_SWEPT_ROWS and not len(asked):
+            sweep.add_outputs(self._sweep.reference, rows, tree_stride, sums)
+        elif self._packed is not None:
             descent.add_outputs(self._packed.reference, rows, asked, tree_stride, sums)
         else:
             room = walking.room_for_visits(self.most_nodes)
             walking.add_outputs(*self.joined, room, rows, asked, tree_stride, sums)
 
     @cached_property
+    def _zeros(self) -> Floats:
+        return np.zeros(self.n_outputs)
+
+    @cached_property
     def _packed(self) -> Pinned[packing.Packed] | None:
         return packing.pack(self.trees, self.category_counts)
+
+    @cached_property
+    def _sweep(self) -> Pinned[sweep.Sweep] | None:
+        return self._packed and sweep.plan(self._packed.contents)
 
     @cached_property
     def joined(self) -> tuple[Tree, Array]:

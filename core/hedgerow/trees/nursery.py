@@ -75,12 +75,23 @@ class Nursery:
         )
         self._scale = safe_scale(data.y)
         self._targets = np.asarray(data.y * self._scale, np.float64)
-        self._row_order = (np.argsort(data.y, kind="stable") if data.n_classes else np.arange(len(data))).astype("i4")
+        labels = data.y.astype(np.min_scalar_type(data.n_classes)) if data.n_classes else np.zeros(len(data), np.uint8)
+        self._row_order = np.argsort(labels, kind="stable").astype(np.int32)
         self._threads = threading.local()
 
     def grow(self, weights: Floats, seed: int, progress: Progress, features: Integers | None = None) -> Grown:
         """A pruned tree on the rows of positive weight. The weights count rows: see `in_row_units`."""
-        recipe, data = self._recipe, self._data.with_weights(weights)
+        recipe = self._recipe
+        if recipe.pruning == "none" and not recipe.ccp_alpha:
+            grown = self._grow_whole(weights, seed, progress, features)
+        else:
+            grown = self._grow_and_prune(self._data.with_weights(weights), seed, progress, features)
+        if self._scale != 1.0:
+            grown.tree.output[:] /= self._scale
+        return grown
+
+    def _grow_and_prune(self, data: Dataset, seed: int, progress: Progress, features: Integers | None) -> Grown:
+        recipe = self._recipe
         if recipe.pruning in ("pre", "reduced_error"):
             data, held = data.hold_out(recipe.validation_fraction, seed, by_weight=True)
         share = 0.1 if recipe.pruning == "cost_complexity" else 1.0
@@ -96,14 +107,12 @@ class Nursery:
             sequence = pruning.weakest_links(grown.tree, grown.impurity)
             alpha = recipe.ccp_alpha or self._best_alpha(sequence, data, seed, progress.part(share, 1), features)
             grown = pruning.cut(grown, sequence.collapse <= alpha)._replace(ccp_alpha=alpha)
-        if self._scale != 1.0:
-            grown.tree.output[:] /= self._scale
         return grown
 
     def importances(self, grown: Grown) -> Floats:
         """Each input column's share of the tree's gain. A linear test shares its gain by coefficient times range."""
-        tree, table, inner = grown.tree, self._table, ~is_leaf(grown.tree)
-        own_tests, gain = tree.test_start[:-1][inner], np.maximum(grown.gain[inner], 0.0)
+        tree, table, inner = grown.tree, self._table, np.flatnonzero(~is_leaf(grown.tree))
+        own_tests, gain = tree.test_start[inner], np.maximum(grown.gain[inner], 0.0)
         features = tree.feature[own_tests]
         if self._recipe.settings.oblique:
             by_test = np.bincount(own_tests, gain * (features == LINEAR_FEATURE), len(tree.feature))
@@ -125,7 +134,8 @@ class Nursery:
         if not hasattr(self._threads, "grower"):
             self._threads.grower = Grower(self._table, settings)
         grower: Grower = self._threads.grower
-        least_weight, total = settings.min_leaf_weight, float(weights.sum())
+        is_relative = recipe.min_weight_fraction_leaf or recipe.min_impurity_decrease
+        least_weight, total = settings.min_leaf_weight, float(weights.sum()) if is_relative else 0.0
         if settings.missing == state.FRACTIONAL and not least_weight and self.has_missing.any():
             least_weight = float(weights[weights > 0].min())  # or fractions of rows would be split without end
         grower.adjust(

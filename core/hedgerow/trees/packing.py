@@ -1,4 +1,4 @@
-"""Binary trees packed for prediction, at 16 bytes a node. `descent` takes rows through them.
+"""Binary trees packed for prediction, at 16 bytes a node. `descent` and `sweep` take rows through them.
 
 Numbers become *keys*: 64-bit words whose unsigned order is that of the floats, so thresholds stay exact. A row goes
 to a node's right child if the key in the node's slot is above its threshold. A leaf is its own left child and reads
@@ -14,7 +14,7 @@ import numpy as np
 
 from hedgerow.arrays import Array, Floats, Record, aligned_zeros
 from hedgerow.compiled.jit import kernel, subroutine
-from hedgerow.compiled.lanes import float_bits
+from hedgerow.compiled.lanes import bits_float, float_bits, pick
 from hedgerow.compiled.pinned import Pinned
 from hedgerow.compiled.pointers import refer
 from hedgerow.trees.tree import EVERY_BRANCH, LINEAR_FEATURE, Tree
@@ -79,6 +79,22 @@ def pack(trees: Sequence[Tree], category_counts: Array) -> Pinned[Packed] | None
 def number_key(value: float) -> int:
     bits = float_bits(value + 0.0)  # -0.0 + 0.0 is 0.0
     return bits ^ ((bits >> 63) | SIGN)
+
+
+@subroutine(inline=True)
+def category_of(value: float, n_categories: int) -> int:
+    """A missing category is the one after the last."""
+    return int(pick((value >= 0.0) & (value < n_categories), value, float(n_categories)))
+
+
+@subroutine(inline=True)
+def add_leaf(packed: Packed, leaf: Record, sums: Floats) -> None:
+    column, first = (leaf.link >> COLUMN_SHIFT) & LISTED, leaf.threshold >> 32
+    if column != LISTED:
+        sums[column] += bits_float(leaf.threshold)
+    else:
+        for position in range(first, first + (leaf.threshold & 0xFFFFFFFF)):
+            sums[packed.output_index[position]] += packed.output[position]
 
 
 @subroutine(inline=True)

@@ -23,7 +23,7 @@ from hedgerow.progress import Progress
 from hedgerow.selection.recipe import Recipe
 from hedgerow.threads import thread_count
 from hedgerow.trees.grove import Grove
-from hedgerow.trees.growth import export, grower, loop, state, survey
+from hedgerow.trees.growth import chores, export, grower, loop, state
 from hedgerow.trees.nursery import ranked
 from hedgerow.trees.shapley import contributions
 from hedgerow.trees.tree import Tree, empty_tree
@@ -71,7 +71,7 @@ def warm_up(idle: threading.Event, second: SecondCompiler) -> None:
             idle.wait()
             _exercise(algorithm, task)
         second.wait()
-    _compile(survey.assist, _workspace(), 0)  # only boosting on a large table calls it
+    _compile(chores.assist, _workspace(), 0)  # only boosting on a large table calls it
     _log.info("every algorithm is compiled")
 
 
@@ -107,7 +107,8 @@ def compile_what_follows_growth() -> None:
     _compile(export.order_nodes, workspace)
     _compile(export.write_tree, workspace, leaf, leaf.weight, leaf.weight)
     grove = Grove.of([leaf], data.schema.category_counts, 1)
-    grove.sum(data.X, 1)
+    for n_rows in (2, 1, len(data)):
+        grove.total(data.X[:n_rows], 1)
     contributions(grove, data.schema, data.X[:1], 1)
 
 

@@ -11,5 +11,7 @@ search       tries features in turn and picks the winner
   categories, absolute, oblique, surrogates
 splits       turns the winner into a test, and each row into a branch
 partition    moves the rows to the children
+passes       the loops over a node's rows that refine a cut and move them
+chores       shares surveys and passes among threads
 export       the finished `Tree`
 """

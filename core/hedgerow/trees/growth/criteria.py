@@ -71,6 +71,11 @@ def squared_error_scores(
 
 
 @subroutine(inline=True)
+def largest_lane(scores: Quad) -> float:
+    return float(max(max(scores[0], scores[1]), max(scores[2], scores[3])))
+
+
+@subroutine(inline=True)
 def gini_scores(
     cell: Floats, extra: Floats, whole: Floats, width: int, left_weight: float, right_weight: float
 ) -> float:

@@ -19,7 +19,14 @@ from hedgerow.compiled.lanes import (
 from hedgerow.compiled.ordering import last_at_most
 from hedgerow.compiled.pointers import skip
 from hedgerow.compiled.random import random_share
-from hedgerow.trees.growth.criteria import best_answer, cell_score, combine, gini_scores, squared_error_scores
+from hedgerow.trees.growth.criteria import (
+    best_answer,
+    cell_score,
+    combine,
+    gini_scores,
+    largest_lane,
+    squared_error_scores,
+)
 from hedgerow.trees.growth.state import (
     ENTRIES,
     GINI,
@@ -104,6 +111,7 @@ def _offer(
     candidate.low, candidate.high = growth.cell_keys[cut], growth.cell_keys[cut + 1]
     candidate.missing_branch = missing_branch
     candidate.left_weight = growth.cells[cut * here.width + WEIGHT] + extra[WEIGHT]
+    candidate.n_left = int(growth.cells[cut * here.width + ENTRIES] + extra[ENTRIES])
     candidate.right_weight = whole[WEIGHT] - candidate.left_weight
     if candidate.coarse:
         before = skip(growth.cells, (cut - 1) * here.width) if cut > 0 else growth.zero
@@ -130,7 +138,7 @@ def _score_by_fours(
         store_quad(cut_scores, cut - first, scores)
         best = larger(scores, best)
         cuts_left -= splat(4.0)
-    return float(max(max(best[0], best[1]), max(best[2], best[3])))
+    return largest_lane(best)
 
 
 @subroutine(inline=True)

@@ -12,7 +12,7 @@ from hedgerow.compiled.ordering import RADIX_BUCKETS
 from hedgerow.compiled.pinned import Pinned
 from hedgerow.progress import Progress
 from hedgerow.threads import in_background
-from hedgerow.trees.growth import absolute, loop, oblique, state, survey
+from hedgerow.trees.growth import absolute, chores, loop, oblique, state, survey
 from hedgerow.trees.growth.export import add_by_leaf, order_nodes, write_tree
 from hedgerow.trees.growth.ranking import MAX_BINS, RankedTable
 from hedgerow.trees.growth.state import Growth, Settings
@@ -20,10 +20,11 @@ from hedgerow.trees.tree import Tree, empty_tree
 
 _STEP_VALUES = 1 << 23  # feature values examined between two progress reports
 
+_ENTRY_TYPES = {"rows": np.int32, "weights": np.float64, "targets": np.float64, "branches": np.int32}
 _GROWING_ARRAYS = {
-    loop.NEEDS_NODES: ("nodes", "waiting", "ranked_gains", "ranked_nodes"),
+    loop.NEEDS_NODES: ("nodes", "waiting", "path", "ranked_gains", "ranked_nodes"),
     loop.NEEDS_TERMS: ("tests", "terms"),
-    loop.NEEDS_ENTRIES: ("rows", "weights", "targets", "branches"),
+    loop.NEEDS_ENTRIES: tuple(_ENTRY_TYPES),
 }
 
 
@@ -67,7 +68,7 @@ class Grower:
     @contextmanager
     def assisted(self) -> Iterator[None]:
         helpers = range(1, self._growth.survey.n_threads)
-        with in_background(lambda thread: survey.assist(self.reference, thread), helpers):
+        with in_background(lambda thread: chores.assist(self.reference, thread), helpers):
             yield
 
     def adjust(self, min_leaf_weight: float, min_gain: float) -> None:
@@ -109,7 +110,7 @@ class Grower:
         larger: dict[str, Any] = {}
         for name in names:
             array = getattr(self._growth, name)
-            larger[name] = np.empty(2 * len(array), array.dtype)
+            larger[name] = np.zeros(2 * len(array), array.dtype)
             larger[name][: len(array)] = array
         self._pinned = Pinned(self._growth._replace(**larger))
 
@@ -131,19 +132,19 @@ def _allocate(table: RankedTable, settings: Settings, monotonic: Array | None, s
         survey=surveys,
         status=np.zeros(1, state.STATUS),
         here=np.zeros(1, state.HERE),
+        chore=aligned_zeros(2, state.CHORE),
         random_state=np.zeros(1, np.uint64),
         features=np.empty(n_features, np.int32),
         monotonic=np.zeros(n_features, np.int8) if monotonic is None else monotonic,
+        constants=np.empty(n_features, state.CONSTANT),
         nodes=np.empty(n_nodes, state.NODE),
         tests=np.empty(n_nodes, state.TEST),
         terms=np.empty(n_nodes + 1024, state.TERM),
         waiting=np.empty(n_nodes, np.int32),
+        path=np.zeros(n_nodes, np.int32),
         ranked_gains=np.empty(n_nodes),
         ranked_nodes=np.empty(n_nodes, np.int64),
-        rows=np.empty(2 * n_rows, np.int32),
-        weights=np.empty(2 * n_rows),
-        targets=np.empty(2 * n_rows),
-        branches=np.empty(2 * n_rows, np.int32),
+        **{name: np.zeros(2 * n_rows + LANES, kind) for name, kind in _ENTRY_TYPES.items()},  # loops look ahead
         **dict(zip(("total", "missing", "known", "running", "left", "right", "zero"), cells, strict=True)),
         cells=aligned_zeros(most_cells * width),
         cell_keys=np.empty(most_cells + 1, np.int32),

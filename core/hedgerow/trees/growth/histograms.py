@@ -1,12 +1,23 @@
 """Cells from a histogram over a feature's bins."""
 
-from hedgerow.arrays import Array, Floats
+from hedgerow.arrays import Floats, Record
 from hedgerow.compiled.jit import subroutine
-from hedgerow.compiled.lanes import LANES, lane_sum, load_quad, quad, splat, store_quad, take_flags, trailing_zeros
-from hedgerow.compiled.pointers import skip
+from hedgerow.compiled.lanes import (
+    LANES,
+    lane_sum,
+    lanes_at_least,
+    load_quad,
+    quad,
+    splat,
+    store_quad,
+    take_flags,
+    trailing_zeros,
+    where_at_least,
+)
+from hedgerow.compiled.pointers import local_words, skip
 from hedgerow.trees.growth.criteria import combine
 from hedgerow.trees.growth.ranking import MAX_BINS
-from hedgerow.trees.growth.state import ENTRIES, HISTOGRAM_BINS, MOMENT_HISTOGRAM, Growth
+from hedgerow.trees.growth.state import BATCH, ENTRIES, HISTOGRAM_BINS, MOMENT_HISTOGRAM, NONE, Growth
 from hedgerow.trees.growth.survey import kept_histogram
 
 _MOMENTS, _CLASSES = range(2)
@@ -14,67 +25,79 @@ _MOMENTS, _CLASSES = range(2)
 
 @subroutine()
 def fill_batch(growth: Growth, n_features: int) -> None:
-    """Sum the examined node's entries into the scratch histograms of the features in `growth.batch`."""
-    here = growth.here[0]
+    """Sum the examined node's entries into the scratch histograms of the features in `growth.batch`.
+
+    The occupied bins are flagged: in a small node entry by entry, and in a large one by looking at every bin.
+    """
+    here, n_bins = growth.here[0], 0
+    for place in range(n_features):
+        n_bins += growth.table.features[growth.batch[place]].n_bins
+    is_large = 2 * here.size * n_features > (n_bins + 32) * here.width
     if here.width > LANES:
-        _fill(growth, n_features, growth.class_histograms, _CLASSES)
+        if is_large:
+            _fill(growth, n_features, growth.class_histograms, _CLASSES, False)
+        else:
+            _fill(growth, n_features, growth.class_histograms, _CLASSES, True)
     if here.width == LANES or growth.settings.min_leaf_entries > 1:
-        _fill(growth, n_features, growth.moment_histograms, _MOMENTS)
+        if is_large:
+            _fill(growth, n_features, growth.moment_histograms, _MOMENTS, False)
+        else:
+            _fill(growth, n_features, growth.moment_histograms, _MOMENTS, True)
+    for place in range(n_features * is_large):
+        _flag_occupied(growth, place)
 
 
 @subroutine(inline=True)
-def _fill(growth: Growth, n_features: int, histograms: Floats, kind: int) -> None:
-    """One pass serves up to four features. Their additions overlap even when rows keep hitting one bin."""
-    here = growth.here[0]
+def _fill(growth: Growth, n_features: int, histograms: Floats, kind: int, flags: bool) -> None:
+    """One pass serves up to four features, whose additions overlap even when rows keep hitting one bin.
+
+    Each entry's bins are loaded a turn early: a store whose address is not known yet holds up the loads behind it.
+    """
+    here, bins, occupied = growth.here[0], growth.table.bins, growth.occupied
+    rows, weights, targets, class_slots = growth.rows, growth.weights, growth.targets, growth.class_slots
     centre, unit = here.centre, here.unit
     stride = here.width - LANES if kind == _CLASSES else LANES
-    first = _destination(growth, 0, n_features, histograms, stride)
-    second = _destination(growth, 1, n_features, histograms, stride)
-    third = _destination(growth, 2, n_features, histograms, stride)
-    fourth = _destination(growth, 3, n_features, histograms, stride)
-    rows, weights, targets, class_slots = growth.rows, growth.weights, growth.targets, growth.class_slots
+    columns, coming = local_words(BATCH), local_words(BATCH)
+    for place in range(BATCH):
+        columns[place] = growth.batch[min(place, n_features - 1)] * growth.table.n_rows
+        coming[place] = bins[columns[place] + rows[here.start]]
     for entry in range(here.start, here.start + here.size):
-        row, weight, target = rows[entry], weights[entry], targets[entry]
-        slot = class_slots[int(target)] if kind == _CLASSES else 0
-        moment = weight * ((target - centre) * unit)
-        _add(first, row, stride, slot, weight, moment, kind)
-        if n_features > 1:
-            _add(second, row, stride, slot, weight, moment, kind)
-            if n_features > 2:
-                _add(third, row, stride, slot, weight, moment, kind)
-                if n_features > 3:
-                    _add(fourth, row, stride, slot, weight, moment, kind)
+        next_row, weight, target = rows[entry + 1], weights[entry], targets[entry]
+        cells = skip(histograms, class_slots[int(target)] if kind == _CLASSES else 0)
+        moments = quad(weight, 1.0, weight * ((target - centre) * unit), 0.0)
+        for place in range(BATCH):
+            if place == 0 or place < n_features:
+                bin_, coming[place] = coming[place], bins[columns[place] + next_row]
+                slot = (place * HISTOGRAM_BINS + bin_) * stride
+                if kind == _CLASSES:
+                    cells[slot] += weight
+                else:
+                    store_quad(cells, slot, load_quad(cells, slot) + moments)
+                if flags:
+                    occupied[place * MAX_BINS + bin_] = 1
 
 
 @subroutine(inline=True)
-def _destination(
-    growth: Growth, place: int, n_features: int, histograms: Floats, stride: int
-) -> tuple[Array, Floats, Array]:
-    """A feature's bins, its histogram, and the flags that mark its occupied bins."""
-    bins = skip(growth.table.bins, growth.batch[min(place, n_features - 1)] * growth.table.n_rows)
-    return bins, skip(histograms, place * HISTOGRAM_BINS * stride), skip(growth.occupied, place * MAX_BINS)
+def _flag_occupied(growth: Growth, place: int) -> None:
+    width, flags = growth.here[0].width, skip(growth.occupied, place * MAX_BINS)
+    histograms, stride = (
+        (growth.class_histograms, width - LANES) if width > LANES else (growth.moment_histograms, width)
+    )
+    for bin_ in range(min(growth.table.features[growth.batch[place]].n_bins + 1, MAX_BINS)):
+        cell = skip(histograms, (place * HISTOGRAM_BINS + bin_) * stride)
+        sums = load_quad(cell, 0)
+        for slot in range(LANES, stride, LANES):
+            sums += load_quad(cell, slot)
+        flags[bin_] = lanes_at_least(splat(0.0), sums) != (1 << LANES) - 1
 
 
 @subroutine(inline=True)
-def _add(
-    destination: tuple[Array, Floats, Array], row: int, stride: int, slot: int, weight: float, moment: float, kind: int
-) -> None:
-    bins, histogram, occupied = destination
-    bin_ = bins[row]
-    if kind == _CLASSES:
-        histogram[bin_ * stride + slot] += weight
-    else:
-        store_quad(histogram, bin_ * LANES, load_quad(histogram, bin_ * LANES) + quad(weight, 1.0, moment, 0.0))
-    occupied[bin_] = 1
-
-
-@subroutine(inline=True)
-def drain(growth: Growth, place: int, n_bins: int, cells: Floats, carry: float) -> int:
-    """Move the occupied bins of a scratch histogram to `cells`, each plus `carry` times the cell before it."""
+def _drain(growth: Growth, place: int, n_bins: int, cells: Floats, carry: float) -> int:
+    """Move the occupied bins of a scratch histogram to `cells`, each plus `carry` (0 or 1) times the cell before."""
     width, keys = growth.here[0].width, growth.cell_keys
     moments = skip(growth.moment_histograms, place * MOMENT_HISTOGRAM)
     classes = skip(growth.class_histograms, place * HISTOGRAM_BINS * (width - LANES))
-    has_moments = width == LANES or growth.settings.min_leaf_entries > 1
+    has_moments = growth.settings.min_leaf_entries > 1
     n_cells, sums, previous = 0, splat(0.0), growth.zero
     for first_bin in range(0, min(n_bins + 1, MAX_BINS), 64):
         occupied = take_flags(growth.occupied, place * MAX_BINS + first_bin)
@@ -82,26 +105,26 @@ def drain(growth: Growth, place: int, n_bins: int, cells: Floats, carry: float) 
             bin_ = first_bin + trailing_zeros(occupied)
             occupied &= occupied - 1
             cell = skip(cells, n_cells * width)
-            if has_moments:
-                sums = sums * splat(carry) + load_quad(moments, bin_ * LANES)
+            if width == LANES or has_moments:
+                sums = sums + load_quad(moments, bin_ * LANES) if carry else load_quad(moments, bin_ * LANES)
                 store_quad(moments, bin_ * LANES, splat(0.0))
             if width > LANES:
-                weight = _drain_classes(skip(classes, bin_ * (width - LANES)), previous, carry, cell, width)
+                weight = _drain_classes(skip(classes, bin_ * (width - LANES)), previous, cell, width)
                 store_quad(cell, 0, quad(weight, sums[ENTRIES], 0.0, 0.0))
             else:
                 store_quad(cell, 0, sums)
             keys[n_cells] = bin_
-            previous = cell
+            previous = cell if carry else previous
             n_cells += 1
     return n_cells
 
 
 @subroutine(inline=True)
-def _drain_classes(bin_weights: Floats, previous: Floats, carry: float, cell: Floats, width: int) -> float:
+def _drain_classes(bin_weights: Floats, previous: Floats, cell: Floats, width: int) -> float:
     total = splat(0.0)
     slot = LANES
     while slot < width:
-        sums = load_quad(previous, slot) * splat(carry) + load_quad(bin_weights, slot - LANES)
+        sums = load_quad(previous, slot) + load_quad(bin_weights, slot - LANES)
         store_quad(bin_weights, slot - LANES, splat(0.0))
         store_quad(cell, slot, sums)
         total += sums
@@ -109,24 +132,35 @@ def _drain_classes(bin_weights: Floats, previous: Floats, carry: float, cell: Fl
     return lane_sum(total)
 
 
-@subroutine()
-def read_kept(growth: Growth, histogram: int, feature: int, cells: Floats, carry: float) -> int:
-    """As `drain`, from a histogram that a survey kept, which stays as it is."""
+@subroutine(inline=True)
+def _read_kept(growth: Growth, histogram: int, feature: int, cells: Floats, carry: float) -> int:
+    """As `_drain`, from a histogram that a survey kept, which stays as it is."""
     column, keys = growth.table.features[feature], growth.cell_keys
     bins = skip(kept_histogram(growth, histogram), growth.survey.feature_starts[feature])
     n_cells, sums = 0, splat(0.0)
     for bin_ in range(column.n_bins + 1):
         found = load_quad(bins, bin_ * LANES)
-        if found[ENTRIES] > 0.0:
-            sums = sums * splat(carry) + found
-            store_quad(cells, n_cells * LANES, sums)
-            keys[n_cells] = bin_
-            n_cells += 1
+        found = where_at_least(splat(found[ENTRIES]), splat(1.0), found, splat(0.0))  # subtraction leaves dust
+        sums = sums + found if carry else found
+        store_quad(cells, n_cells * LANES, sums)
+        keys[n_cells] = bin_
+        n_cells += found[ENTRIES] > 0.0
     return n_cells
 
 
 @subroutine(inline=True)
-def set_aside_missing(growth: Growth, n_cells: int, missing_bin: int, cells: Floats, carry: float) -> int:
+def take_cells(growth: Growth, node: Record, feature: int, place: int, cells: Floats, carry: float) -> int:
+    """A feature's cells, from the node's kept histogram or from the batch's, without that of missing values."""
+    n_bins = growth.table.features[feature].n_bins
+    if node.histogram == NONE:
+        n_cells = _drain(growth, place, n_bins, cells, carry)
+    else:
+        n_cells = _read_kept(growth, node.histogram, feature, cells, carry)
+    return _set_aside_missing(growth, n_cells, n_bins, cells, carry)
+
+
+@subroutine(inline=True)
+def _set_aside_missing(growth: Growth, n_cells: int, missing_bin: int, cells: Floats, carry: float) -> int:
     """Move the last cell to `growth.missing` if it holds the missing values. Returns how many cells are left."""
     here = growth.here[0]
     here.has_missing = growth.cell_keys[n_cells - 1] == missing_bin

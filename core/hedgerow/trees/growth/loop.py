@@ -6,13 +6,13 @@ from hedgerow.arrays import Array, Floats, Record
 from hedgerow.compiled.jit import kernel, subroutine
 from hedgerow.compiled.ordering import heap_pop, heap_push
 from hedgerow.compiled.pointers import refer
+from hedgerow.trees.growth import chores
 from hedgerow.trees.growth.partition import divide, reset_node
 from hedgerow.trees.growth.search import find_split
 from hedgerow.trees.growth.splits import adopt
 from hedgerow.trees.growth.state import MAX_LINEAR_TERMS, MAX_SURROGATES, NONE, SURROGATE, Growth
 from hedgerow.trees.growth.summary import summarise
 from hedgerow.trees.growth.surrogates import add_surrogates
-from hedgerow.trees.growth.survey import survey
 
 GROWN, PAUSED, NEEDS_NODES, NEEDS_TERMS, NEEDS_ENTRIES = range(5)
 
@@ -28,6 +28,7 @@ def plant(growth: Growth, row_order: Array, row_weights: Floats, row_targets: Fl
         size += weights[row] > 0.0
     for position in range(len(features)):
         growth.features[position] = features[position]
+        growth.constants[features[position]].node, growth.constants[features[position]].depth = NONE, 0
     root, status = growth.nodes[0], growth.status[0]
     reset_node(root, NONE, 0, -np.inf, np.inf)
     root.start, root.size, root.spare, root.entries_end = 0, size, size, 2 * size
@@ -52,7 +53,7 @@ def grow(growth: Growth, entry_budget: int) -> int:
     most_terms = settings.n_classes + 1 + (1 + MAX_SURROGATES) * max(most_children, MAX_LINEAR_TERMS)
     while entry_budget > 0:
         if status.unsurveyed != NONE:
-            survey(growth)
+            chores.share(growth, chores.SURVEY, status.unsurveyed)
             status.unsurveyed = NONE
         elif status.ready != NONE:
             if status.n_nodes + most_children > len(growth.nodes):
@@ -83,6 +84,7 @@ def _examine(growth: Growth, position: int) -> None:
     node, status, settings = growth.nodes[position], growth.status[0], growth.settings
     if settings.max_leaves == 0:
         status.entries_end = node.entries_end  # depth first, all that was added since belongs to finished nodes
+        growth.path[node.depth] = position
     summarise(growth, position)
     is_splittable = node.impurity > 0.0 and node.weight >= 2.0 * growth.here[0].min_weight and _may_split(growth, node)
     winner = find_split(growth, node) if is_splittable else NONE

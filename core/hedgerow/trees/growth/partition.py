@@ -4,7 +4,9 @@ import numpy as np
 
 from hedgerow.arrays import Record
 from hedgerow.compiled.jit import subroutine
-from hedgerow.compiled.lanes import pick
+from hedgerow.compiled.lanes import LANES
+from hedgerow.trees.growth import chores
+from hedgerow.trees.growth.passes import move_entries
 from hedgerow.trees.growth.state import NONE, UNROUTED, Growth
 from hedgerow.trees.tree import EVERY_BRANCH
 
@@ -24,8 +26,8 @@ def divide(growth: Growth, parent: int) -> bool:
     first_child = status.n_nodes
     for child in range(first_child, first_child + node.n_children):
         reset_node(growth.nodes[child], parent, node.depth + 1, node.lower, node.upper)
-    if node.n_children == 2 and node.missing_branch != EVERY_BRANCH:
-        _move_two_ways(growth, node, growth.nodes[first_child], growth.nodes[first_child + 1])
+    if node.last_left_bin != NONE or (node.n_children == 2 and node.missing_branch != EVERY_BRANCH):
+        _move_two_ways(growth, parent, growth.nodes[first_child], growth.nodes[first_child + 1])
     elif not _move_many_ways(growth, node, first_child):
         return False
     if growth.settings.constrained:
@@ -37,22 +39,15 @@ def divide(growth: Growth, parent: int) -> bool:
 
 
 @subroutine(inline=True)
-def _move_two_ways(growth: Growth, node: Record, left: Record, right: Record) -> None:
-    """Left entries fill the stretch from its start and right ones from its end, so nothing is counted first.
-
-    entries   a b c d e      branches  0 1 1 0 1      spare   a d | e c b
-    """
-    rows, weights, targets, branches = growth.rows, growth.weights, growth.targets, growth.branches
-    front, back = node.spare, node.spare + node.size - 1
-    for entry in range(node.start, node.start + node.size):
-        branch = branches[entry]
-        place = pick(branch != 0, back, front)
-        rows[place], weights[place], targets[place] = rows[entry], weights[entry], targets[entry]
-        front += 1 - branch
-        back -= branch
-    left.size = front - node.spare
+def _move_two_ways(growth: Growth, parent: int, left: Record, right: Record) -> None:
+    node = growth.nodes[parent]
+    if chores.is_halved(growth, node.size):
+        chores.share(growth, chores.MOVE, parent)
+        left.size = node.n_left
+    else:
+        left.size = move_entries(growth, node, 0, node.size, node.spare, node.spare + node.size - 1, 1) - node.spare
     left.start, left.spare = node.spare, node.start
-    right.start, right.spare, right.size = front, node.start + left.size, node.size - left.size
+    right.start, right.spare, right.size = node.spare + left.size, node.start + left.size, node.size - left.size
 
 
 @subroutine()
@@ -72,7 +67,7 @@ def _move_many_ways(growth: Growth, node: Record, first_child: int) -> bool:
     start, spare = node.spare, node.start
     if n_unrouted > 0:
         size = node.size + n_unrouted * node.n_children
-        if status.entries_end + 2 * size > len(rows):
+        if status.entries_end + 2 * size + LANES > len(rows):
             return False
         start, spare = status.entries_end, status.entries_end + size
         status.entries_end += 2 * size

@@ -12,6 +12,8 @@ from scipy import sparse
 
 from hedgerow.arrays import Array, Floats, Matrix
 from hedgerow.compiled.jit import kernel, subroutine
+from hedgerow.compiled.lanes import bit_length, float_bits
+from hedgerow.compiled.ordering import order_by
 from hedgerow.compiled.pointers import refer, skip
 from hedgerow.errors import InputError
 from hedgerow.progress import Progress
@@ -19,7 +21,9 @@ from hedgerow.threads import row_blocks, run_parallel
 
 MAX_BINS = 256
 MAX_SPARSE_CELLS = 2**32  # a ranked table takes at least a byte per cell, zero or not
-_BLOCK_CELLS = 1 << 17
+_BLOCK_CELLS = 1 << 16
+_HASH_BITS = 13
+_SPREADER = 0x9E3779B97F4A7C15 - (1 << 64)  # 2**64 over the golden ratio
 
 FEATURE = np.dtype(
     [
@@ -47,11 +51,13 @@ class RankedTable(NamedTuple):
 
 
 class _RankedBlock(NamedTuple):
+    """Some columns, each with a stretch of n_rows + 1 items in `values` and `counts`."""
+
     features: Array
+    columns: Floats  # infinity, which no input holds, stands for a missing value and sorts last
     ranks: Array
     values: Floats
-    first_rank: Array
-    by_rank: Array  # scratch: the rows of each rank, and then its bin
+    counts: Array  # the rows of each rank, and later its bin
 
 
 def rank_table(
@@ -71,18 +77,24 @@ def rank_table(
 
     def rank_block(block: slice) -> tuple[Array, Floats, Array]:
         progress.report(block.start / n_features, "ranking columns")
-        columns = matrix[:, block].toarray() if sparse.issparse(matrix) else matrix[:, block]
-        # NumPy's vectorised sort gives up on NaN. Infinity, which no input holds, sorts last just as well.
-        columns = np.fmin(columns.T, np.inf, dtype=np.float64, order="C")
+        taken = matrix[:, block].toarray() if sparse.issparse(matrix) else matrix[:, block]
+        columns = np.fmin(np.ascontiguousarray(taken.T), np.inf).astype(np.float64, copy=False)
+        per_rank = (len(columns), n_rows + 1)
         ranked = _RankedBlock(
             features[block],
+            columns,
             np.empty(columns.shape, np.int32),
-            np.empty(columns.size),
-            np.empty(len(columns) * (MAX_BINS + 1), np.int32),
-            np.empty(n_rows + 1, np.int32),
+            np.empty(per_rank),
+            np.empty(per_rank, np.int32),
         )
-        n_ranked, n_values, n_bins = _rank_columns(columns, columns.argsort(axis=1), max_bins, bins[block], ranked)
-        return ranked.ranks[:n_ranked].copy(), ranked.values[:n_values].copy(), ranked.first_rank[:n_bins].copy()
+        varied = np.flatnonzero(~_rank_by_hashing(ranked))
+        orders = np.empty((len(varied), n_rows), np.int64)
+        for order, position in zip(orders, varied, strict=True):
+            order[:] = columns[position].argsort()
+        first_rank = np.empty(len(columns) * (MAX_BINS + 1), np.int32)
+        n_values, n_bins = _finish_ranks(ranked, varied, orders, max_bins, bins[block], first_rank)
+        has_ranks = features["n_values"][block] > features["n_bins"][block]
+        return ranked.ranks[has_ranks], ranked.values.ravel()[:n_values].copy(), first_rank[:n_bins].copy()
 
     blocks = run_parallel(rank_block, row_blocks(n_features, max(1, _BLOCK_CELLS // n_rows)), n_jobs)
     ranks, values, first_rank = (_joined(parts) for parts in _unzipped(blocks))
@@ -119,35 +131,90 @@ def _joined(parts: list[Array]) -> Array:
 
 
 @kernel()
-def _rank_columns(
-    columns: Floats, orders: Array, max_bins: int, all_bins: Array, block: _RankedBlock
-) -> tuple[int, int, int]:
-    """Rank each column of a block. Returns how much of the block's ranks, values and first ranks was used."""
-    n_columns, n_rows = columns.shape
-    ranked = refer(block)
-    n_ranked = n_values = n_bins = 0
+def _rank_by_hashing(block: _RankedBlock) -> Array:
+    """Rank the columns of few distinct values, for which sorting is at its slowest. Returns which those are."""
+    ranked, (n_columns, n_rows) = refer(block), block.columns.shape
+    is_ranked = np.zeros(n_columns, np.bool_)
+    n_bits = min(bit_length(n_rows) + 1, _HASH_BITS)
+    memory = np.empty(3 << n_bits, np.int32)
+    slots, order, rank_of = refer(memory), skip(refer(memory), 1 << n_bits), skip(refer(memory), 2 << n_bits)
     for position in range(n_columns):
-        start = position * n_rows
-        column, order, bins = skip(refer(columns), start), skip(refer(orders), start), skip(refer(all_bins), start)
-        ranks, values = skip(ranked.ranks, n_ranked * n_rows), skip(ranked.values, n_values)
-        rank, run_start, by_rank = 0, 0, ranked.by_rank
-        for place in range(n_rows):
-            value = column[order[place]]
-            is_new = value != column[order[max(place - 1, 0)]]
-            rank += is_new
-            run_start += is_new * (place - run_start)
-            values[rank], by_rank[rank], ranks[order[place]] = value, place + 1 - run_start, rank
-        feature = ranked.features[position]
-        feature.has_missing = values[rank] == np.inf
-        feature.n_values = rank + 1 - feature.has_missing
+        column, ranks = skip(ranked.columns, position * n_rows), skip(ranked.ranks, position * n_rows)
+        values, counts = skip(ranked.values, position * (n_rows + 1)), skip(ranked.counts, position * (n_rows + 1))
+        n_distinct = _number_values(column, n_rows, slots, n_bits, values, ranks)
+        if n_distinct == 0:
+            continue
+        order_by(values, n_distinct, order)
+        for rank in range(n_distinct):
+            rank_of[order[rank]], counts[rank] = rank, 0
+        for row in range(n_rows):
+            rank = ranks[row] = rank_of[ranks[row]]
+            values[rank] = column[row]
+            counts[rank] += 1
+        ranked.features[position].n_values, is_ranked[position] = n_distinct, True
+    memory[0] = 0  # keeps `memory` alive while it is referred to
+    return is_ranked
+
+
+@subroutine(inline=True)
+def _number_values(column: Floats, n_rows: int, slots: Array, n_bits: int, values: Floats, numbers: Array) -> int:
+    """Number the distinct values as they appear. Returns how many, or 0 once they fill an eighth of the table."""
+    for slot in range(1 << n_bits):
+        slots[slot] = -1
+    n_distinct = 0
+    for row in range(n_rows):
+        value = column[row]
+        bits = float_bits(value + 0.0)  # -0.0 + 0.0 is 0.0
+        slot = (((bits ^ (bits >> 29)) * _SPREADER) >> (64 - n_bits)) & ((1 << n_bits) - 1)
+        while slots[slot] >= 0 and values[slots[slot]] != value:
+            slot = (slot + 1) & ((1 << n_bits) - 1)
+        if slots[slot] < 0:
+            if n_distinct >= 1 << n_bits >> 3:
+                return 0
+            slots[slot], values[n_distinct] = n_distinct, value
+            n_distinct += 1
+        numbers[row] = slots[slot]
+    return n_distinct
+
+
+@subroutine(inline=True)
+def _rank_in_order(column: Floats, order: Array, n_rows: int, ranks: Array, values: Floats, counts: Array) -> int:
+    rank, run_start, previous = 0, 0, column[order[0]]
+    for place in range(n_rows):
+        value = column[order[place]]
+        is_new, previous = value != previous, value
+        rank += is_new
+        run_start += is_new * (place - run_start)
+        values[rank], counts[rank], ranks[order[place]] = value, place + 1 - run_start, rank
+    return rank + 1
+
+
+@kernel()
+def _finish_ranks(
+    block: _RankedBlock, varied: Array, orders: Array, max_bins: int, all_bins: Array, first_rank: Array
+) -> tuple[int, int]:
+    """Rank the `varied` columns by their orders, bin all, and close up their values. Counts values and first ranks."""
+    ranked, (n_columns, n_rows) = refer(block), block.columns.shape
+    n_sorted = n_values = n_bins = 0
+    for position in range(n_columns):
+        feature, bins = ranked.features[position], skip(refer(all_bins), position * n_rows)
+        column, ranks = skip(ranked.columns, position * n_rows), skip(ranked.ranks, position * n_rows)
+        values, by_rank = skip(ranked.values, position * (n_rows + 1)), skip(ranked.counts, position * (n_rows + 1))
+        if n_sorted < len(varied) and varied[n_sorted] == position:
+            order = skip(refer(orders), n_sorted * n_rows)
+            feature.n_values = _rank_in_order(column, order, n_rows, ranks, values, by_rank)
+            n_sorted += 1
+        feature.has_missing = values[feature.n_values - 1] == np.inf
+        feature.n_values -= feature.has_missing
         most_bins = min(max_bins, MAX_BINS - feature.has_missing)
-        feature.n_bins = _group_ranks(by_rank, feature.n_values, most_bins, skip(ranked.first_rank, n_bins))
+        feature.n_bins = _group_ranks(by_rank, feature.n_values, most_bins, skip(refer(first_rank), n_bins))
         for row in range(n_rows):
             bins[row] = by_rank[ranks[row]]
-        n_ranked += feature.n_values > feature.n_bins
+        for rank in range(feature.n_values):
+            ranked.values[n_values + rank] = values[rank]
         n_values += feature.n_values
         n_bins += feature.n_bins + 1
-    return n_ranked, n_values, n_bins
+    return n_values, n_bins
 
 
 @subroutine()

@@ -6,12 +6,13 @@ import numpy as np
 
 from hedgerow.arrays import Record
 from hedgerow.compiled.jit import subroutine
+from hedgerow.compiled.lanes import LANES, larger, load_quad, splat, where_at_least
 from hedgerow.compiled.pointers import skip
 from hedgerow.compiled.random import random_below
 from hedgerow.trees.growth.categories import search_categories, sum_categories
-from hedgerow.trees.growth.criteria import entropy_term
+from hedgerow.trees.growth.criteria import entropy_term, largest_lane, squared_error_scores
 from hedgerow.trees.growth.cuts import draw_threshold, offer_missing_alone, scan_cuts
-from hedgerow.trees.growth.histograms import drain, fill_batch, read_kept, set_aside_missing
+from hedgerow.trees.growth.histograms import fill_batch, take_cells
 from hedgerow.trees.growth.oblique import search_linear
 from hedgerow.trees.growth.sorted_rows import refine, search_ranks, to_ranks
 from hedgerow.trees.growth.state import (
@@ -20,7 +21,9 @@ from hedgerow.trees.growth.state import (
     EXACT,
     MULTIWAY,
     NONE,
+    OWN_BRANCH,
     RANDOM,
+    SQUARED_ERROR,
     THRESHOLD,
     WEIGHT,
     Growth,
@@ -28,6 +31,7 @@ from hedgerow.trees.growth.state import (
 from hedgerow.trees.tree import LINEAR_FEATURE
 
 _FEW_BINS = 16
+_FEW_ENTRIES = 12
 _FREE_CATEGORIES = 4
 
 
@@ -41,11 +45,11 @@ def find_split(growth: Growth, node: Record) -> int:
     to_beat = here.tolerance if settings.newton else settings.min_gain - here.tolerance
     if node.survey != NONE and n_wanted == n_features and not settings.constrained:
         to_beat = max(to_beat, _surest_gain(growth, node) * (1.0 - 1e-6) - 1e3 * here.tolerance)
-    winner, n_tried, is_perfect = NONE, 0, False
+    winner, n_tried, is_perfect, most_gain = NONE, 0, False, _most_gain(growth)
     while n_tried < n_features and (n_tried < n_wanted or winner == NONE) and not is_perfect:
         n_left = n_wanted - n_tried
         count = n_left if n_left <= BATCH else min(BATCH, (n_left + 1) >> 1)
-        if n_left <= 0 or (here.size <= 2 and settings.search != RANDOM):
+        if n_left <= 0 or (here.size <= 2 + (here.width == LANES) and settings.search != RANDOM):
             count = 1
         wanted = _fill_wanted(growth, node, n_tried, count, to_beat)
         place = 0
@@ -60,7 +64,7 @@ def find_split(growth: Growth, node: Record) -> int:
             if candidate.gain > to_beat:
                 winner, to_beat = position, candidate.gain + here.tolerance
         n_tried += count
-        is_perfect = winner != NONE and to_beat >= here.impurity and not settings.gain_ratio
+        is_perfect = winner != NONE and to_beat >= most_gain and not settings.gain_ratio
     if winner != NONE and settings.gain_ratio:
         winner = _best_ratio(growth, n_tried)
     if winner != NONE and candidates[winner].coarse and candidates[winner].high != NONE:
@@ -74,6 +78,29 @@ def find_split(growth: Growth, node: Record) -> int:
         if linear.gain - _discount(growth, n_terms - 1) > to_beat:
             winner = n_tried
     return winner
+
+
+@subroutine(inline=True)
+def _most_gain(growth: Growth) -> float:
+    """What no split can beat. For a few numbers and two branches, that is the best cut in the targets' own order.
+
+    Some feature usually reaches it, and then the others need no search. Most nodes of a regression tree are so small.
+    """
+    here, settings = growth.here[0], growth.settings
+    is_plain = settings.n_classes == 0 and here.criterion == SQUARED_ERROR and not settings.newton
+    is_binary = settings.missing != OWN_BRANCH and not settings.multiway
+    if not (2 < here.size <= _FEW_ENTRIES and is_plain and is_binary and settings.search != RANDOM):
+        return float(here.impurity)
+    weights, targets, best = skip(growth.weights, here.start), skip(growth.targets, here.start), splat(0.0)
+    for first in range(0, here.size, LANES):
+        limits, weight, moment = load_quad(targets, first), splat(0.0), splat(0.0)  # any further ones do no harm
+        for entry in range(here.size):
+            own = where_at_least(limits, splat(targets[entry]), splat(weights[entry]), splat(0.0))
+            weight += own
+            moment += own * splat(targets[entry] - here.centre)
+        scores = squared_error_scores(weight, weight, moment, load_quad(growth.total, 0), here.min_weight, -np.inf, 0.0)
+        best = larger(scores, best)
+    return largest_lane(best)
 
 
 @subroutine(inline=True)
@@ -97,10 +124,10 @@ def _fill_wanted(growth: Growth, node: Record, first: int, count: int, to_beat: 
             features[position], features[other] = features[other], features[position]
         feature = features[position]
         ceiling = np.inf if node.survey == NONE else growth.survey.ceilings[node.survey * len(features) + feature]
-        if ceiling - growth.here[0].score > to_beat:
-            wanted |= 1 << (position - first)
-            growth.batch[n_binned] = feature
-            n_binned += _is_binned(growth, feature)
+        is_wanted = (ceiling - growth.here[0].score > to_beat) & (not _is_constant(growth, node, feature))
+        wanted |= is_wanted << (position - first)
+        growth.batch[n_binned] = feature
+        n_binned += is_wanted & _is_binned(growth, feature)
     if n_binned > 0 and node.histogram == NONE:
         fill_batch(growth, n_binned)
     return wanted
@@ -109,9 +136,8 @@ def _fill_wanted(growth: Growth, node: Record, first: int, count: int, to_beat: 
 @subroutine(inline=True)
 def _is_binned(growth: Growth, feature: int) -> bool:
     column, settings = growth.table.features[feature], growth.settings
-    if column.n_categories > 0:
-        return bool(column.rank_start < 0)
-    return bool((column.rank_start < 0 or settings.search != EXACT) and settings.criterion != ABSOLUTE_ERROR)
+    has_bins = (column.rank_start < 0) | ((settings.search != EXACT) & (column.n_categories == 0))
+    return bool(has_bins & ((settings.criterion != ABSOLUTE_ERROR) | (column.n_categories > 0)))
 
 
 @subroutine(inline=True)
@@ -126,27 +152,24 @@ def _fresh_candidate(growth: Growth, position: int, feature: int) -> Record:
 @subroutine(inline=True)
 def _search_feature(growth: Growth, node: Record, candidate: Record, is_binned: bool, place: int) -> None:
     column, settings = growth.table.features[candidate.feature], growth.settings
-    is_number = column.n_categories == 0
-    n_cells = 0
-    if is_binned:
-        cells, carry = (growth.cells, 1.0) if is_number else (growth.category_cells, 0.0)
-        if node.histogram == NONE:
-            n_cells = drain(growth, place, column.n_bins, cells, carry)
+    if column.n_categories > 0:
+        if is_binned:
+            n_cells = take_cells(growth, node, candidate.feature, place, growth.category_cells, 0.0)
         else:
-            n_cells = read_kept(growth, node.histogram, candidate.feature, cells, carry)
-        n_cells = set_aside_missing(growth, n_cells, column.n_bins, cells, carry)
-    elif not is_number:
-        n_cells = sum_categories(growth, candidate.feature)
-
-    if not is_number:
-        if n_cells > 0 and n_cells + growth.here[0].has_missing > 1:
+            n_cells = sum_categories(growth, candidate.feature)
+        if n_cells + growth.here[0].has_missing == 1:
+            _note_constant(growth, node, candidate.feature)
+        else:
             search_categories(growth, candidate, n_cells)
         if settings.discount_categories and n_cells > _FREE_CATEGORIES:
             candidate.gain -= _discount(growth, n_cells - _FREE_CATEGORIES)
         return
+    n_cells = take_cells(growth, node, candidate.feature, place, growth.cells, 1.0) if is_binned else 0
     if not is_binned or (column.rank_start >= 0 and n_cells < _FEW_BINS and _is_crowded(growth, column, n_cells)):
         search_ranks(growth, candidate)
-    elif n_cells > 0:
+    elif n_cells + growth.here[0].has_missing == 1:
+        _note_constant(growth, node, candidate.feature)
+    else:
         candidate.coarse = column.rank_start >= 0
         first_values = skip(growth.table.first_value, column.bin_start)
         draw_threshold(growth, candidate, first_values, growth.cell_keys[0], growth.cell_keys[n_cells - 1])
@@ -157,6 +180,20 @@ def _search_feature(growth: Growth, node: Record, candidate: Record, is_binned: 
         candidate.gain -= math.log2(candidate.n_cuts)
         if candidate.gain <= 0.0:
             candidate.gain = -np.inf
+
+
+@subroutine(inline=True)
+def _note_constant(growth: Growth, node: Record, feature: int) -> None:
+    """It stays so in every node below. Only depth-first growth keeps the path that tells which those are."""
+    if growth.settings.max_leaves == 0:
+        constant = growth.constants[feature]
+        constant.depth, constant.node = node.depth, growth.path[node.depth]
+
+
+@subroutine(inline=True)
+def _is_constant(growth: Growth, node: Record, feature: int) -> bool:
+    constant = growth.constants[feature]
+    return bool((constant.depth < node.depth) & (growth.path[constant.depth] == constant.node))
 
 
 @subroutine()

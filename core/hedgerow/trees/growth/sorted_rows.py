@@ -8,9 +8,11 @@ from hedgerow.compiled.jit import subroutine
 from hedgerow.compiled.lanes import LANES, Quad, load_quad, quad, store_quad
 from hedgerow.compiled.ordering import KEY_SHIFT, PAYLOAD_MASK, sort_keyed
 from hedgerow.compiled.pointers import skip
+from hedgerow.trees.growth import chores
 from hedgerow.trees.growth.absolute import search_absolute
 from hedgerow.trees.growth.criteria import combine
 from hedgerow.trees.growth.cuts import draw_threshold, offer_missing_alone, scan_cuts
+from hedgerow.trees.growth.passes import gather_keys
 from hedgerow.trees.growth.ranking import MAX_BINS, rank_at
 from hedgerow.trees.growth.state import ABSOLUTE_ERROR, Growth
 
@@ -65,15 +67,14 @@ def search_keys(growth: Growth, candidate: Record, n_known: int) -> None:
 @subroutine()
 def refine(growth: Growth, candidate: Record) -> None:
     """Turn a cut between two bins into the best cut among the values in these two bins."""
-    here, table, keys = growth.here[0], growth.table, growth.keys
-    column = table.features[candidate.feature]
-    rows, bins = skip(growth.rows, here.start), skip(table.bins, candidate.feature * table.n_rows)
-    low_bin, high_bin, n_keys = candidate.low, candidate.high, 0
-    for place in range(here.size):
-        keys[n_keys] = place
-        n_keys += (bins[rows[place]] == low_bin) | (bins[rows[place]] == high_bin)
-    for position in range(n_keys):
-        keys[position] |= table.ranks[column.rank_start + rows[keys[position]]] << KEY_SHIFT
+    here, keys, chore = growth.here[0], growth.keys, growth.chore[0]
+    if chores.is_halved(growth, here.size):
+        chores.share(growth, chores.GATHER, candidate.position)
+        for position in range(chore.second_count):
+            keys[chore.first_count + position] = keys[here.size // 2 + position]
+        n_keys = chore.first_count + chore.second_count
+    else:
+        n_keys = gather_keys(growth, candidate, 0, here.size)
     sort_keyed(keys, n_keys, growth.spare_keys, growth.buckets)
 
     kept = skip(growth.candidate_cells, 2 * candidate.position * here.width)

@@ -12,9 +12,11 @@ from hedgerow.trees.growth.oblique import projections
 from hedgerow.trees.growth.ranking import rank_at
 from hedgerow.trees.growth.state import (
     FRACTIONAL,
+    LEARNED,
     LINEAR,
     MULTIWAY,
     NONE,
+    SURROGATE,
     THRESHOLD,
     UNROUTED,
     Growth,
@@ -28,18 +30,28 @@ def adopt(growth: Growth, node: Record, candidate: Record) -> None:
     node.gain, node.first_test, node.n_tests = candidate.gain, growth.status[0].n_tests, 1
     node.missing_branch = EVERY_BRANCH if growth.settings.missing == FRACTIONAL else candidate.missing_branch
     node.n_children = candidate.n_branches if candidate.kind == MULTIWAY else max(2, candidate.missing_branch + 1)
-    missing_branch = max(node.missing_branch, UNROUTED)
+    missing_branch, node.last_left_bin, node.n_left = max(node.missing_branch, UNROUTED), NONE, candidate.n_left
     if candidate.kind == THRESHOLD:
         write_threshold(growth, candidate)
-        _route_by_threshold(growth, candidate, missing_branch)
+        _route_by_threshold(growth, node, candidate, missing_branch)
     elif candidate.kind == LINEAR:
         _adopt_linear(growth, candidate, missing_branch)
     else:
         write_categories(growth, candidate)
-        here, branch_of_rank = growth.here[0], growth.by_category
-        branch_of_rank[growth.table.features[candidate.feature].n_values] = missing_branch
-        for entry in range(here.start, here.start + here.size):
-            growth.branches[entry] = branch_of_rank[rank_at(growth.table, candidate.feature, growth.rows[entry])]
+        _route_by_category(growth, candidate.feature, missing_branch)
+
+
+@subroutine(inline=True)
+def _route_by_category(growth: Growth, feature: int, missing_branch: int) -> None:
+    here, table, rows, branches = growth.here[0], growth.table, growth.rows, growth.branches
+    branch_of_rank, bins = growth.by_category, skip(table.bins, feature * table.n_rows)
+    branch_of_rank[table.features[feature].n_values] = missing_branch
+    ranks, is_binned = (
+        skip(table.ranks, max(table.features[feature].rank_start, 0)),
+        table.features[feature].rank_start < 0,
+    )
+    for entry in range(here.start, here.start + here.size):
+        branches[entry] = branch_of_rank[bins[rows[entry]] if is_binned else ranks[rows[entry]]]
 
 
 @subroutine(inline=True)
@@ -90,25 +102,24 @@ def write_categories(growth: Growth, candidate: Record) -> None:
 
 
 @subroutine(inline=True)
-def _route_by_threshold(growth: Growth, candidate: Record, missing_branch: int) -> None:
-    """Bins decide, being small and already in the cache. Only the bin that the threshold cuts needs ranks."""
+def _route_by_threshold(growth: Growth, node: Record, candidate: Record, missing_branch: int) -> None:
+    """Where each entry goes one of two ways, this only notes the bin: `passes` routes entries as it moves them."""
     here, table = growth.here[0], growth.table
     column = table.features[candidate.feature]
-    last_left_bin, cut_bin = candidate.low, NONE
+    if growth.settings.missing != LEARNED and (column.has_missing or growth.settings.missing == SURROGATE):
+        last_left_rank = column.n_values if candidate.high == NONE else candidate.low
+        for entry in range(here.start, here.start + here.size):
+            rank = rank_at(table, candidate.feature, growth.rows[entry])
+            growth.branches[entry] = pick(rank == column.n_values, missing_branch, rank > last_left_rank)
+        return
+    node.last_left_bin, node.last_left_rank = candidate.low, NONE
     if candidate.high == NONE:
-        last_left_bin = column.n_bins - 1
+        node.last_left_bin = column.n_bins - 1
     elif column.rank_start >= 0:
         first_rank = skip(table.first_rank, column.bin_start)
-        last_left_bin = last_at_most(first_rank, 0, column.n_bins - 1, candidate.low)
-        cut_bin = last_left_bin if candidate.high < first_rank[last_left_bin + 1] else NONE
-    rows, branches, bins = growth.rows, growth.branches, skip(table.bins, candidate.feature * table.n_rows)
-    missing_bin = column.n_bins
-    for entry in range(here.start, here.start + here.size):
-        bin_ = bins[rows[entry]]
-        goes_right = bin_ > last_left_bin
-        if bin_ == cut_bin:
-            goes_right = table.ranks[column.rank_start + rows[entry]] > candidate.low
-        branches[entry] = pick(bin_ == missing_bin, missing_branch, goes_right)
+        node.last_left_bin = last_at_most(first_rank, 0, column.n_bins - 1, candidate.low)
+        if candidate.high < first_rank[node.last_left_bin + 1]:
+            node.last_left_rank = candidate.low
 
 
 @subroutine()

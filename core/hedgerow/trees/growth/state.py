@@ -82,11 +82,15 @@ NODE = _record(
     n_tests=_index,  # its own, then its surrogates
     first_output=_index,
     n_outputs=_index,
+    n_left=_index,  # entries, if cells count them
+    last_left_bin=_index,  # for a threshold whose entries find their branches only as they move; else NONE
+    last_left_rank=_index,  # if the threshold cuts that bin; else NONE
     histogram=_index,  # its place among those that `Survey` keeps, or NONE
     survey=_index,  # its row of `Survey.ceilings`, or NONE
 )
 TEST = _record(threshold=_real, feature=_index, first_term=_index, n_terms=_index)
 TERM = _record(value=_real, index=_index)  # (branch, category), (coefficient, feature) or (answer, class)
+CONSTANT = _record(node=_index, depth=_index)  # where a feature was last seen to have one value
 
 CANDIDATE = _record(  # the best split found so far on one feature
     gain=_real,  # -inf if there is none
@@ -99,6 +103,7 @@ CANDIDATE = _record(  # the best split found so far on one feature
     low=_index,  # the keys on the two sides of the cut: ranks, bins if `coarse`, or places in an order of categories
     high=_index,  # NONE if only missing values go right
     pivot=_index,  # for a random threshold, the highest key that goes left; else NONE
+    n_left=_index,
     n_cuts=_index,  # how many were allowed
     n_listed=_index,  # categories present
     n_branches=_index,
@@ -124,6 +129,8 @@ HERE = _record(  # the node being examined
     upper=_real,
     has_missing=np.bool_,  # in the feature being searched
 )
+
+CHORE = _record(kind=_offset, subject=_offset, first_count=_offset, second_count=_offset)  # see `chores`
 
 STATUS = _record(
     n_nodes=_offset,
@@ -168,14 +175,17 @@ class Growth(NamedTuple):
     survey: Survey
     status: Array  # one STATUS
     here: Array  # one HERE
+    chore: Array  # one CHORE
     random_state: Array
     features: Array  # a permutation of the usable features
     monotonic: Array  # -1, 0 or 1 per feature
+    constants: Array  # a CONSTANT per feature
     # The tree so far
     nodes: Array
     tests: Array
     terms: Array
     waiting: Array
+    path: Array  # the examined node and its ancestors, by depth
     ranked_gains: Floats
     ranked_nodes: Array
     # Entries

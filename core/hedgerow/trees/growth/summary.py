@@ -6,7 +6,7 @@ import numpy as np
 
 from hedgerow.arrays import Record
 from hedgerow.compiled.jit import subroutine
-from hedgerow.compiled.lanes import LANES, load_quad, quad, splat, store_quad
+from hedgerow.compiled.lanes import LANES, lane_sum, load_quad, quad, splat, store_quad
 from hedgerow.compiled.pointers import skip
 from hedgerow.trees.growth.absolute import running_errors
 from hedgerow.trees.growth.criteria import best_answer, cell_score, least_weight, moments_of
@@ -49,7 +49,11 @@ def _count_classes(growth: Growth, node: Record) -> None:
     weights, targets = growth.weights, growth.targets
     entry, end, n_present, weight = node.start, node.start + node.size, 0, 0.0
     while entry < end:
-        label, class_weight = targets[entry], 0.0
+        label, sums = targets[entry], splat(0.0)
+        while entry + LANES <= end and targets[entry + LANES - 1] == label:
+            sums += load_quad(weights, entry)
+            entry += LANES
+        class_weight = lane_sum(sums)
         while entry < end and targets[entry] == label:
             class_weight += weights[entry]
             entry += 1

@@ -55,7 +55,7 @@ def allocate(table: RankedTable, settings: Settings, bundles: tuple[Array, Array
         scratch=aligned_zeros(n_threads * _BUNDLE_HISTOGRAM * bool(bundles)),
         node_sums=aligned_zeros(2 * settings.max_leaves * LANES * bool(bundles)),
         ceilings=np.full((2, len(table.features)), np.inf),
-        crew=crew.new_crew(len(members)),
+        crew=crew.new_crew(max(len(members), 2)),
     )
 
 
@@ -68,40 +68,10 @@ def _interleave(bins: Array, members: Array, words: Array) -> None:
                 bundled[row] |= column[row] << (8 * place)
 
 
-@subroutine()
-def survey(growth: Growth) -> None:
-    """Fill in the sums and the ceilings of the nodes that `status.unsurveyed` names, with whoever `assist`s."""
-    round_ = crew.open_round(growth.survey.crew)
-    _take_bundles(growth, round_, 0)
-    crew.await_round(growth.survey.crew, round_, growth.survey.n_bundles)
-
-
-@kernel()
-def assist(growth: Growth, thread: int) -> None:
-    """Share the surveys of the tree that another thread grows, until they pause."""
-    last, round_ = 0, crew.next_round(growth.survey.crew, 0)
-    while round_ != last:
-        _take_bundles(growth, round_, thread)
-        last, round_ = round_, crew.next_round(growth.survey.crew, round_)
-
-
-@subroutine()
-def _take_bundles(growth: Growth, round_: int, thread: int) -> None:
-    """A thread goes up through its own share, and then down through the others', which their owners reach last."""
-    memory, n_done = growth.survey, 0
-    first = thread * memory.n_bundles // memory.n_threads
-    n_own = (thread + 1) * memory.n_bundles // memory.n_threads - first
-    for step in range(memory.n_bundles):
-        position = first + step if step < n_own else (first + n_own - 1 - step) % memory.n_bundles
-        if crew.claim(memory.crew, round_, position):
-            _survey_bundle(growth, position, skip(memory.scratch, thread * _BUNDLE_HISTOGRAM))
-            n_done += 1
-    crew.report_done(memory.crew, n_done)
-
-
 @subroutine(inline=True)
-def _survey_bundle(growth: Growth, position: int, scratch: Floats) -> None:
-    memory, first = growth.survey, growth.status[0].unsurveyed
+def survey_bundle(growth: Growth, first: int, position: int, thread: int) -> None:
+    """Fill in the sums and a bundle's ceilings: for the root, or for the two children from node `first`."""
+    memory, scratch = growth.survey, skip(growth.survey.scratch, thread * _BUNDLE_HISTOGRAM)
     start, end = memory.bundle_starts[position], memory.bundle_starts[position + 1]
     histogram, sums = scratch, splat(0.0)
     for turn in range(1 if first == 0 else 2):
@@ -131,8 +101,10 @@ def _fill(growth: Growth, node: Record, position: int, histogram: Floats, stride
         histogram[slot] = 0.0
     rows, weights, targets = growth.rows, growth.weights, growth.targets
     words, sums = skip(growth.survey.bundled_bins, position * growth.table.n_rows), splat(0.0)
+    coming, later = words[rows[node.start]], words[rows[node.start + 1]]  # early, as in `histograms._fill`
     for entry in range(node.start, node.start + node.size):
-        word, moments = words[rows[entry]], moments_of(weights[entry], targets[entry])
+        word, coming, later = coming, later, words[rows[entry + 2]]
+        moments = moments_of(weights[entry], targets[entry])
         sums += moments
         for place in range(LANES):
             cells, slot = skip(histogram, place * stride), ((word >> (8 * place)) & 0xFF) * LANES

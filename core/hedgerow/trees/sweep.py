@@ -1,0 +1,120 @@
+"""Batches through packed trees of at most 64 leaves, by trying every test on 32 rows at once.
+
+This is QuickScorer (Lucchese and others, 2015). A row starts with one bit for each leaf, from left to right. A test
+that sends it right strikes out the leaves of the test's left subtree, and the first leaf that remains is the row's.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow.arrays import Array, Floats
+from hedgerow.compiled.jit import kernel, subroutine
+from hedgerow.compiled.lanes import bits_float, float_bits, trailing_zeros
+from hedgerow.compiled.masks import ROWS, clear_if_above, clear_if_disjoint, clear_unless_at_most
+from hedgerow.compiled.pinned import Pinned
+from hedgerow.compiled.pointers import local_words, refer, skip
+from hedgerow.trees.packing import (
+    CHILD_SHIFT,
+    MISSING_LEFT_SHIFT,
+    MOST_NARROW_CATEGORIES,
+    NODE,
+    SIGN,
+    SLOT_MASK,
+    Packed,
+    add_leaf,
+    category_of,
+)
+
+_MOST_NODES = 2 * 64 - 1
+_TEST = np.dtype([("threshold", np.int64), ("left_leaves", np.int64), ("column", np.int64)])
+_MISSING_LEFT, _MISSING_RIGHT, _CATEGORIES = range(3)  # kinds of test
+_N_KINDS = 3
+
+
+class Sweep(NamedTuple):
+    packed: Packed
+    tests: Array  # by tree, and within a tree by kind. Thresholds are the bits of floats, or of categories.
+    test_starts: Array
+    leaves: Array  # of each tree, from left to right
+
+
+def plan(packed: Packed) -> Pinned[Sweep] | None:
+    """None if a tree has too many leaves, or a feature too many categories."""
+    sizes = np.diff(packed.roots, append=len(packed.nodes) + 1) - 1
+    if sizes.max() > _MOST_NODES or (packed.category_counts > MOST_NARROW_CATEGORIES).any():
+        return None
+    n_tests, starts = int(sizes.sum() - len(sizes)) // 2, np.zeros(_N_KINDS * len(sizes) + 1, np.int64)
+    sweep = Pinned(Sweep(packed, np.empty(n_tests, _TEST), starts, np.empty(n_tests + len(sizes), NODE)))
+    _list_tests(sweep.reference, sizes)
+    return sweep
+
+
+@kernel()
+def _list_tests(sweep: Sweep, sizes: Array) -> None:
+    n_leaves, first_leaf, n_tests = local_words(_MOST_NODES), local_words(_MOST_NODES), 0
+    for tree in range(len(sizes)):
+        root = sweep.packed.roots[tree]
+        nodes, leaves = skip(sweep.packed.nodes, root), skip(sweep.leaves, n_tests + tree)
+        for node in range(sizes[tree] - 1, -1, -1):  # children come after their parents
+            left = (nodes[node].link >> CHILD_SHIFT) - root
+            n_leaves[node] = 1 if left == node else n_leaves[left] + n_leaves[left + 1]
+        first_leaf[0] = 0
+        for kind in range(_N_KINDS):
+            for node in range(sizes[tree]):
+                threshold, link = nodes[node].threshold, nodes[node].link
+                left, slot = (link >> CHILD_SHIFT) - root, link & SLOT_MASK
+                if left == node:
+                    leaves[first_leaf[node]].threshold, leaves[first_leaf[node]].link = threshold, link
+                    continue
+                first_leaf[left], first_leaf[left + 1] = first_leaf[node], first_leaf[node] + n_leaves[left]
+                is_number = sweep.packed.category_counts[slot] == 0
+                if kind == (_MISSING_RIGHT - ((link >> MISSING_LEFT_SHIFT) & 1) if is_number else _CATEGORIES):
+                    test = sweep.tests[n_tests]
+                    test.threshold = (threshold ^ SIGN if threshold < 0 else ~threshold) if is_number else threshold
+                    test.left_leaves, test.column = ((1 << n_leaves[left]) - 1) << first_leaf[node], slot * ROWS
+                    n_tests += 1
+            sweep.test_starts[_N_KINDS * tree + kind + 1] = n_tests
+
+
+@kernel()
+def add_outputs(sweep: Sweep, rows: Floats, tree_stride: int, sums: Floats) -> None:
+    """As `descent.add_outputs`, to the last bit."""
+    (n_rows, width), n_sums, tests = rows.shape, sums.shape[1], sweep.tests
+    memory = np.zeros((len(sweep.packed.used) + 1) * ROWS, np.int64)
+    columns, alive = skip(refer(memory), (-np.int64(memory.ctypes.data) % 64) // 8), local_words(ROWS)
+    for first_row in range(0, n_rows, ROWS):
+        some_rows = min(ROWS, n_rows - first_row)
+        has_missing = _write_columns(sweep.packed, skip(refer(rows), first_row * width), some_rows, width, columns)
+        for tree in range(len(sweep.packed.roots)):
+            starts = skip(sweep.test_starts, _N_KINDS * tree)
+            first_right = starts[_MISSING_RIGHT if has_missing else _CATEGORIES]  # one loop is easier to predict
+            for row in range(ROWS):
+                alive[row] = -1
+            for at in range(starts[0], first_right):
+                clear_if_above(alive, columns, tests[at].column, bits_float(tests[at].threshold), tests[at].left_leaves)
+            for at in range(first_right, starts[_CATEGORIES]):
+                threshold = bits_float(tests[at].threshold)
+                clear_unless_at_most(alive, columns, tests[at].column, threshold, tests[at].left_leaves)
+            for at in range(starts[_CATEGORIES], starts[_N_KINDS]):
+                clear_if_disjoint(alive, columns, tests[at].column, tests[at].threshold, tests[at].left_leaves)
+            leaves, tree_sums = skip(sweep.leaves, starts[0] + tree), skip(refer(sums), tree * tree_stride)
+            for row in range(some_rows):
+                add_leaf(sweep.packed, leaves[trailing_zeros(alive[row])], skip(tree_sums, (first_row + row) * n_sums))
+    memory[0] = 0  # keeps `memory` alive while it is referred to
+
+
+@subroutine(inline=True)
+def _write_columns(packed: Packed, rows: Floats, n_rows: int, width: int, columns: Array) -> bool:
+    """Each slot's values side by side: a number's bits, or a category's bit. Returns whether a number is missing."""
+    n_missing = 0
+    for slot in range(len(packed.used)):
+        values, n_categories = skip(rows, packed.used[slot]), packed.category_counts[slot]
+        for row in range(n_rows):
+            value = values[row * width]
+            if n_categories == 0:
+                columns[slot * ROWS + row] = float_bits(value)
+                n_missing += value != value
+            else:
+                columns[slot * ROWS + row] = 1 << (63 - category_of(value, n_categories))
+    return n_missing > 0
