@@ -77,6 +77,12 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
     return compile_lazily
 
 
+def entry_point(compiled: Function, *example: Any) -> Function:
+    """A kernel's machine code for arguments of exactly the example's types. Calling it checks none of them."""
+    dispatcher: Any = compiled
+    return cast(Function, dispatcher.compile(tuple(map(numba.typeof, example))))
+
+
 def subroutine(*, inline: bool = False, **options: Any) -> Callable[[Function], Function]:
     """Compile a function that only compiled code calls. It cannot allocate, and so pays for no reference counts."""
     options |= _COMMON_OPTIONS | {"nopython": True, "no_cpython_wrapper": True, "_nrt": False, "forceinline": inline}

@@ -54,6 +54,7 @@ if TYPE_CHECKING:
 
     def quad(first: float, second: float, third: float, fourth: float) -> Quad: ...
     def splat(value: float) -> Quad: ...
+    def byte_lanes(word: int) -> Quad: ...
     def load_quad(pointer: Array, index: int) -> Quad: ...
     def store_quad(pointer: Array, index: int, value: Quad) -> None: ...
     def lane_sum(value: Quad) -> float: ...
@@ -89,6 +90,16 @@ else:
     def splat(typing_context, value):
         """A quad with `value` in every lane."""
         return _QUAD(types.float64), lambda context, builder, _, args: _vector_of(builder, [args[0]] * LANES)
+
+    @intrinsic
+    def byte_lanes(typing_context, word):
+        """The four lowest bytes of a word, as numbers."""
+
+        def generate(context, builder, signature, args):
+            four = builder.bitcast(builder.trunc(args[0], cgutils.int32_t), ir.VectorType(cgutils.int8_t, LANES))
+            return builder.sitofp(builder.zext(four, ir.VectorType(cgutils.int32_t, LANES)), _VECTOR)
+
+        return _QUAD(types.int64), generate
 
     @intrinsic
     def load_quad(typing_context, pointer, index):

@@ -135,6 +135,7 @@ if TYPE_CHECKING:
 
     def refer(referent: Referent) -> Referent: ...
     def skip(pointer: Array, n_items: int) -> Array: ...
+    def prefetch(pointer: Array, index: int) -> None: ...
     def local_words(count: int) -> Array: ...
 
 else:
@@ -155,6 +156,22 @@ else:
             )
 
         return pointer(pointer, types.intp), generate
+
+    @intrinsic
+    def prefetch(typing_context, pointer, index):
+        """Ask for all of `pointer[index]` to be brought into the cache. The index need not be in range."""
+
+        def generate(context, builder, signature, args):
+            item = item_address(context, builder, signature.args, args, 0)
+            kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+            function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+            read, keep_close, as_data = map(cgutils.int32_t, (0, 3, 1))
+            for line in range(0, context.get_abi_sizeof(context.get_data_type(pointer.dtype)), 64):
+                address = builder.gep(builder.bitcast(item, cgutils.voidptr_t), [cgutils.intp_t(line)])
+                builder.call(function, [address, read, keep_close, as_data])
+            return context.get_dummy_value()
+
+        return types.none(pointer, types.intp), generate
 
     @intrinsic(prefer_literal=True)
     def local_words(typing_context, count):

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from hedgerow.arrays import Floats, Matrix
+from hedgerow.arrays import Array, Floats, Matrix
 from hedgerow.data.dataset import Dataset
 from hedgerow.ensembles.members import as_estimators, check_member, fit_member, opinion, require_member
 from hedgerow.ensembles.sampling import member_seeds
@@ -23,7 +23,7 @@ from hedgerow.progress import Progress
 from hedgerow.storage.state import require
 from hedgerow.threads import row_blocks
 from hedgerow.trees.estimators import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
-from hedgerow.trees.grove import Grove, walk
+from hedgerow.trees.grove import Grove
 from hedgerow.trees.nursery import Nursery, as_shares, in_row_units
 from hedgerow.trees.tree import Tree, as_vote
 
@@ -58,8 +58,8 @@ class AdaBoost(Sequential):
         tree = DecisionTreeClassifier if isinstance(self, Classifier) else DecisionTreeRegressor
         return tree(max_depth=1, splitter="binned") if self.estimator is None else self.estimator
 
-    def _row_losses(self, answers: Floats, data: Dataset) -> Floats:
-        """Each in [0, 1]."""
+    def _row_losses(self, answers: Floats, data: Dataset, usable: Array) -> Floats:
+        """Each in [0, 1], and 0 for a row that is not usable."""
         raise NotImplementedError
 
     def _with_say(self, tree: Tree, say: float) -> Tree:
@@ -73,14 +73,15 @@ class AdaBoost(Sequential):
         boosts = np.where(usable, 0.0, -np.inf)
         rounds: list[_Round] = []
         for number, seed in enumerate(member_seeds(self._seed(), self.n_estimators)[:, 2].tolist()):
-            weights = given * np.exp(boosts)
+            weights = np.exp(boosts)
+            weights *= given
             weights *= total / weights.sum()
             part = progress.part(*(0.03 + 0.97 * (number + end) / self.n_estimators for end in (0, 1)))
             member, answers, importance = fit_one(weights, seed, part)
-            row_losses = self._row_losses(answers, data) * usable
-            error = float((weights * row_losses).sum() / total)
+            row_losses = self._row_losses(answers, data, usable)
+            error = float(np.einsum("i,i", weights, row_losses) / total)
             odds = chance_odds * (1.0 - error) / max(error, _LEAST_ERROR)
-            is_useless, is_perfect = odds <= 1.0 + 1e-9, not row_losses.any()
+            is_useless, is_perfect = odds <= 1.0 + 1e-9, error == 0 and not row_losses.any()
             if is_useless and rounds:
                 break
             say = 1e-9 if is_useless else min(self.learning_rate * math.log(odds), _LARGEST_SAY)
@@ -105,7 +106,7 @@ class AdaBoost(Sequential):
             self.feature_importances_ = as_shares(np.average(importances, axis=0, weights=says))
 
     def _fitter(self, data: Dataset, progress: Progress) -> _Fitter:
-        template, every_row = self._template(), np.ones(len(data), np.bool_)
+        template = self._template()
 
         def fit_any(weights: Floats, seed: int, part: Progress) -> tuple[Any, Floats, Floats | None]:
             member = fit_member(template, data.with_weights(weights), seed, self.n_jobs, part)
@@ -117,10 +118,10 @@ class AdaBoost(Sequential):
         nursery = Nursery(template.recipe(data, alone=False), data, self.n_jobs, progress)
 
         def grow_tree(weights: Floats, seed: int, part: Progress) -> tuple[Any, Floats, Floats | None]:
-            grown = nursery.grow(template.weighted(data.with_weights(weights)).row_weights, seed, part)
-            tree = as_vote(grown.tree, 1.0) if data.n_classes else grown.tree
-            outputs = walk(tree, data.X, self.n_outputs, every_row)
-            return tree, outputs.argmax(axis=1) if data.n_classes else outputs[:, 0], nursery.importances(grown)
+            weights = template.weighted(data.with_weights(weights)).row_weights
+            grown = nursery.grow(weights, seed, part)
+            voting = grown._replace(tree=as_vote(grown.tree, 1.0)) if data.n_classes else grown
+            return voting.tree, nursery.answers(voting, weights), nursery.importances(grown)
 
         return grow_tree
 
@@ -145,8 +146,8 @@ class AdaBoost(Sequential):
 class AdaBoostClassifier(AdaBoost, SequentialClassifier):
     """A class's score is the say of the members that vote for it; probabilities are the softmax of the scores."""
 
-    def _row_losses(self, answers: Floats, data: Dataset) -> Floats:
-        is_wrong: Floats = (answers != data.y).astype(np.float64)
+    def _row_losses(self, answers: Floats, data: Dataset, usable: Array) -> Floats:
+        is_wrong: Floats = ((answers != data.y) & usable).astype(np.float64)
         return is_wrong
 
     def _with_say(self, tree: Tree, say: float) -> Tree:
@@ -174,9 +175,10 @@ class AdaBoostRegressor(AdaBoost, Regressor):
 
     loss: Literal["linear", "square", "exponential"] = "linear"
 
-    def _row_losses(self, answers: Floats, data: Dataset) -> Floats:
-        sizes: Floats = np.abs(answers - data.y) * (data.row_weights > 0)
-        sizes /= sizes.max() or 1.0
+    def _row_losses(self, answers: Floats, data: Dataset, usable: Array) -> Floats:
+        sizes: Floats = np.abs(answers - data.y)
+        sizes[~usable] = 0.0
+        sizes *= 1.0 / (sizes.max() or 1.0)
         return sizes if self.loss == "linear" else sizes**2 if self.loss == "square" else -np.expm1(-sizes)
 
     def _scores(self, matrix: Matrix) -> Floats:

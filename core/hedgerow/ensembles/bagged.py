@@ -30,6 +30,7 @@ from hedgerow.trees.tree import as_vote
 
 _OUT_OF_BAG_FLAGS = 1 << 26  # (member, row) pairs held at once
 _INTERVAL_VALUES = 1 << 21
+_LEAST_SHARED_VALUES = 5000  # on a smaller table, threads would only wait for each other in Python
 
 
 class _Fitted(NamedTuple):
@@ -130,7 +131,8 @@ class Bagged(Estimator):
             progress.report(reached[0], f"member {count} of {len(members)}")
             return fitted
 
-        return run_parallel(fit_and_report, members, self.n_jobs)
+        is_tiny = self._grows_grove and len(data) * data.X.shape[1] < _LEAST_SHARED_VALUES
+        return run_parallel(fit_and_report, members, 1 if is_tiny else self.n_jobs)
 
     def _fitter(
         self, data: Dataset, seeds: Array, weights_of: Callable[[int], Floats], progress: Progress

@@ -45,45 +45,56 @@ class _Tile(NamedTuple):
 
 @kernel()
 def add_outputs(packed: Packed, rows: Floats, asked: Array, tree_stride: int, sums: Floats) -> None:
-    """Add each tree's outputs for each row to `sums`, tree by tree, so that a row's sum never depends on its batch.
+    """Add each tree's outputs for each row to `sums`, tree by tree, so that a row's sum never depends on its batch."""
+    keys = np.empty(2 * len(rows) * (len(packed.used) + 1), np.int64)
+    _add_tiles(packed, refer(rows), rows.shape, refer(keys), refer(asked), tree_stride, refer(sums), sums.shape[1])
+    keys[0] = 0  # keeps the array alive while it is referred to
 
-    A tile is one tree for many rows, or many trees for a few rows.
-    """
-    (n_rows, width), n_slots, n_trees, n_sums = rows.shape, len(packed.used) + 1, len(packed.roots), sums.shape[1]
-    memory = np.empty(2 * n_rows * n_slots, np.int64)
-    keys, words = refer(memory), local_words(_TILE_WORDS)
+
+@kernel()
+def total_for_row(packed: Packed, row: Floats, start: Floats, divisor: float) -> Floats:
+    """`Grove.total` for one row, where each further call of NumPy would cost as much as the descents."""
+    sums, keys = np.empty((1, len(start))), np.empty(2 * (len(packed.used) + 1), np.int64)
+    for column in range(len(start)):
+        sums[0, column] = start[column]
+    _add_tiles(packed, refer(row), (1, row.shape[1]), refer(keys), packed.every_row, 0, refer(sums), len(start))
+    keys[0] = 0
+    for column in range(len(start)):
+        sums[0, column] /= divisor
+    return sums
+
+
+@subroutine(inline=True)
+def _add_tiles(
+    packed: Packed,
+    rows: Floats,
+    shape: tuple[int, ...],
+    keys: Array,
+    asked: Array,
+    tree_stride: int,
+    sums: Floats,
+    n_sums: int,
+) -> None:
+    """A tile is one tree for many rows, or many trees for a few rows."""
+    (n_rows, width), n_slots, n_trees = shape, len(packed.used) + 1, len(packed.roots)
+    words = local_words(_TILE_WORDS)
     tile = _Tile(words, skip(words, _TILE_ARRAY), skip(words, 2 * _TILE_ARRAY), skip(words, 3 * _TILE_ARRAY))
-    is_plain = not packed.has_categories and _write_plain_keys(packed, refer(rows), n_rows, width, keys)
+    is_plain = not packed.has_categories and _write_plain_keys(packed, rows, n_rows, width, keys)
     if not is_plain:
-        _write_key_pairs(packed, refer(rows), n_rows, width, keys)
+        _write_key_pairs(packed, rows, n_rows, width, keys)
     row_keys, tile_rows = n_slots if is_plain else 2 * n_slots, min(n_rows, _TILE)
     tile_trees = min(_TILE // tile_rows, n_trees)
     _number_tickets(tile, tile_trees, tile_rows, row_keys, n_sums, tree_stride)
     for first_tree in range(0, n_trees, tile_trees):
         for first_row in range(0, n_rows, tile_rows):
             trees, some_rows = min(tile_trees, n_trees - first_tree), min(tile_rows, n_rows - first_row)
-            flags = skip(refer(asked), (first_tree * n_rows + first_row) * (len(asked) > 0))
+            flags = skip(asked, (first_tree * n_rows + first_row) * (len(asked) > 0))
             n_going = _start(tile, skip(packed.roots, first_tree), trees, some_rows, flags)
             if is_plain:
                 _descend(packed, skip(keys, first_row * row_keys), tile, n_going, True)
             else:
                 _descend(packed, skip(keys, first_row * row_keys), tile, n_going, False)
-            _add_leaves(
-                packed, tile, trees * some_rows, skip(refer(sums), first_row * n_sums + first_tree * tree_stride)
-            )
-    memory[0] = 0  # keeps `memory` alive while it is referred to
-
-
-@kernel()
-def total_for_row(packed: Packed, row: Floats, start: Floats, divisor: float) -> Floats:
-    """`Grove.total` for one row, where each further call of NumPy would cost as much as the descents."""
-    sums = np.empty((1, len(start)))
-    for column in range(len(start)):
-        sums[0, column] = start[column]
-    add_outputs(packed, row, np.empty((0, 0), np.bool_), 0, sums)
-    for column in range(len(start)):
-        sums[0, column] /= divisor
-    return sums
+            _add_leaves(packed, tile, trees * some_rows, skip(sums, first_row * n_sums + first_tree * tree_stride))
 
 
 @subroutine(inline=True)

@@ -124,6 +124,7 @@ class DecisionTree(TreeShape):
             discount_categories=not alone,
             max_features=n_tried,
             shuffle_features=not alone or n_tried < n_features,
+            prefer_recent=alone and n_tried == n_features and not is_multiway,
             max_depth=self.max_depth or state.Settings().max_depth,
             max_leaves=self.max_leaf_nodes or 0,
             min_split_entries=max(amount(self.min_samples_split, n_rows), 2 * leaf_entries),

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from hedgerow.arrays import Array, Floats, Matrix
+from hedgerow.compiled.jit import entry_point
 from hedgerow.compiled.pinned import Pinned
 from hedgerow.storage.state import require, stored_record
 from hedgerow.threads import row_blocks, run_parallel, thread_count
@@ -43,10 +44,10 @@ def for_row_blocks(matrix: Matrix, work: Callable[[slice, Floats], None], n_thre
 def walk(tree: Tree, matrix: Matrix, n_outputs: int, asked: Array) -> Floats:
     """(n_rows, n_outputs) from a tree that is used once, and so not worth packing; NaN in the rows not `asked`."""
     outputs = np.zeros((matrix.shape[0], n_outputs))
-    root, room = np.zeros(1, np.int32), walking.room_for_visits(len(tree.weight))
+    alone = Pinned(walking.Joined(tree, np.zeros(1, np.int32), len(tree.weight)))
 
     def add(block: slice, rows: Floats) -> None:
-        walking.add_outputs(tree, root, room, rows, asked[None, block].copy(), 0, outputs[block])
+        walking.add_outputs(alone.reference, rows, asked[None, block].copy(), 0, outputs[block])
 
     for_row_blocks(matrix, add, n_threads=1)
     outputs[~asked] = np.nan
@@ -74,8 +75,8 @@ class Grove:
         """(n_rows, n_outputs): `start` plus the sum over the trees, over `divisor`."""
         start = self._zeros if start is None else start
         if matrix.shape[0] == 1 and (packed := self._packed) is not None:
-            return descent.total_for_row(packed.reference, dense_rows(matrix), start, divisor)
-        sums = self._added_to(np.tile(start, (matrix.shape[0], 1)), matrix, n_jobs, _EVERY_ROW, 0)
+            return self._total_for_row(packed.reference, dense_rows(matrix), start, divisor)
+        sums = self._added_to(start[None].repeat(matrix.shape[0], axis=0), matrix, n_jobs, _EVERY_ROW, 0)
         if divisor != 1.0:
             sums /= divisor
         return sums
@@ -109,8 +110,12 @@ class Grove:
         elif self._packed is not None:
             descent.add_outputs(self._packed.reference, rows, asked, tree_stride, sums)
         else:
-            room = walking.room_for_visits(self.most_nodes)
-            walking.add_outputs(*self.joined, room, rows, asked, tree_stride, sums)
+            walking.add_outputs(self.joined.reference, rows, asked, tree_stride, sums)
+
+    @cached_property
+    def _total_for_row(self) -> Callable[..., Floats]:
+        assert self._packed is not None
+        return entry_point(descent.total_for_row, self._packed.reference, np.empty((1, 1)), self._zeros, 1.0)
 
     @cached_property
     def _zeros(self) -> Floats:
@@ -125,12 +130,8 @@ class Grove:
         return self._packed and sweep.plan(self._packed.contents)
 
     @cached_property
-    def joined(self) -> tuple[Tree, Array]:
-        return join(self.trees)
-
-    @cached_property
-    def most_nodes(self) -> int:
-        return max(len(tree.weight) for tree in self.trees)
+    def joined(self) -> Pinned[walking.Joined]:
+        return Pinned(walking.Joined(*join(self.trees), max(len(tree.weight) for tree in self.trees)))
 
     @cached_property
     def depth(self) -> int:
@@ -149,6 +150,9 @@ class Grove:
         """For a model that is being loaded: this grove must fit its schema and classes."""
         fits = self.n_outputs == n_outputs and np.array_equal(self.category_counts, category_counts)
         require(fits and self.trees, "its trees do not match its columns and classes")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: vars(self)[name] for name in ("category_counts", "n_outputs", "trees")}
 
     def get_state(self) -> Columns:
         return Columns(self.trees)

@@ -12,12 +12,12 @@ from hedgerow.parameters import Folds
 from hedgerow.progress import Progress
 from hedgerow.threads import run_parallel
 from hedgerow.trees import pruning, walking
-from hedgerow.trees.grove import dense_rows
+from hedgerow.trees.grove import dense_rows, walk
 from hedgerow.trees.growth import state
 from hedgerow.trees.growth.grower import Grower, Grown
 from hedgerow.trees.growth.ranking import MAX_BINS, RankedTable, rank_table
 from hedgerow.trees.growth.state import Settings
-from hedgerow.trees.tree import LINEAR_FEATURE, is_leaf
+from hedgerow.trees.tree import LINEAR_FEATURE, is_leaf, top_outputs
 from hedgerow.weighted import weighted_quantile
 
 Pruning: TypeAlias = Literal["none", "pre", "reduced_error", "error_based", "cost_complexity"]
@@ -108,6 +108,20 @@ class Nursery:
             alpha = recipe.ccp_alpha or self._best_alpha(sequence, data, seed, progress.part(share, 1), features)
             grown = pruning.cut(grown, sequence.collapse <= alpha)._replace(ccp_alpha=alpha)
         return grown
+
+    def answers(self, grown: Grown, weights: Floats) -> Floats:
+        """For each row, the likeliest class or the value by the tree that this thread has just grown on `weights`."""
+        recipe, tree, data = self._recipe, grown.tree, self._data
+        is_shared_out = recipe.settings.missing == state.FRACTIONAL and self.has_missing.any()
+        if recipe.pruning != "none" or recipe.ccp_alpha or is_shared_out or not weights.all():
+            outputs = walk(tree, data.X, max(data.n_classes, 1), np.ones(len(data), np.bool_))
+            return outputs.argmax(axis=1).astype(np.float64) if data.n_classes else outputs[:, 0]
+        per_node, answers = np.zeros(len(tree.weight)), np.zeros(len(data))  # the grower still knows each row's leaf
+        per_node[np.diff(tree.output_start) > 0] = (tree.output_index if data.n_classes else tree.output)[
+            top_outputs(tree)
+        ]
+        self._threads.grower.add_by_leaf(per_node, answers)
+        return answers
 
     def importances(self, grown: Grown) -> Floats:
         """Each input column's share of the tree's gain. A linear test shares its gain by coefficient times range."""

@@ -43,6 +43,7 @@ class Packed(NamedTuple):
     goes_right: Array  # a bit per category of each wide node, from the bit that its threshold names
     output_index: Array
     output: Floats
+    every_row: Array = np.empty(0, np.bool_)  # no flags of who is asked
 
 
 def pack(trees: Sequence[Tree], category_counts: Array) -> Pinned[Packed] | None:

@@ -59,7 +59,7 @@ class _Path(NamedTuple):
 
 def contributions(grove: Grove, schema: Schema, matrix: Matrix, n_jobs: int | None) -> Contributions:
     """For the sum of a grove's trees, none of which has a linear test."""
-    joined, roots = grove.joined
+    joined, roots, _ = grove.joined.contents
     depth = grove.depth
     points, point_weights = np.polynomial.legendre.leggauss((min(depth, schema.width) + 2) // 2)
     values = np.zeros((matrix.shape[0], schema.width, grove.n_outputs))

@@ -14,6 +14,12 @@ CANNOT_TELL = -1
 MISCLASSIFIED, SQUARED, ABSOLUTE = range(3)  # losses
 
 
+class Joined(NamedTuple):
+    trees: Tree  # their nodes, one after another
+    roots: Array
+    most_nodes: int  # of one
+
+
 class Visits(NamedTuple):
     """The nodes that one row reaches, parents before children, and the share of the row that reaches each."""
 
@@ -88,11 +94,10 @@ def _visit(tree: Tree, root: int, row: Floats, visits: Visits) -> int:
 
 
 @kernel()
-def add_outputs(
-    joined: Tree, roots: Array, room: Visits, rows: Floats, asked: Array, tree_stride: int, sums: Floats
-) -> None:
+def add_outputs(joined: Joined, rows: Floats, asked: Array, tree_stride: int, sums: Floats) -> None:
     """Add each tree's outputs for each row to `sums`. `asked` and `tree_stride` are as in `Grove._add_outputs`."""
-    trees, visits = refer(joined), refer(room)
+    room = Visits(np.empty(joined.most_nodes, np.int32), np.empty(joined.most_nodes))
+    trees, roots, visits = joined.trees, joined.roots, refer(room)
     for position in range(len(roots)):
         for row in range(len(rows)):
             if len(asked) > 0 and not asked[position, row]:
@@ -103,6 +108,7 @@ def add_outputs(
                 if not is_inner(trees, node):
                     for output in range(trees.output_start[node], trees.output_start[node + 1]):
                         answers[trees.output_index[output]] += visits.shares[visit] * trees.output[output]
+    room.nodes[0] = room.shares[0] = 0  # keeps the arrays alive while they are referred to
 
 
 @kernel()

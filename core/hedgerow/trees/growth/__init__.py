@@ -6,7 +6,8 @@ loop         examines waiting nodes and divides them, depth first or best first
 survey       for boosting, a ceiling on each feature's gain, from all threads and by histogram subtraction
 summary      a node's totals, impurity and answer
 search       tries features in turn and picks the winner
-  histograms, sorted_rows      two ways to sum a node's rows into ordered cells
+  features, shortlist          which features to try
+  histograms, sorted_rows, random_cuts      ways to sum a node's rows into ordered cells
   cuts, criteria               the best cut between cells
   categories, absolute, oblique, surrogates
 splits       turns the winner into a test, and each row into a branch

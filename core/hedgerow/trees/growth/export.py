@@ -2,7 +2,8 @@
 
 from hedgerow.arrays import Array, Floats, Record
 from hedgerow.compiled.jit import kernel, subroutine
-from hedgerow.compiled.pointers import refer
+from hedgerow.compiled.pointers import prefetch, refer
+from hedgerow.trees.growth.splits import settle_threshold
 from hedgerow.trees.growth.state import HEAVIEST_BRANCH, NONE, Growth
 from hedgerow.trees.tree import Tree
 
@@ -10,11 +11,14 @@ from hedgerow.trees.tree import Tree
 @kernel()
 def order_nodes(growth: Growth) -> tuple[int, int, int]:
     """Put the nodes in breadth-first order in `waiting`. Counts the tests, terms and outputs that the tree keeps."""
+    for test in range(growth.status[0].n_tests):
+        settle_threshold(growth, growth.tests[test])
     order = growth.waiting
     order[0], n_ordered = 0, 1
     n_tests = n_terms = n_outputs = 0
     for position in range(growth.status[0].n_nodes):
         node = growth.nodes[order[position]]
+        _fetch_early(growth, position, n_ordered)
         if node.first_child == NONE:
             node.n_children = node.n_tests = 0
             node.gain = 0.0
@@ -38,6 +42,7 @@ def write_tree(growth: Growth, empty_tree: Tree, gains: Floats, impurities: Floa
     tree.child_start[0], tree.test_start[0], tree.term_start[0], tree.output_start[0] = n_children, 0, 0, 0
     for position in range(growth.status[0].n_nodes):
         node = growth.nodes[growth.waiting[position]]
+        _fetch_early(growth, position, growth.status[0].n_nodes)
         for source in range(node.first_test, node.first_test + node.n_tests):
             test = growth.tests[source]
             tree.feature[n_tests], tree.threshold[n_tests] = test.feature, test.threshold
@@ -50,6 +55,15 @@ def write_tree(growth: Growth, empty_tree: Tree, gains: Floats, impurities: Floa
         tree.output_start[position + 1] = n_outputs
         tree.missing_branch[position] = _missing_branch(growth, node) if node.n_children else 0
         tree.weight[position], gains[position], impurities[position] = node.weight, node.gain, node.impurity
+
+
+@subroutine(inline=True)
+def _fetch_early(growth: Growth, position: int, n_ordered: int) -> None:
+    """Nodes lie in the order of their growth, so going breadth first jumps about in memory."""
+    far, near = growth.waiting[min(position + 16, n_ordered - 1)], growth.waiting[min(position + 8, n_ordered - 1)]
+    prefetch(growth.nodes, far)
+    prefetch(growth.tests, growth.nodes[near].first_test)
+    prefetch(growth.terms, growth.nodes[near].first_output)
 
 
 @subroutine(inline=True)

@@ -16,7 +16,7 @@ from hedgerow.compiled.lanes import (
 )
 from hedgerow.compiled.pointers import local_words, skip
 from hedgerow.trees.growth.criteria import combine
-from hedgerow.trees.growth.ranking import MAX_BINS
+from hedgerow.trees.growth.ranking import MAX_BINS, bins_for
 from hedgerow.trees.growth.state import BATCH, ENTRIES, HISTOGRAM_BINS, MOMENT_HISTOGRAM, NONE, Growth
 from hedgerow.trees.growth.survey import kept_histogram
 
@@ -53,16 +53,17 @@ def _fill(growth: Growth, n_features: int, histograms: Floats, kind: int, flags:
 
     Each entry's bins are loaded a turn early: a store whose address is not known yet holds up the loads behind it.
     """
-    here, bins, occupied = growth.here[0], growth.table.bins, growth.occupied
+    here, occupied = growth.here[0], growth.occupied
+    bins, feature_step, row_step = bins_for(growth.table, here.size)
     rows, weights, targets, class_slots = growth.rows, growth.weights, growth.targets, growth.class_slots
     centre, unit = here.centre, here.unit
     stride = here.width - LANES if kind == _CLASSES else LANES
     columns, coming = local_words(BATCH), local_words(BATCH)
     for place in range(BATCH):
-        columns[place] = growth.batch[min(place, n_features - 1)] * growth.table.n_rows
-        coming[place] = bins[columns[place] + rows[here.start]]
+        columns[place] = growth.batch[min(place, n_features - 1)] * feature_step
+        coming[place] = bins[columns[place] + rows[here.start] * row_step]
     for entry in range(here.start, here.start + here.size):
-        next_row, weight, target = rows[entry + 1], weights[entry], targets[entry]
+        next_row, weight, target = rows[entry + 1] * row_step, weights[entry], targets[entry]
         cells = skip(histograms, class_slots[int(target)] if kind == _CLASSES else 0)
         moments = quad(weight, 1.0, weight * ((target - centre) * unit), 0.0)
         for place in range(BATCH):
@@ -80,9 +81,9 @@ def _fill(growth: Growth, n_features: int, histograms: Floats, kind: int, flags:
 @subroutine(inline=True)
 def _flag_occupied(growth: Growth, place: int) -> None:
     width, flags = growth.here[0].width, skip(growth.occupied, place * MAX_BINS)
-    histograms, stride = (
-        (growth.class_histograms, width - LANES) if width > LANES else (growth.moment_histograms, width)
-    )
+    histograms, stride = growth.moment_histograms, LANES
+    if width > LANES:
+        histograms, stride = growth.class_histograms, width - LANES
     for bin_ in range(min(growth.table.features[growth.batch[place]].n_bins + 1, MAX_BINS)):
         cell = skip(histograms, (place * HISTOGRAM_BINS + bin_) * stride)
         sums = load_quad(cell, 0)

@@ -7,10 +7,11 @@ from hedgerow.compiled.jit import kernel, subroutine
 from hedgerow.compiled.ordering import heap_pop, heap_push
 from hedgerow.compiled.pointers import refer
 from hedgerow.trees.growth import chores
+from hedgerow.trees.growth.features import move_to_front
 from hedgerow.trees.growth.partition import divide, reset_node
 from hedgerow.trees.growth.search import find_split
 from hedgerow.trees.growth.splits import adopt
-from hedgerow.trees.growth.state import MAX_LINEAR_TERMS, MAX_SURROGATES, NONE, SURROGATE, Growth
+from hedgerow.trees.growth.state import LINEAR, MAX_LINEAR_TERMS, MAX_SURROGATES, NONE, SURROGATE, Growth
 from hedgerow.trees.growth.summary import summarise
 from hedgerow.trees.growth.surrogates import add_surrogates
 
@@ -98,6 +99,8 @@ def _examine(growth: Growth, position: int) -> None:
     adopt(growth, node, growth.candidates[winner])
     if settings.missing == SURROGATE:
         add_surrogates(growth, node)
+    elif settings.prefer_recent and growth.candidates[winner].kind != LINEAR:
+        move_to_front(growth, growth.candidates[winner].feature)
     if settings.max_leaves == 0:
         status.ready = position
     else:

@@ -12,7 +12,7 @@ import numpy as np
 
 from hedgerow.arrays import Floats, Record
 from hedgerow.compiled.jit import subroutine
-from hedgerow.compiled.lanes import LANES
+from hedgerow.compiled.lanes import LANES, load_quad, splat, store_quad
 from hedgerow.compiled.ordering import KEY_SHIFT, order_by
 from hedgerow.compiled.pointers import skip
 from hedgerow.trees.growth.decimals import round_significant
@@ -20,11 +20,11 @@ from hedgerow.trees.growth.ranking import value_at
 from hedgerow.trees.growth.sorted_rows import search_keys, sort_keys
 from hedgerow.trees.growth.state import LINEAR, MAX_LINEAR_TERMS, Growth
 
-_WIDTH = MAX_LINEAR_TERMS + 1  # the intercept comes last
+_WIDTH = MAX_LINEAR_TERMS + LANES  # the intercept comes last, and rows are whole quads
 _COEFFICIENTS, _MEANS, _SPREADS, _STEP, _HESSIAN = range(0, 5 * _WIDTH, _WIDTH)  # stretches of `linear_system`
 _SAMPLE = _HESSIAN + _WIDTH * _WIDTH
 _SAMPLE_SIZE = 1 << 17  # numbers: a larger node is fitted on evenly spaced entries
-SYSTEM_SIZE = _SAMPLE + _SAMPLE_SIZE
+SYSTEM_SIZE = _SAMPLE + _SAMPLE_SIZE + LANES
 
 _NEWTON_STEPS = 16
 _MISSING_KEY = 1 << 30
@@ -145,7 +145,7 @@ def _fit_direction(growth: Growth, n_terms: int, n_sampled: int) -> None:
         for term in range(size):
             step[term] = -ridge * coefficients[term]
             for other in range(term + 1):
-                hessian[term * size + other] = ridge * (other == term)
+                hessian[term * _WIDTH + other] = ridge * (other == term)
         for taken in range(n_sampled):
             row, margin = skip(system, _SAMPLE + taken * (size + 2)), 0.0
             for term in range(size):
@@ -154,8 +154,9 @@ def _fit_direction(growth: Growth, n_terms: int, n_sampled: int) -> None:
             residual, curvature = row[size] * (row[size + 1] - chance), row[size] * chance * (1.0 - chance)
             for term in range(size if abs(residual) + curvature > 1e-9 else 0):
                 step[term] += residual * row[term]
-                for other in range(term + 1):
-                    hessian[term * size + other] += curvature * row[term] * row[other]
+                line, factor = skip(hessian, term * _WIDTH), splat(curvature * row[term])
+                for other in range(0, term + 1, LANES):  # what spills over the diagonal is never read
+                    store_quad(line, other, load_quad(line, other) + factor * load_quad(row, other))
         if not 1e-3 * n_terms < _solve_and_add(hessian, step, coefficients, size) < np.inf:
             break
     leading = 0
@@ -174,17 +175,17 @@ def _solve_and_add(lower: Floats, right: Floats, total: Floats, size: int) -> fl
     decrement = 0.0
     for row in range(size):
         for column in range(row + 1):
-            rest = lower[row * size + column]
+            rest = lower[row * _WIDTH + column]
             for inner in range(column):
-                rest -= lower[row * size + inner] * lower[column * size + inner]
-            lower[row * size + column] = math.sqrt(rest) if column == row else rest / lower[column * size + column]
+                rest -= lower[row * _WIDTH + inner] * lower[column * _WIDTH + inner]
+            lower[row * _WIDTH + column] = math.sqrt(rest) if column == row else rest / lower[column * _WIDTH + column]
         for inner in range(row):
-            right[row] -= lower[row * size + inner] * right[inner]
-        right[row] /= lower[row * size + row]
+            right[row] -= lower[row * _WIDTH + inner] * right[inner]
+        right[row] /= lower[row * _WIDTH + row]
         decrement += right[row] * right[row]
     for row in range(size - 1, -1, -1):
         for inner in range(row + 1, size):
-            right[row] -= lower[inner * size + row] * right[inner]
-        right[row] /= lower[row * size + row]
+            right[row] -= lower[inner * _WIDTH + row] * right[inner]
+        right[row] /= lower[row * _WIDTH + row]
         total[row] += right[row]
     return decrement

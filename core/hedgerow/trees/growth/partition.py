@@ -95,7 +95,7 @@ def _bound_children(growth: Growth, node: Record, left: Record, right: Record) -
     """Below a monotonic split, every answer stays on its side of the middle between the two children's."""
     test = growth.tests[node.first_test]
     direction = growth.monotonic[test.feature]
-    if direction != 0 and test.threshold < np.inf:
+    if direction != 0 and test.threshold != np.inf:
         middle = 0.5 * (_answer(growth, left) + _answer(growth, right))
         smaller, larger = (left, right) if direction > 0 else (right, left)
         smaller.upper = larger.lower = middle

@@ -22,6 +22,8 @@ from hedgerow.threads import row_blocks, run_parallel
 MAX_BINS = 256
 MAX_SPARSE_CELLS = 2**32  # a ranked table takes at least a byte per cell, zero or not
 _BLOCK_CELLS = 1 << 16
+_CACHED_CELLS = 1 << 19
+_SPARSEST = 32  # a node with one row in so many would use little of each cache line of a column
 _HASH_BITS = 13
 _SPREADER = 0x9E3779B97F4A7C15 - (1 << 64)  # 2**64 over the golden ratio
 
@@ -31,7 +33,7 @@ FEATURE = np.dtype(
         ("n_values", np.int32),  # distinct values; also the rank of a missing one
         ("n_bins", np.int32),  # also the bin of a missing value
         ("has_missing", np.bool_),
-        ("rank_start", np.int64),  # into `ranks`; -1 where the bins are the ranks
+        ("rank_start", np.int64),  # its column of `ranks`; -1 where the bins are the ranks
         ("value_start", np.int64),  # into `values`
         ("bin_start", np.int64),  # into `first_rank` and `first_value`, which hold n_bins + 1 items per feature
         ("category_start", np.int64),  # into scratch arrays with one item per category of every feature
@@ -44,7 +46,9 @@ class RankedTable(NamedTuple):
     n_rows: int
     features: Array  # FEATURE records
     bins: Array  # (n_features, n_rows) uint8
-    ranks: Array  # (features with more values than bins, n_rows) int32
+    row_bins: Array  # the same, transposed; empty if the table fits the cache anyway
+    n_ranked: int  # features with more values than bins
+    ranks: Array  # (n_rows, n_ranked) int32. They are needed for a few rows at a time.
     values: Floats  # each feature's distinct values, ascending
     first_rank: Array  # of each bin
     first_value: Floats  # of each bin
@@ -97,15 +101,18 @@ def rank_table(
         return ranked.ranks[has_ranks], ranked.values.ravel()[:n_values].copy(), first_rank[:n_bins].copy()
 
     blocks = run_parallel(rank_block, row_blocks(n_features, max(1, _BLOCK_CELLS // n_rows)), n_jobs)
-    ranks, values, first_rank = (_joined(parts) for parts in _unzipped(blocks))
+    rank_parts, *others = _unzipped(blocks)
+    values, first_rank = map(_joined, others)
+    ranks = _transposed(rank_parts, n_jobs)
+    row_bins = _transposed([bins], n_jobs) if bins.size > _CACHED_CELLS else np.empty((0, 0), np.uint8)
     has_ranks = features["n_values"] > features["n_bins"]
-    features["rank_start"] = np.where(has_ranks, _starts(has_ranks) * n_rows, -1)
+    features["rank_start"] = np.where(has_ranks, _starts(has_ranks), -1)
     features["value_start"] = _starts(features["n_values"])
     features["bin_start"] = _starts(features["n_bins"] + 1)
     features["category_start"] = _starts(features["n_categories"])
     first_positions = np.repeat(features["value_start"], features["n_bins"] + 1) + first_rank
     first_value = values.take(first_positions, mode="clip") if len(values) else np.zeros(len(first_rank))
-    return RankedTable(n_rows, features, bins, ranks, values, first_rank, first_value)
+    return RankedTable(n_rows, features, bins, row_bins, ranks.shape[1], ranks, values, first_rank, first_value)
 
 
 def _starts(sizes: Array) -> Array:
@@ -127,6 +134,18 @@ def _joined(parts: list[Array]) -> Array:
         part = parts.pop()
         whole[end - len(part) : end] = part
         end -= len(part)
+    return whole
+
+
+def _transposed(parts: list[Array], n_jobs: int | None) -> Array:
+    """`np.concatenate(parts).T` in C order, copied in tiles that fit the cache."""
+    whole = np.empty((parts[0].shape[1], sum(map(len, parts))), parts[0].dtype)
+
+    def copy(rows: slice) -> None:
+        whole[rows] = np.concatenate([part[:, rows] for part in parts]).T
+
+    tiles = row_blocks(len(whole), max(250, 2 * _BLOCK_CELLS // whole.shape[1])) if whole.size else []
+    run_parallel(copy, tiles, n_jobs)
     return whole
 
 
@@ -248,9 +267,17 @@ def _group_ranks(by_rank: Array, n_values: int, most_bins: int, first_rank: Arra
 
 
 @subroutine(inline=True)
+def bins_for(table: RankedTable, n_entries: int) -> tuple[Array, int, int]:
+    """The bins as a node of this size reads them fastest, and the steps from feature to feature and row to row."""
+    if n_entries * _SPARSEST < table.n_rows and len(table.row_bins) > 0:
+        return table.row_bins, 1, len(table.features)
+    return table.bins, table.n_rows, 1
+
+
+@subroutine(inline=True)
 def rank_at(table: RankedTable, feature: int, row: int) -> int:
-    rank_start = table.features[feature].rank_start
-    rank: int = table.bins[feature * table.n_rows + row] if rank_start < 0 else table.ranks[rank_start + row]
+    start = table.features[feature].rank_start
+    rank: int = table.bins[feature * table.n_rows + row] if start < 0 else table.ranks[start + row * table.n_ranked]
     return rank
 
 

@@ -6,14 +6,16 @@ import numpy as np
 
 from hedgerow.arrays import Record
 from hedgerow.compiled.jit import subroutine
-from hedgerow.compiled.lanes import LANES, larger, load_quad, splat, where_at_least
+from hedgerow.compiled.lanes import pick
 from hedgerow.compiled.pointers import skip
-from hedgerow.compiled.random import random_below
 from hedgerow.trees.growth.categories import search_categories, sum_categories
-from hedgerow.trees.growth.criteria import entropy_term, largest_lane, squared_error_scores
+from hedgerow.trees.growth.criteria import entropy_term
 from hedgerow.trees.growth.cuts import draw_threshold, offer_missing_alone, scan_cuts
+from hedgerow.trees.growth.features import is_constant, next_feature, note_constant
 from hedgerow.trees.growth.histograms import fill_batch, take_cells
 from hedgerow.trees.growth.oblique import search_linear
+from hedgerow.trees.growth.random_cuts import offer_random_cut, sum_random_cuts
+from hedgerow.trees.growth.shortlist import is_few, make_shortlist
 from hedgerow.trees.growth.sorted_rows import refine, search_ranks, to_ranks
 from hedgerow.trees.growth.state import (
     ABSOLUTE_ERROR,
@@ -21,17 +23,15 @@ from hedgerow.trees.growth.state import (
     EXACT,
     MULTIWAY,
     NONE,
-    OWN_BRANCH,
     RANDOM,
-    SQUARED_ERROR,
     THRESHOLD,
     WEIGHT,
     Growth,
 )
 from hedgerow.trees.tree import LINEAR_FEATURE
 
+_NOWHERE, _HISTOGRAM, _SORTED, _DRAWN = range(4)  # where a candidate's cells come from
 _FEW_BINS = 16
-_FEW_ENTRIES = 12
 _FREE_CATEGORIES = 4
 
 
@@ -42,29 +42,17 @@ def find_split(growth: Growth, node: Record) -> int:
     n_features = growth.status[0].n_features
     n_wanted = min(settings.max_features, n_features)
     # A tree takes a split of no gain, since its children may have better ones. A boosted tree has others to follow.
-    to_beat = here.tolerance if settings.newton else settings.min_gain - here.tolerance
+    least = here.tolerance if settings.newton else settings.min_gain - here.tolerance
     if node.survey != NONE and n_wanted == n_features and not settings.constrained:
-        to_beat = max(to_beat, _surest_gain(growth, node) * (1.0 - 1e-6) - 1e3 * here.tolerance)
-    winner, n_tried, is_perfect, most_gain = NONE, 0, False, _most_gain(growth)
-    while n_tried < n_features and (n_tried < n_wanted or winner == NONE) and not is_perfect:
-        n_left = n_wanted - n_tried
-        count = n_left if n_left <= BATCH else min(BATCH, (n_left + 1) >> 1)
-        if n_left <= 0 or (here.size <= 2 + (here.width == LANES) and settings.search != RANDOM):
-            count = 1
-        wanted = _fill_wanted(growth, node, n_tried, count, to_beat)
-        place = 0
-        for position in range(n_tried, n_tried + count):
-            candidate = _fresh_candidate(growth, position, growth.features[position])
-            if (wanted >> (position - n_tried)) & 1:
-                if not (settings.gain_ratio or settings.oblique):  # these two need every feature's own gain
-                    candidate.gain = to_beat - here.tolerance
-                is_binned = _is_binned(growth, candidate.feature)
-                _search_feature(growth, node, candidate, is_binned, place)
-                place += is_binned
-            if candidate.gain > to_beat:
-                winner, to_beat = position, candidate.gain + here.tolerance
-        n_tried += count
-        is_perfect = winner != NONE and to_beat >= most_gain and not settings.gain_ratio
+        least = max(least, _surest_gain(growth, node) * (1.0 - 1e-6) - 1e3 * here.tolerance)
+    winner, n_tried, to_beat, n_drawn = NONE, 0, least, 0
+    here.is_shortlisted = is_few(growth)
+    if here.is_shortlisted:
+        n_listed = make_shortlist(growth, node, n_wanted)
+        winner, n_tried, to_beat = _try_features(growth, node, 0, n_listed, n_listed, least)
+        here.is_shortlisted, n_drawn = False, n_wanted
+    if winner == NONE:
+        winner, n_tried, to_beat = _try_features(growth, node, n_drawn, n_wanted, n_features, least)
     if winner != NONE and settings.gain_ratio:
         winner = _best_ratio(growth, n_tried)
     if winner != NONE and candidates[winner].coarse and candidates[winner].high != NONE:
@@ -72,7 +60,7 @@ def find_split(growth: Growth, node: Record) -> int:
             to_ranks(growth, candidates[winner])
         else:
             refine(growth, candidates[winner])
-    if settings.oblique and not is_perfect:
+    if settings.oblique and to_beat < here.impurity:
         linear = _fresh_candidate(growth, n_tried, LINEAR_FEATURE)
         n_terms = search_linear(growth, linear, n_tried)
         if linear.gain - _discount(growth, n_terms - 1) > to_beat:
@@ -80,27 +68,28 @@ def find_split(growth: Growth, node: Record) -> int:
     return winner
 
 
-@subroutine(inline=True)
-def _most_gain(growth: Growth) -> float:
-    """What no split can beat. For a few numbers and two branches, that is the best cut in the targets' own order.
-
-    Some feature usually reaches it, and then the others need no search. Most nodes of a regression tree are so small.
-    """
-    here, settings = growth.here[0], growth.settings
-    is_plain = settings.n_classes == 0 and here.criterion == SQUARED_ERROR and not settings.newton
-    is_binary = settings.missing != OWN_BRANCH and not settings.multiway
-    if not (2 < here.size <= _FEW_ENTRIES and is_plain and is_binary and settings.search != RANDOM):
-        return float(here.impurity)
-    weights, targets, best = skip(growth.weights, here.start), skip(growth.targets, here.start), splat(0.0)
-    for first in range(0, here.size, LANES):
-        limits, weight, moment = load_quad(targets, first), splat(0.0), splat(0.0)  # any further ones do no harm
-        for entry in range(here.size):
-            own = where_at_least(limits, splat(targets[entry]), splat(weights[entry]), splat(0.0))
-            weight += own
-            moment += own * splat(targets[entry] - here.centre)
-        scores = squared_error_scores(weight, weight, moment, load_quad(growth.total, 0), here.min_weight, -np.inf, 0.0)
-        best = larger(scores, best)
-    return largest_lane(best)
+@subroutine()
+def _try_features(
+    growth: Growth, node: Record, n_tried: int, n_wanted: int, n_features: int, to_beat: float
+) -> tuple[int, int, float]:
+    """Search a batch of features at a time. Returns the winner, how many were tried, and the gain to beat it."""
+    here, settings, winner = growth.here[0], growth.settings, NONE
+    while n_tried < n_features and (n_tried < n_wanted or winner == NONE):
+        n_left = n_wanted - n_tried
+        count = 1 if n_left <= 0 else n_left if n_left <= BATCH else min(BATCH, (n_left + 1) >> 1)
+        _prepare_batch(growth, node, n_tried, count, to_beat)
+        for position in range(n_tried, n_tried + count):
+            candidate = growth.candidates[position]
+            if candidate.source != _NOWHERE:
+                if not (settings.gain_ratio or settings.oblique):  # these two need every feature's own gain
+                    candidate.gain = to_beat - here.tolerance
+                _search_feature(growth, node, candidate)
+            if candidate.gain > to_beat:
+                winner, to_beat = position, candidate.gain + here.tolerance
+        n_tried += count
+        if winner != NONE and to_beat >= here.impurity and not settings.gain_ratio:
+            break
+    return winner, n_tried, to_beat
 
 
 @subroutine(inline=True)
@@ -114,30 +103,34 @@ def _surest_gain(growth: Growth, node: Record) -> float:
 
 
 @subroutine(inline=True)
-def _fill_wanted(growth: Growth, node: Record, first: int, count: int, to_beat: float) -> int:
-    """Draw the next features, and fill the histograms of those that might gain more. Returns a bit for each such."""
-    features, n_features = growth.features, growth.status[0].n_features
-    wanted = n_binned = 0
+def _prepare_batch(growth: Growth, node: Record, first: int, count: int, to_beat: float) -> None:
+    """Make candidates of the next features, and sum the entries for those that might gain more than `to_beat`."""
+    here, n_features = growth.here[0], len(growth.features)
+    n_binned = n_drawn = 0
     for position in range(first, first + count):
-        if growth.settings.shuffle_features:
-            other = position + random_below(growth.random_state, n_features - position)
-            features[position], features[other] = features[other], features[position]
-        feature = features[position]
-        ceiling = np.inf if node.survey == NONE else growth.survey.ceilings[node.survey * len(features) + feature]
-        is_wanted = (ceiling - growth.here[0].score > to_beat) & (not _is_constant(growth, node, feature))
-        wanted |= is_wanted << (position - first)
-        growth.batch[n_binned] = feature
-        n_binned += is_wanted & _is_binned(growth, feature)
+        feature = growth.shortlist[position] if here.is_shortlisted else next_feature(growth, position)
+        candidate = _fresh_candidate(growth, position, feature)
+        ceiling = np.inf if node.survey == NONE else growth.survey.ceilings[node.survey * n_features + feature]
+        is_wanted = (ceiling - here.score > to_beat) & (not is_constant(growth, node, feature))
+        source = candidate.source = pick(is_wanted, _source(growth, feature), _NOWHERE)
+        candidate.place = pick(source == _DRAWN, n_drawn, n_binned)
+        growth.batch[n_binned], growth.drawn_batch[n_drawn] = feature, position
+        n_binned += source == _HISTOGRAM
+        n_drawn += source == _DRAWN
     if n_binned > 0 and node.histogram == NONE:
         fill_batch(growth, n_binned)
-    return wanted
+    if n_drawn > 0:
+        sum_random_cuts(growth, n_drawn)
 
 
 @subroutine(inline=True)
-def _is_binned(growth: Growth, feature: int) -> bool:
+def _source(growth: Growth, feature: int) -> int:
     column, settings = growth.table.features[feature], growth.settings
-    has_bins = (column.rank_start < 0) | ((settings.search != EXACT) & (column.n_categories == 0))
-    return bool(has_bins & ((settings.criterion != ABSOLUTE_ERROR) | (column.n_categories > 0)))
+    is_number, has_ranks = column.n_categories == 0, column.rank_start >= 0
+    is_exact = (settings.search == EXACT) | growth.here[0].is_shortlisted | (not is_number)
+    is_sorted = (has_ranks & is_exact) | (is_number & (settings.criterion == ABSOLUTE_ERROR))
+    is_drawn = (settings.search == RANDOM) & is_number & (not column.has_missing)
+    return int(pick(is_sorted, _SORTED, pick(is_drawn, _DRAWN, _HISTOGRAM)))
 
 
 @subroutine(inline=True)
@@ -150,15 +143,19 @@ def _fresh_candidate(growth: Growth, position: int, feature: int) -> Record:
 
 
 @subroutine(inline=True)
-def _search_feature(growth: Growth, node: Record, candidate: Record, is_binned: bool, place: int) -> None:
+def _search_feature(growth: Growth, node: Record, candidate: Record) -> None:
     column, settings = growth.table.features[candidate.feature], growth.settings
+    is_binned, place = candidate.source == _HISTOGRAM, candidate.place
+    if candidate.source == _DRAWN:
+        offer_random_cut(growth, node, candidate, place)
+        return
     if column.n_categories > 0:
         if is_binned:
             n_cells = take_cells(growth, node, candidate.feature, place, growth.category_cells, 0.0)
         else:
             n_cells = sum_categories(growth, candidate.feature)
         if n_cells + growth.here[0].has_missing == 1:
-            _note_constant(growth, node, candidate.feature)
+            note_constant(growth, node, candidate.feature)
         else:
             search_categories(growth, candidate, n_cells)
         if settings.discount_categories and n_cells > _FREE_CATEGORIES:
@@ -168,7 +165,7 @@ def _search_feature(growth: Growth, node: Record, candidate: Record, is_binned: 
     if not is_binned or (column.rank_start >= 0 and n_cells < _FEW_BINS and _is_crowded(growth, column, n_cells)):
         search_ranks(growth, candidate)
     elif n_cells + growth.here[0].has_missing == 1:
-        _note_constant(growth, node, candidate.feature)
+        note_constant(growth, node, candidate.feature)
     else:
         candidate.coarse = column.rank_start >= 0
         first_values = skip(growth.table.first_value, column.bin_start)
@@ -180,20 +177,6 @@ def _search_feature(growth: Growth, node: Record, candidate: Record, is_binned: 
         candidate.gain -= math.log2(candidate.n_cuts)
         if candidate.gain <= 0.0:
             candidate.gain = -np.inf
-
-
-@subroutine(inline=True)
-def _note_constant(growth: Growth, node: Record, feature: int) -> None:
-    """It stays so in every node below. Only depth-first growth keeps the path that tells which those are."""
-    if growth.settings.max_leaves == 0:
-        constant = growth.constants[feature]
-        constant.depth, constant.node = node.depth, growth.path[node.depth]
-
-
-@subroutine(inline=True)
-def _is_constant(growth: Growth, node: Record, feature: int) -> bool:
-    constant = growth.constants[feature]
-    return bool((constant.depth < node.depth) & (growth.path[constant.depth] == constant.node))
 
 
 @subroutine()

@@ -22,8 +22,11 @@ def sort_entries(growth: Growth, feature: int) -> int:
     """Sort the node's entries by a feature into `growth.keys`. Returns how many have a value."""
     here, table, keys = growth.here[0], growth.table, growth.keys
     rows = skip(growth.rows, here.start)
-    for place in range(here.size):
-        keys[place] = (rank_at(table, feature, rows[place]) << KEY_SHIFT) | place
+    rank_start, n_ranked, size = table.features[feature].rank_start, table.n_ranked, here.size
+    ranks = skip(table.ranks, max(rank_start, 0))
+    for place in range(size):
+        rank = rank_at(table, feature, rows[place]) if rank_start < 0 else ranks[rows[place] * n_ranked]
+        keys[place] = (rank << KEY_SHIFT) | place
     return sort_keys(growth, table.features[feature].n_values)
 
 

@@ -9,7 +9,7 @@ from hedgerow.compiled.ordering import KEY_SHIFT, PAYLOAD_MASK, last_at_most
 from hedgerow.compiled.pointers import skip
 from hedgerow.trees.growth.decimals import midpoint
 from hedgerow.trees.growth.oblique import projections
-from hedgerow.trees.growth.ranking import rank_at
+from hedgerow.trees.growth.ranking import bins_for, rank_at
 from hedgerow.trees.growth.state import (
     FRACTIONAL,
     LEARNED,
@@ -44,14 +44,13 @@ def adopt(growth: Growth, node: Record, candidate: Record) -> None:
 @subroutine(inline=True)
 def _route_by_category(growth: Growth, feature: int, missing_branch: int) -> None:
     here, table, rows, branches = growth.here[0], growth.table, growth.rows, growth.branches
-    branch_of_rank, bins = growth.by_category, skip(table.bins, feature * table.n_rows)
-    branch_of_rank[table.features[feature].n_values] = missing_branch
-    ranks, is_binned = (
-        skip(table.ranks, max(table.features[feature].rank_start, 0)),
-        table.features[feature].rank_start < 0,
-    )
+    branch_of_rank, column = growth.by_category, table.features[feature]
+    branch_of_rank[column.n_values] = missing_branch
+    bins, feature_step, row_step = bins_for(table, here.size)
     for entry in range(here.start, here.start + here.size):
-        branches[entry] = branch_of_rank[bins[rows[entry]] if is_binned else ranks[rows[entry]]]
+        row = rows[entry]
+        rank = bins[feature * feature_step + row * row_step] if column.rank_start < 0 else rank_at(table, feature, row)
+        branches[entry] = branch_of_rank[rank]
 
 
 @subroutine(inline=True)
@@ -59,6 +58,7 @@ def _new_test(growth: Growth, feature: int, threshold: float) -> None:
     status = growth.status[0]
     test = growth.tests[status.n_tests]
     test.feature, test.threshold, test.first_term, test.n_terms = feature, threshold, status.n_terms, 0
+    test.low = NONE
     status.n_tests += 1
 
 
@@ -77,15 +77,28 @@ def write_threshold(growth: Growth, candidate: Record) -> None:
     if candidate.high == NONE:
         _new_test(growth, candidate.feature, np.inf)
         return
-    values = skip(growth.table.values, growth.table.features[candidate.feature].value_start)
-    low, high = values[candidate.low], values[candidate.high]
     if candidate.reverse:
-        _new_test(growth, LINEAR_FEATURE, midpoint(-high, -low, growth.settings.describe))
+        values = skip(growth.table.values, growth.table.features[candidate.feature].value_start)
+        threshold = midpoint(-values[candidate.high], -values[candidate.low], growth.settings.describe)
+        _new_test(growth, LINEAR_FEATURE, threshold)
         _add_term(growth, candidate.feature, -1.0)
-    elif low <= candidate.drawn < high:
-        _new_test(growth, candidate.feature, candidate.drawn)
-    else:
-        _new_test(growth, candidate.feature, midpoint(low, high, growth.settings.describe))
+        return
+    _new_test(growth, candidate.feature, candidate.drawn)
+    test = growth.tests[growth.status[0].n_tests - 1]
+    test.low, test.high = candidate.low, candidate.high
+
+
+@subroutine(inline=True)
+def settle_threshold(growth: Growth, test: Record) -> None:
+    """Keep a drawn threshold that lies between its ranks' values, or else take their middle.
+
+    The values are seldom in the cache. Fetched for all tests at the end, many are on their way at once.
+    """
+    if test.low != NONE:
+        values = skip(growth.table.values, growth.table.features[test.feature].value_start)
+        low, high, test.low = values[test.low], values[test.high], NONE
+        if not low <= test.threshold < high:
+            test.threshold = midpoint(low, high, growth.settings.describe)
 
 
 @subroutine()

@@ -29,6 +29,7 @@ UNROUTED = -1  # an entry whose branch the test could not tell
 BATCH = 4  # features whose histograms are filled in one pass over the entries
 HISTOGRAM_BINS = MAX_BINS + 2  # the padding keeps a batch's histograms from sharing cache sets
 MOMENT_HISTOGRAM = HISTOGRAM_BINS * LANES
+FEW_ENTRIES = 16  # see `shortlist`
 MAX_SURROGATES = 5
 MAX_LINEAR_TERMS = 32
 
@@ -45,6 +46,7 @@ class Settings(NamedTuple):
     discount_categories: bool = False  # see `search._discount`
     max_features: int = 2**31
     shuffle_features: bool = False
+    prefer_recent: bool = False  # see `features.move_to_front`
     max_depth: int = 2**31
     max_leaves: int = 0  # 0: no limit, depth first. Otherwise best first.
     min_split_entries: int = 2
@@ -88,7 +90,14 @@ NODE = _record(
     histogram=_index,  # its place among those that `Survey` keeps, or NONE
     survey=_index,  # its row of `Survey.ceilings`, or NONE
 )
-TEST = _record(threshold=_real, feature=_index, first_term=_index, n_terms=_index)
+TEST = _record(
+    threshold=_real,
+    feature=_index,
+    first_term=_index,
+    n_terms=_index,
+    low=_index,  # the ranks between which the threshold is yet to be put, or NONE
+    high=_index,
+)
 TERM = _record(value=_real, index=_index)  # (branch, category), (coefficient, feature) or (answer, class)
 CONSTANT = _record(node=_index, depth=_index)  # where a feature was last seen to have one value
 
@@ -108,6 +117,8 @@ CANDIDATE = _record(  # the best split found so far on one feature
     n_listed=_index,  # categories present
     n_branches=_index,
     missing_branch=_index,
+    source=_index,  # of its cells
+    place=_index,  # in its batch
     position=_index,  # in the array of candidates
     coarse=np.bool_,
     reverse=np.bool_,  # a surrogate that sends low values right
@@ -128,6 +139,7 @@ HERE = _record(  # the node being examined
     lower=_real,
     upper=_real,
     has_missing=np.bool_,  # in the feature being searched
+    is_shortlisted=np.bool_,
 )
 
 CHORE = _record(kind=_offset, subject=_offset, first_count=_offset, second_count=_offset)  # see `chores`
@@ -219,6 +231,10 @@ class Growth(NamedTuple):
     by_category: Array  # scratch with an item per rank or branch
     category_scores: Floats
     category_order: Array
+    shortlist: Array
+    few: Floats  # the scratch memory of `shortlist`
+    drawn_batch: Array  # candidates with a random threshold
+    drawn_sums: Floats  # the scratch memory of `random_cuts`
     # Sorting, and the scratch memory of the rarer searches
     keys: Array
     spare_keys: Array

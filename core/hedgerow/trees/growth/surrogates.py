@@ -12,7 +12,7 @@ from hedgerow.compiled.ordering import KEY_SHIFT, PAYLOAD_MASK
 from hedgerow.compiled.pointers import skip
 from hedgerow.trees.growth.ranking import rank_at
 from hedgerow.trees.growth.sorted_rows import sort_entries
-from hedgerow.trees.growth.splits import write_categories, write_threshold
+from hedgerow.trees.growth.splits import settle_threshold, write_categories, write_threshold
 from hedgerow.trees.growth.state import MAX_SURROGATES, SUBSET, THRESHOLD, UNROUTED, Growth
 
 _LEAST_ENTRIES = 2
@@ -112,6 +112,7 @@ def _adopt_surrogate(growth: Growth, candidate: Record) -> None:
     here, n_values = growth.here[0], growth.table.features[candidate.feature].n_values
     if candidate.kind == THRESHOLD:
         write_threshold(growth, candidate)
+        settle_threshold(growth, growth.tests[growth.status[0].n_tests - 1])
     else:
         for entry in range(here.start, here.start + here.size):  # categories that it does not list tell nothing
             growth.by_category[rank_at(growth.table, candidate.feature, growth.rows[entry])] = UNROUTED
