@@ -85,14 +85,19 @@ def generated(n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     return data.X_train.to_numpy(), data.y_train
 
 
-def run(data_dir: Path | None, quick: bool) -> list[Row]:
+def run(data_dir: Path | None, quick: bool) -> Iterator[Row]:
     large = generated(20_000 if quick else 200_000)
     with deployment() as stack:
-        rows = [_small_job(stack), _large_job(stack, *large)]
-    rows.append(_second_up())
-    rows += _second_worker(table(*large), table(*generated(1000 if quick else 10_000)))
+        yield _small_job(stack)
+        yield _large_job(stack, *large)
+    yield _second_up()
+    yield from _second_worker(table(*large), table(*generated(1000 if quick else 10_000)))
+    yield from large_table(20_000 if quick else 1_000_000)
+
+
+def large_table(n_rows: int) -> list[Row]:
     with deployment() as stack:
-        return [*rows, *_large_table(stack, 20_000 if quick else 1_000_000)]
+        return _large_table(stack, n_rows)
 
 
 def _small_job(stack: Deployment) -> Row:

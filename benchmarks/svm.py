@@ -1,16 +1,11 @@
 """Kernel and linear SVMs beside LIBSVM and LIBLINEAR (through scikit-learn) and oneDAL.
 
 Every contender gets the same standardised float32 rows, C, gamma and tolerance.
-
-    python -m benchmarks.svm [--data FOLDER] [--quick] [--only TEXT]
-
-`--only` runs the cases whose "group: name" contains the text, such as "kernel: letter", "linear: text" or "large:".
+`run(..., only=TEXT)` takes the cases whose "group: name" contains the text, such as "kernel: letter" or "large:".
 """
 
-import argparse
 import multiprocessing
 import resource
-import statistics
 import sys
 import time
 import warnings
@@ -42,11 +37,7 @@ Contenders = dict[str, Callable[[], Any]]
 Measurements = Iterator[tuple[str, Callable[[str], Iterator[Row]]]]  # each case's name, and what measures it
 
 
-def run(data_dir: Path | None, quick: bool, only: str = "") -> list[Row]:
-    return list(_rows(data_dir, quick, only))
-
-
-def _rows(data_dir: Path | None, quick: bool, only: str) -> Iterator[Row]:
+def run(data_dir: Path | None, quick: bool, only: str = "") -> Iterator[Row]:
     groups = {
         "kernel": _kernel_cases(data_dir, quick),
         "linear": _linear_cases(data_dir, quick),
@@ -236,23 +227,3 @@ def _large_rows(kind: str, n_rows: int, name: str) -> Iterator[Row]:
         yield Row("low-rank peak memory", name, peak, peer_peak, peer, "GB")
     else:
         yield Row("low-rank peak memory", name, peak, None, "", "GB", note=note)
-
-
-def _main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="a folder with the public data sets")
-    parser.add_argument("--quick", action="store_true", help="small sizes, to check that it runs")
-    parser.add_argument("--only", default="", help="a part of the name of the cases to run")
-    arguments = parser.parse_args()
-    advantages: dict[str, list[float]] = {}
-    for row in _rows(arguments.data, arguments.quick, arguments.only):
-        versus = "" if row.advantage is None else f"{row.advantage:.2f}x {row.peer}"
-        print(f"{row.work:22} {row.case:36} {row.ours:10.4g} {row.unit:2} {versus:28} {row.note}", flush=True)
-        if row.advantage is not None:
-            advantages.setdefault(row.work, []).append(row.advantage)
-    for work, values in advantages.items():
-        print(f"{work:22} geometric mean {statistics.geometric_mean(values):.2f}x, least {min(values):.2f}x")
-
-
-if __name__ == "__main__":
-    _main()

@@ -8,6 +8,7 @@ from sklearn.base import clone
 
 import hedgerow as h
 from hedgerow.storage import model_file
+from tests.core.model_fixtures import FIXTURES
 from tests.trees import naive
 
 X, Y = naive.mixed_table(0, 80, 3)
@@ -82,3 +83,13 @@ def test_a_save_that_fails_leaves_the_old_file(tmp_path, content):
 
 def test_a_loaded_model_saves_to_the_same_bytes(content):
     assert model_file.dumps(model_file.loads(content)) == content
+
+
+def test_the_files_of_every_format_give_the_answers_that_they_gave_when_written():
+    for version in range(1, model_file.FORMAT_VERSION + 1):
+        folder = FIXTURES / f"format-{version}"
+        recorded = json.loads((folder / "answers.json").read_text())
+        assert len(recorded["answers"]) >= 14
+        for name, answers in recorded["answers"].items():
+            model = h.load(folder / f"{name}.hedgerow")
+            assert model.predict_encoded(model.encode(recorded["rows"])) == pytest.approx(np.array(answers), rel=1e-4)

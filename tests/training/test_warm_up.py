@@ -35,13 +35,10 @@ def kernels_in_memory():
 
 
 if __name__ == "__main__":
-    warm_up.compile_what_follows_growth()
-    ahead = kernels_in_memory()
     (idle := threading.Event()).set()
     with warnings.catch_warnings(action="error", category=UserWarning):  # it would land in a running job's notes
-        warm_up.warm_up(idle, warm_up.SecondCompiler(()))
+        warm_up.warm_up(idle)
     warmed = kernels_in_memory()
-    assert len(ahead) >= 5 and ahead.items() <= warmed.items(), ahead.items() - warmed.items()
     table, kinds, prices = fruit(120)
     for algorithm, entry in ALGORITHMS.items():
         for target in [kinds == "pear", prices][: 2 if entry.regressor else 1]:

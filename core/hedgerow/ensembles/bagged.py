@@ -7,13 +7,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.metaestimators import available_if
 
 from hedgerow.arrays import Array, Floats, Integers, Matrix
 from hedgerow.data.dataset import Dataset
 from hedgerow.ensembles.intervals import CALIBRATION_ROWS, Intervals
 from hedgerow.ensembles.members import as_estimators, check_member, fit_member, opinion, require_member, with_features
+from hedgerow.ensembles.out_of_bag import OutOfBag
 from hedgerow.ensembles.sampling import RowSampler, draw_features, member_seeds
 from hedgerow.errors import InputError
 from hedgerow.estimator import Classifier, Estimator, Regressor, estimator
@@ -28,7 +28,7 @@ from hedgerow.trees.parameters import refuse_together
 from hedgerow.trees.shapley import Contributions, contributions
 from hedgerow.trees.tree import as_vote
 
-_OUT_OF_BAG_FLAGS = 1 << 26  # (member, row) pairs held at once
+_MOST_SUMS_IN_A_PART = 1 << 20  # beyond this, out-of-bag sums would take more memory than the members
 _INTERVAL_VALUES = 1 << 21
 _LEAST_SHARED_VALUES = 5000  # on a smaller table, threads would only wait for each other in Python
 
@@ -88,6 +88,8 @@ class Bagged(Estimator):
         fitted = part._fit_members(data, members, self._seed(), progress or Progress(), rows_taken)
         part._keep(fitted)
         part.unmerged_ = [(member.importances, member.calibration) for member in fitted]
+        is_scored = self.oob_score and not self._is_disjoint and len(data) * part.n_outputs <= _MOST_SUMS_IN_A_PART
+        part.out_of_bag_ = part._out_of_bag(data, members, self._seed(), Progress()) if is_scored else None
         return part
 
     def merge(self, parts: Sequence[Self], data: Dataset) -> Self:
@@ -100,7 +102,10 @@ class Bagged(Estimator):
         if len(fitted) != self.n_estimators:
             raise InputError(f"the parts hold {len(fitted)} members, not {self.n_estimators}")
         self._start_fit(data)
-        self._finish(fitted, data, self._seed(), Progress())
+        found = parts[0].out_of_bag_ and OutOfBag.empty(data, self.n_estimators)
+        for part in parts if found else ():
+            found.add(part.out_of_bag_)
+        self._finish(fitted, data, self._seed(), Progress(), found)
         return self
 
     def _fit(self, data: Dataset, progress: Progress) -> None:
@@ -185,7 +190,9 @@ class Bagged(Estimator):
         self.members_: list[Estimator] = [] if self._grows_grove else members
         self.member_features_ = [member.features for member in fitted]
 
-    def _finish(self, fitted: list[_Fitted], data: Dataset, seed: int, progress: Progress) -> None:
+    def _finish(
+        self, fitted: list[_Fitted], data: Dataset, seed: int, progress: Progress, found: OutOfBag | None = None
+    ) -> None:
         self._keep(fitted)
         if self._grows_grove:
             self.feature_importances_ = as_shares(np.sum([member.importances for member in fitted], axis=0))
@@ -193,34 +200,24 @@ class Bagged(Estimator):
             by_tree = np.column_stack([member.calibration for member in fitted])
             self.intervals_ = Intervals.calibrate(by_tree, ~np.isnan(by_tree), data.y[_calibration_rows(data)])
         if self.oob_score:
-            self._score_out_of_bag(data, self._row_weights(data, seed), progress)
+            found = found or self._out_of_bag(data, range(self.n_estimators), seed, progress)
+            answers, self.oob_score_ = found.answers_and_score(data)
+            if isinstance(self, Classifier):
+                self.oob_decision_function_ = answers
+            else:
+                self.oob_prediction_ = answers[:, 0]
         progress.report(1.0, "fitted")
 
-    def _score_out_of_bag(self, data: Dataset, weights_of: Callable[[int], Floats], progress: Progress) -> None:
-        """Each row's answer from the members that never saw it; NaN where there are none."""
-        sums, counts = np.zeros((len(data), self.n_outputs)), np.zeros(len(data))
-        group_size = max(1, _OUT_OF_BAG_FLAGS // len(data)) if self.grove_ else 1
-        for group in row_blocks(self.n_estimators, group_size):
-            progress.report(group.start / self.n_estimators, "scoring out of bag")
-            members = range(self.n_estimators)[group]
-            asked = np.array(run_parallel(lambda member: weights_of(member) == 0, members, self.n_jobs))
-            counts += asked.sum(axis=0)
-            if self.grove_:
-                grove = (
-                    self.grove_ if len(members) == self.n_estimators else self.grove_.with_trees(self._members[group])
-                )
-                sums += grove.total_asked(data.X, self.n_jobs, asked)
-            elif asked.any():
-                sums[asked[0]] += self._opinion(group.start, data.X[np.flatnonzero(asked[0])])
-        answers = sums / np.where(counts > 0, counts, np.nan)[:, None]
-        scored = (counts > 0) & (data.row_weights > 0)
-        if isinstance(self, Classifier):
-            self.oob_decision_function_, metric, predicted = answers, accuracy_score, answers.argmax(axis=1)
-        else:
-            self.oob_prediction_, metric, predicted = answers[:, 0], r2_score, answers[:, 0]
-        self.oob_score_ = np.nan
-        if np.count_nonzero(scored) > 1:
-            self.oob_score_ = float(metric(data.y[scored], predicted[scored], sample_weight=data.row_weights[scored]))
+    def _out_of_bag(self, data: Dataset, members: range, seed: int, progress: Progress) -> OutOfBag:
+        """For the members that this model holds, whose numbers are `members`."""
+        found, weights_of = OutOfBag.empty(data, self.n_estimators), self._row_weights(data, seed)
+        if self.grove_:
+            found.add_trees(self.grove_, data.X, lambda place: weights_of(members[place]) == 0, self.n_jobs, progress)
+        for place in range(len(self.members_)):
+            progress.report(place / len(members), "scoring out of bag")
+            if len(rows := np.flatnonzero(weights_of(members[place]) == 0)):
+                found.add_answers(rows, self._opinion(place, data.X[rows]))
+        return found
 
     @property
     def _grows_grove(self) -> bool:

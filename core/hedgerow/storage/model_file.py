@@ -5,6 +5,7 @@ import json
 import os
 import uuid
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,17 @@ _CHECKSUM = "checksum"
 
 def dumps(model: Estimator) -> bytes:
     """The bytes of a fitted model's file. Equal models give equal bytes."""
+    return safetensors.numpy.save(_tensors(model))
+
+
+def dumps_through_disk(model: Estimator) -> bytes:
+    """`dumps` in a third of the memory."""
+    with TemporaryDirectory(prefix="hedgerow-") as folder:
+        safetensors.numpy.save_file(_tensors(model), path := Path(folder, "model"))
+        return path.read_bytes()
+
+
+def _tensors(model: Estimator) -> dict[str, Array]:
     if not isinstance(model, Estimator):
         raise InputError(f"only Hedgerow models can be saved, not a {type(model).__name__}")
     model.require_fitted()
@@ -33,7 +45,7 @@ def dumps(model: Estimator) -> bytes:
     tensors = {str(position): array for position, array in enumerate(arrays)}
     tensors[_DESCRIPTION] = np.frombuffer(description.encode(), np.uint8)
     tensors[_CHECKSUM] = np.frombuffer(_checksum(tensors), np.uint8)
-    return safetensors.numpy.save(tensors)
+    return tensors
 
 
 def loads(content: bytes) -> Estimator:

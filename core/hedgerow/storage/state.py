@@ -80,13 +80,19 @@ def _stored(array: Array, arrays: list[Array], narrow: Array | None = None) -> A
 
 def _narrowest(array: Array) -> Array:
     """The array in the smallest type that holds every value exactly."""
+    sample = array.flat[:: array.size // 256 + 1]
     with np.errstate(all="ignore"):
         for dtype in map(np.dtype, _NARROWER.get(array.dtype.kind, ())):
-            if dtype.itemsize < array.itemsize and all(
-                np.array_equal(part.astype(dtype), part, equal_nan=True) for part in (array.flat[:256], array)
-            ):
-                return array.astype(dtype, order="C")
+            may_fit = dtype.itemsize < array.itemsize and _exactly(sample, dtype) is not None
+            if may_fit and (narrow := _exactly(array, dtype)) is not None:
+                return narrow
     return np.asarray(array, order="C")
+
+
+def _exactly(array: Array, dtype: np.dtype[Any]) -> Array | None:
+    narrow = array.astype(dtype, order="C")
+    is_exact = np.array_equal(narrow, array) or (dtype.kind == "f" and np.array_equal(narrow, array, equal_nan=True))
+    return narrow if is_exact else None
 
 
 def rebuild(node: Any, read_array: Callable[[int], Array]) -> Any:

@@ -1,7 +1,7 @@
 """Numbers and dates in a file's own notation, which only the whole file can settle: 1.234 and 01/02/2024."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cache
 
@@ -64,15 +64,16 @@ class ColumnTypes:
             if seen.plain and self._fold(name) not in self.text and seen.decimal in (None, self.decimal)
         }
 
-    def could_be_codes(self, names: Iterable[str]) -> bool:
-        """Whether a leading zero would show one of these columns to be text after all."""
-        return self._kinds is None and any(self._seen[name].whole for name in names)
+    def could_be_codes(self, name: str) -> bool:
+        """Whether a leading zero would show this column to be text after all."""
+        return self._kinds is None and self._seen[name].whole
 
     def apply(self, block: Block) -> Block:
         """The block with its numbers as Float64 and its dates, where the file settles them, as Datetime."""
         columns = {column.name: column for column in block if column.dtype == pl.String and self._kind(column.name)}
         cells = {name: self._without_missing(column) for name, column in columns.items()}
-        stripped = {name: column.str.strip_chars().replace("", None) for name, column in cells.items()}
+        may_be_typed = (name for name in cells if self._kind(name) in ("unknown", "number", "date"))
+        stripped = {name: cells[name].str.strip_chars().replace("", None) for name in may_be_typed}
         numeric = [name for name, column in stripped.items() if self._may_be_numbers(column)]
         self._learn_decimal_marks([stripped[name] for name in numeric])
         self._check_assumptions(block, [stripped[name] for name in numeric])
@@ -207,7 +208,8 @@ class ColumnTypes:
     def _require_finite(self, block: Block) -> None:
         for name in data_columns(block):
             column = block[name]
-            if column.dtype.is_float() and self._kind(name) in ("number", "unknown") and column.is_infinite().any():
+            is_number = column.dtype.is_float() and self._kind(name) in ("number", "unknown")
+            if is_number and not math.isfinite(column.sum()) and column.is_infinite().any():
                 infinite = column.filter(column.is_infinite())[0]
                 problem = f"is not a finite number: correct it, or pass --missing={infinite}"
                 raise cell_error(column, block[ROW], infinite, problem)

@@ -28,7 +28,7 @@ _SEPARATORS = "\t;|,"  # in order of preference: a comma is the likeliest to be 
 _DECLARATION = re.compile(rb'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 _LONGEST_FIELD = 1 << 24
 _MOST_LINES_IN_A_FIELD = 1000
-_CACHE_BYTES = 1 << 17
+_CACHE_BYTES = 1 << 16
 
 
 def delimited_blocks(path: Path, reading: Reading, types: ColumnTypes, notes: list[str]) -> Iterator[Block]:
@@ -87,8 +87,9 @@ class _Parser:
                 return None
             content = content.replace(b"\r\n", b"\n") if b"\r" in content else content
         plain = self.types.plain_numbers(b"." in content)
-        if self.types.could_be_codes(plain) and self._has_leading_zero(content):
-            plain = {name: word for name, word in plain.items() if not self.types.could_be_codes([name])}
+        could_be_codes = {name for name in plain if self.types.could_be_codes(name)}
+        if could_be_codes and self._has_leading_zero(content):
+            plain = {name: word for name, word in plain.items() if name not in could_be_codes}
         frame = self._parse(content, plain) if plain else None
         frame = self._parse(content, {}) if frame is None else frame
         if frame is None or any(frame[spare].count() for spare in frame.columns[len(self.names) :]):
@@ -130,9 +131,11 @@ class _Parser:
             return True
         for start in range(0, len(codes), _CACHE_BYTES):
             part = codes[start : start + _CACHE_BYTES + 2]
-            before = part[:-2]
-            at_start = (before == ord(self.separator)) | (before <= ord('"'))  # also a line feed or a space
-            if (at_start & (part[1:-1] == ord("0")) & (part[2:] - ord("0") < 10)).any():
+            found = part[:-2] == ord(self.separator)
+            found |= part[:-2] <= ord('"')  # also a line feed or a space
+            found &= part[1:-1] == ord("0")
+            found &= part[2:] - ord("0") < 10
+            if found.any():
                 return True
         return False
 

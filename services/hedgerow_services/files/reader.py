@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -148,21 +149,29 @@ def _typed_in_two_ways(blocks: list[Block]) -> set[str]:
 
 
 def _training_table(whole: Block, text: set[str], file: _File) -> Table:
-    columns = {}
+    kept = []
     for name in data_columns(whole):
-        column = whole.drop_in_place(name)
+        column = whole[name]
         if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
             file.notes.append(f"left out column {name!r}: it holds {column.dtype}, not single values")
         elif not (is_unnamed(name) and column.null_count() == len(column)):
-            columns[name] = values = _values(column)
-            if isinstance(values, Text) and not values.declared and fold(name) not in text:
-                _require_one_reading(name, values, whole[ROW])
+            kept.append(name)
+    waiting = {name: whole.drop_in_place(name) for name in kept}  # each is freed once it is converted
+    with ThreadPoolExecutor(pl.thread_pool_size()) as threads:
+        columns = dict(zip(kept, threads.map(lambda name: _values(waiting.pop(name)), kept), strict=True))
+    for name, values in columns.items():
+        if isinstance(values, Text) and not values.declared and fold(name) not in text:
+            _require_one_reading(name, values, whole[ROW])
     return Table(columns)
 
 
 def _values(column: pl.Series) -> Values:
     if column.dtype == pl.Float64:
         return column.to_numpy()
+    if column.dtype == pl.String:  # a local set of categories numbers its values as they first appear
+        coded = column.cast(pl.Categorical(categories := pl.Categories.random()))
+        codes = coded.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+        return Text(codes, categories.to_series().to_list())
     return as_values(column.cast(pl.String) if column.dtype == pl.Time else column, column.name)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from hedgerow.arrays import Array, Floats, Integers, Matrix
+from hedgerow.data.ranges import is_usual
 from hedgerow.data.table import Table
 from hedgerow.errors import InputError
 from hedgerow.estimator import Classifier, Estimator
@@ -88,8 +89,7 @@ class ServedModel:
         self.record, self.estimator = record, estimator
         self.name, self.version = record.model, record.version
         self.schema = schema = estimator.schema_
-        # Shaped as one row, which NumPy compares with another without the cost of broadcasting.
-        self._ranges = tuple(schema.ranges[:, None].copy()) if schema.all_numbers and schema.ranges is not None else ()
+        self._ranges = schema.ranges if schema.all_numbers else None
         self.classes: list[Label] | None = None
         self.has_probabilities = False
         self._choose: Callable[[Floats], Integers] | None = None
@@ -156,11 +156,12 @@ class ServedModel:
     def warm(self, matrix: Matrix) -> None:
         """Use every ability on some encoded rows, so that no request waits for the compiler, and time the model."""
         few, many = (matrix[np.arange(count) % matrix.shape[0]] for count in (_TIMED_ROWS, _WARMING_ROWS))
-        forms = [matrix[:1], many]
+        forms = [matrix[:1], few[:2], many]
         if self.schema.all_numbers and isinstance(matrix, np.ndarray):
             forms += [sparse.csr_array(np.nan_to_num(rows)) for rows in forms]
         elif self.schema.all_numbers:
             forms.append(matrix[:1].toarray())
+        is_usual(np.zeros((1, 1)), np.zeros((2, 1)))
         # What a model refuses is refused to the request that asks for it: intervals of a one-tree forest, say.
         for rows in forms:
             with suppress(InputError):
@@ -189,9 +190,10 @@ class ServedModel:
         warmed for this form alone.
         """
         schema = self.schema
-        if type(rows) is np.ndarray and self._ranges and rows.shape[1] == schema.width and not rows.dtype.hasobject:
-            rows, (least, greatest) = rows.astype(_FLOAT64, "C"), self._ranges
-            if np.count_nonzero((least <= rows) & (rows <= greatest)) == rows.size:  # so the schema would find nothing
+        is_numbers = type(rows) is np.ndarray and rows.shape[1] == schema.width and not rows.dtype.hasobject
+        if is_numbers and self._ranges is not None:
+            rows = rows.astype(_FLOAT64, "C")
+            if is_usual(rows, self._ranges):  # so the schema would find nothing
                 self.counts.add_rows(n_rows, schema.width)
                 return rows, {}
         if not schema.described:

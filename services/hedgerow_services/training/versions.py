@@ -6,7 +6,7 @@ from typing import Any
 from hedgerow.catalogue import ALGORITHMS
 from hedgerow.estimator import Classifier, Estimator
 from hedgerow.selection.decision import DEFAULT_THRESHOLD, DecisionClassifier
-from hedgerow.storage.model_file import dumps, loads
+from hedgerow.storage.model_file import dumps_through_disk, loads
 from hedgerow_services.probes import make_probes
 from hedgerow_services.store.models import NewVersion
 from hedgerow_services.store.names import check_name
@@ -36,7 +36,7 @@ def new_version(model: Estimator, report: bytes = b"null", **facts: Any) -> NewV
         "width": model.schema_.width,
         **(_class_facts(model) if isinstance(model, Classifier) else {}),
     }
-    content, probes = dumps(model), json.dumps(make_probes(model)).encode()
+    content, probes = dumps_through_disk(model), json.dumps(make_probes(model)).encode()
     return NewVersion(VersionRecord(**told | facts), content, probes, report)
 
 

@@ -30,7 +30,7 @@ from hedgerow_services.store.leases import Lease, LeaseLostError
 from hedgerow_services.store.store import Store
 from hedgerow_services.training import broker, job
 from hedgerow_services.training.heartbeat import BEAT_SECONDS, Heartbeat
-from hedgerow_services.training.warm_up import prepare_compiling
+from hedgerow_services.training.warm_up import warm_up
 
 SWEEP_SECONDS = 0.5
 
@@ -147,7 +147,8 @@ class _Worker:
 
     def _start_child(self, **_: object) -> None:
         self._idle.set()
-        prepare_compiling(self._idle, self._settings.warm_up)
+        if self._settings.warm_up:
+            threading.Thread(target=warm_up, args=[self._idle], name="warm-up", daemon=True).start()
 
     def _work(self, acquire: Callable[[], Lease | None], work: Callable[[Heartbeat], None]) -> None:
         try:

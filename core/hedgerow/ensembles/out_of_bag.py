@@ -1,0 +1,66 @@
+"""Each training row's answer from the members that never saw it.
+
+Answers are rounded to a grid on which float64 adds exactly, some 45 bits below the largest. The sums then do not
+depend on their order, so workers can each add up their own members.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from sklearn.metrics import accuracy_score, r2_score
+
+from hedgerow.arrays import Array, Floats, Matrix
+from hedgerow.data.dataset import Dataset
+from hedgerow.progress import Progress
+from hedgerow.storage.state import stored_record
+from hedgerow.threads import row_blocks, run_parallel
+from hedgerow.trees.grove import Grove
+
+_FLAGS = 1 << 26  # (member, row) pairs held at once
+
+
+@stored_record
+@dataclass(frozen=True, eq=False)
+class OutOfBag:
+    sums: Floats  # (n_rows, n_outputs)
+    counts: Array
+    grid: float
+
+    @classmethod
+    def empty(cls, data: Dataset, n_members: int) -> Self:
+        exponent = int(np.frexp(1.0 if data.n_classes else np.abs(data.y).max())[1])
+        grid = max(2.0 ** (exponent + int(n_members).bit_length() - 52), np.finfo(np.float64).tiny)
+        return cls(np.zeros((len(data), max(data.n_classes, 1))), np.zeros(len(data), np.int32), grid)
+
+    def add_trees(
+        self, grove: Grove, matrix: Matrix, unseen_by: Callable[[int], Array], n_jobs: int | None, progress: Progress
+    ) -> None:
+        for group in row_blocks(len(grove.trees), max(1, _FLAGS // len(self.counts))):
+            progress.report(group.start / len(grove.trees), "scoring out of bag")
+            asked = np.array(run_parallel(unseen_by, range(group.start, group.stop), n_jobs))
+            rounded = [tree._replace(output=self._rounded(tree.output)) for tree in grove.trees[group]]
+            self.sums[:] += grove.with_trees(rounded).total_asked(matrix, n_jobs, asked)
+            self.counts[:] += asked.sum(axis=0, dtype=np.int32)
+
+    def add_answers(self, rows: Array, answers: Floats) -> None:
+        self.sums[rows] += self._rounded(answers)
+        self.counts[rows] += 1
+
+    def add(self, other: Self) -> None:
+        self.sums[:] += other.sums
+        self.counts[:] += other.counts
+
+    def answers_and_score(self, data: Dataset) -> tuple[Floats, float]:
+        """The answers are NaN for a row that every member saw. The score is the accuracy or R²."""
+        answers = self.sums / np.where(self.counts > 0, self.counts, np.nan)[:, None]
+        metric, predicted = (accuracy_score, answers.argmax(axis=1)) if data.n_classes else (r2_score, answers[:, 0])
+        scored = (self.counts > 0) & (data.row_weights > 0)
+        if np.count_nonzero(scored) < 2:
+            return answers, np.nan
+        return answers, float(metric(data.y[scored], predicted[scored], sample_weight=data.row_weights[scored]))
+
+    def _rounded(self, answers: Floats) -> Floats:
+        rounded: Floats = np.rint(answers / self.grid) * self.grid
+        return rounded

@@ -1,0 +1,46 @@
+"""Writes a model file of each family at the current format, with its answers: `python -m tests.core.model_fixtures`.
+
+The files of a released format are never written again.
+"""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+
+import hedgerow
+from hedgerow.catalogue import build
+from hedgerow.storage.model_file import FORMAT_VERSION
+
+FIXTURES = Path(__file__).with_name("fixtures")
+PENGUINS = Path(__file__).parents[2] / "examples" / "penguins.csv"
+FEW, MEMBERS = {"n_estimators": 3}, {"estimators": [{"algorithm": "cart", "max_depth": 3}, "linear-svm"]}
+MODELS = {
+    "cart": ("regression", {"missing": "surrogate", "max_depth": 3}),
+    "id3": ("classification", {}),
+    "c45": ("classification", {}),
+    "oblique": ("classification", {}),
+    "forest": ("regression", FEW | {"max_depth": 4}),
+    "extra-trees": ("classification", FEW),
+    "bagging": ("classification", FEW | {"estimator": "linear-svm", "max_features": 3}),
+    "adaboost": ("classification", FEW),
+    "boosting": ("classification", FEW),
+    "voting": ("regression", MEMBERS),
+    "stacking": ("classification", MEMBERS),
+    "svm": ("classification", {"kernel": "0.5 * rbf + normalized(poly(degree=2))"}),
+    "linear-svm": ("regression", {}),
+    "klda": ("classification", {}),
+}
+
+if __name__ == "__main__":
+    table, folder = pd.read_csv(PENGUINS), FIXTURES / f"format-{FORMAT_VERSION}"
+    fitted, asked = table.iloc[::4].dropna(subset="body_mass_g"), table.iloc[3::50]
+    folder.mkdir(parents=True, exist_ok=True)
+    answers = {}
+    for name, (task, parameters) in MODELS.items():
+        target = "species" if task == "classification" else "body_mass_g"
+        model = build(name, task, parameters | {"random_state": 0}).fit(fitted.drop(columns=target), fitted[target])
+        hedgerow.save(model, folder / f"{name}.hedgerow")
+        answers[name] = model.predict_encoded(model.encode(asked)).tolist()
+    rows = json.loads(asked.to_json(orient="records"))
+    (folder / "answers.json").write_text(json.dumps({"rows": rows, "answers": answers}) + "\n")
