@@ -42,6 +42,8 @@ CASES = {
     "klda": (["spam"], 1.0),
 }
 _PREDICTION_TARGETS = {"forest": 3.0, "boosting": 3.0}
+# TL2cgen builds a model with gcc, which for a larger one takes minutes.
+_COMPILED = {("forest", "spam"), ("forest", "shuttle"), ("boosting", "spam"), ("boosting", "synth")}
 _WEKA = Path("/usr/share/java/weka.jar")  # from Debian's package
 
 
@@ -66,12 +68,15 @@ def compare(
     as_frame: bool = False,
     weights: np.ndarray | None = None,
     leave_out: tuple[str, ...] = (),
+    n_trees: int | None = None,
     predict: bool = True,
 ) -> Iterator[Row]:
     """Models that take categories get them as such. The others get their codes, which is their fastest input."""
     parameters = {"probability": False} if algorithm in ("svm", "linear-svm") else {}
     models = {OURS: build(algorithm, "regression" if data.regression else "classification", parameters)}
     models |= {name: model for name, model in peers.models(algorithm, data.regression).items() if name not in leave_out}
+    for model in models.values() if n_trees else ():
+        model.set_params(**{"max_iter" if "max_iter" in model.get_params() else "n_estimators": n_trees})
     arrays, frames = data.arrays(dtype), data.frames()
     has_categories = frames[0].select_dtypes("category").shape[1] > 0
     inputs = {
@@ -105,7 +110,7 @@ def _predictions(
     algorithm: str, case: str, ours: Any, fitted: dict[str, Any], our_rows: Any, their_rows: Any
 ) -> Iterator[Row]:
     """One row is an array, or a dict for a model with categories. Each call asks about another row."""
-    ways = {name: (way, their_rows) for name, way in peers.predictors(fitted, their_rows[:1]).items()}
+    ways = {name: (way, their_rows) for name, way in peers.predictors(fitted, their_rows[:1], (algorithm, case) in _COMPILED).items()}
     ways[OURS] = (peers.answering(ours), our_rows)
     batch_times, row_times = {}, {}
     for name, (way, rows) in ways.items():

@@ -24,8 +24,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 CORES = len(os.sched_getaffinity(0))
-MOST_ONNX_NODES = 1_500_000  # converting takes about 20 s a million
-MOST_COMPILED_NODES = 80_000  # gcc takes about a minute for these
+MOST_ONNX_NODES = 600_000  # converting takes about half a minute for these
 
 Predictor = Callable[[Any], Any]
 
@@ -73,7 +72,7 @@ def answering(model: Any) -> Predictor:
     return getattr(model, "predict_proba", model.predict)
 
 
-def predictors(fitted: dict[str, Any], row: np.ndarray) -> dict[str, Predictor]:
+def predictors(fitted: dict[str, Any], row: np.ndarray, compiled: bool) -> dict[str, Predictor]:
     """Each model's own fastest way to answer, and the engines that it converts to."""
     ways = {library: answering(model) for library, model in fitted.items()}
     if "LightGBM" in fitted:
@@ -87,13 +86,13 @@ def predictors(fitted: dict[str, Any], row: np.ndarray) -> dict[str, Predictor]:
         if not all(hasattr(member, "tree_") for member in members):
             return ways
         n_nodes = sum(member.tree_.node_count for member in members)
-        import_trees = partial(treelite.sklearn.import_model, model) if "oneDAL" in fitted else None
+        import_trees = partial(treelite.sklearn.import_model, model)
     if not isinstance(row, np.ndarray):
         return ways
     if n_nodes <= MOST_ONNX_NODES:
         content = onnx_of(model, row)
         ways |= {f"ONNX Runtime ({count} threads)": _onnx_runtime(content, count) for count in {1, CORES}}
-    if import_trees and n_nodes <= MOST_COMPILED_NODES:
+    if compiled:
         ways |= _compiled(import_trees())
     return ways
 

@@ -34,13 +34,13 @@ def _with_many_categories(name: str, n_rows: int) -> Split:
 
 def cases(scale: float) -> dict[str, tuple[Any, dict[str, Any]]]:
     """By name: what makes the table from that name, and the options of `compare`."""
-    medium = int(50_000 * scale)
+    medium = int(20_000 * scale)
     table = partial(_table, n_rows=medium)
     return {
         "200 rows": (partial(_table, n_rows=200), {}),
-        "2,000,000 rows": (partial(_table, n_rows=40 * medium, n_columns=10), {}),
-        "5,000 columns": (partial(_table, n_rows=max(medium // 25, 100), n_columns=5000), {}),
-        "200 classes": (partial(_table, n_rows=max(medium // 5, 2000), n_classes=200), {}),
+        "2,000,000 rows": (partial(_table, n_rows=100 * medium, n_columns=10), {"n_trees": 20}),
+        "5,000 columns": (partial(_table, n_rows=max(medium // 10, 100), n_columns=5000), {"n_trees": 20}),
+        "200 classes": (partial(_table, n_rows=max(medium // 2, 2000), n_classes=200), {"n_trees": 10}),
         "3,000 categories": (partial(_with_many_categories, n_rows=medium), {}),
         "30% missing": (partial(table, missing=0.3), {}),
         "float64": (table, {"dtype": np.float64}),
@@ -51,7 +51,7 @@ def cases(scale: float) -> dict[str, tuple[Any, dict[str, Any]]]:
 
 def one_case(algorithm: str, name: str, scale: float = 1.0, **more: Any) -> Iterator[Row]:
     make, options = cases(scale)[name]
-    # scikit-learn's forest needs a quarter of an hour for two million rows, and its booster takes 255 categories.
+    # scikit-learn's forest needs minutes for two million rows, and its booster takes 255 categories.
     is_beyond = (algorithm, name) in (("forest", "2,000,000 rows"), ("boosting", "3,000 categories"))
     yield from compare(algorithm, make(name), 1.0, leave_out=("scikit-learn",) * is_beyond, **options, **more)
 

@@ -127,7 +127,7 @@ class Grove:
 
     @cached_property
     def _sweep(self) -> Pinned[sweep.Sweep] | None:
-        return self._packed and sweep.plan(self._packed.contents)
+        return None if self._packed is None else sweep.plan(self._packed.contents)
 
     @cached_property
     def joined(self) -> Pinned[walking.Joined]:

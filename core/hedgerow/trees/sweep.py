@@ -82,7 +82,7 @@ def add_outputs(sweep: Sweep, rows: Floats, tree_stride: int, sums: Floats) -> N
     """As `descent.add_outputs`, to the last bit."""
     (n_rows, width), n_sums, tests = rows.shape, sums.shape[1], sweep.tests
     memory = np.zeros((len(sweep.packed.used) + 1) * ROWS, np.int64)
-    columns, alive = skip(refer(memory), (-np.int64(memory.ctypes.data) % 64) // 8), local_words(ROWS)
+    columns, alive = skip(refer(memory), (-int(np.int64(memory.ctypes.data)) % 64) // 8), local_words(ROWS)
     for first_row in range(0, n_rows, ROWS):
         some_rows = min(ROWS, n_rows - first_row)
         has_missing = _write_columns(sweep.packed, skip(refer(rows), first_row * width), some_rows, width, columns)

@@ -192,7 +192,7 @@ class ServedModel:
         schema = self.schema
         is_numbers = type(rows) is np.ndarray and rows.shape[1] == schema.width and not rows.dtype.hasobject
         if is_numbers and self._ranges is not None:
-            rows = rows.astype(_FLOAT64, "C")
+            rows = np.array(rows, _FLOAT64, order="C")
             if is_usual(rows, self._ranges):  # so the schema would find nothing
                 self.counts.add_rows(n_rows, schema.width)
                 return rows, {}
