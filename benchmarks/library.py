@@ -110,7 +110,10 @@ def _predictions(
     algorithm: str, case: str, ours: Any, fitted: dict[str, Any], our_rows: Any, their_rows: Any
 ) -> Iterator[Row]:
     """One row is an array, or a dict for a model with categories. Each call asks about another row."""
-    ways = {name: (way, their_rows) for name, way in peers.predictors(fitted, their_rows[:1], (algorithm, case) in _COMPILED).items()}
+    ways = {
+        name: (way, their_rows)
+        for name, way in peers.predictors(fitted, their_rows[:1], (algorithm, case) in _COMPILED).items()
+    }
     ways[OURS] = (peers.answering(ours), our_rows)
     batch_times, row_times = {}, {}
     for name, (way, rows) in ways.items():

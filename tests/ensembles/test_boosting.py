@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from pytest import approx
 from sklearn import ensemble as peer
@@ -38,6 +39,15 @@ def test_threads_that_share_a_tree_grow_the_one_that_a_search_of_every_feature_f
     one, two = (h.GradientBoostingRegressor(20, learning_rate=1, n_jobs=n, **shape).fit(X, y) for n in (1, 2))
     assert np.array_equal(one.predict(X), two.predict(X))
     assert next(two.staged_predict(X)) == approx(h.DecisionTreeRegressor(**shape).fit(X, y).predict(X))
+
+
+def test_threads_agree_when_thousands_of_categories_outgrow_the_growers_memory():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(12_000, 4)), columns=list("abcd")).assign(shop=rng.integers(2500, size=12_000))
+    y = 8 * X.a + 4 * X.b + X.c + rng.normal(size=2500)[X.shop]  # the shops matter only once the rest is fitted
+    X = X.astype({"shop": "category"})
+    one, two = (h.GradientBoostingRegressor(40, n_jobs=n).fit(X, y) for n in (1, 2))
+    assert one.feature_importances_[-1] > 0 and np.array_equal(one.predict(X), two.predict(X))
 
 
 def test_squared_error_stumps_fit_the_residuals_in_turn():

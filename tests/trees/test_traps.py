@@ -57,6 +57,14 @@ def test_a_narrow_band_is_found(model, n_rows):
     assert model.predict(np.vstack([inside + 0.0009, inside - 0.0009])).mean() < 0.02
 
 
+def test_many_numbers_that_differ_only_in_their_last_bits_keep_their_order():
+    steps = np.random.default_rng(0).permutation(5000)
+    X = np.append(1.0 + steps * 2.0**-52, [np.nan, -LARGEST, LARGEST])[:, None]
+    y = np.append(steps >= 1234, [True, False, True])
+    stump = h.DecisionTreeClassifier(max_depth=1).fit(X, y)
+    assert np.array_equal(stump.predict(X), y)
+
+
 def test_the_scale_of_the_weights_does_not_break_ties_differently():
     X, y = np.array(list(itertools.product([0, 1, 2], repeat=2)) * 3), [0, 0, 1, 0, 0, 1, 1, 1, 1] * 3
     trees = [h.DecisionTreeClassifier().fit(X, y, np.full(27, weight)).tree_ for weight in (1, 0.01, 1e200, 1e-200)]

@@ -2,12 +2,13 @@
 
 from hedgerow.arrays import Array
 from hedgerow.compiled.jit import subroutine
-from hedgerow.compiled.lanes import bit_length, pick
+from hedgerow.compiled.lanes import bit_length, float_bits, pick
 
 KEY_SHIFT = 32  # a keyed word is (key << KEY_SHIFT) | payload, with key below 2**31
 PAYLOAD_MASK = (1 << KEY_SHIFT) - 1
 RADIX_BUCKETS = 1 << 11
 _INSERTION_LIMIT = 32
+_MAGNITUDE = (1 << 30) - 1  # the leading bits of a float, after its sign
 
 
 @subroutine()
@@ -61,12 +62,34 @@ def order_by(scores: Array, size: int, order: Array) -> None:
     gap = size
     while gap > 1:
         gap = 1 if gap < 16 else (gap * 4 // 9) | 1
-        for end in range(gap, size):
-            item, hole = order[end], end
-            while hole >= gap and scores[order[hole - gap]] > scores[item]:
-                order[hole] = order[hole - gap]
-                hole -= gap
-            order[hole] = item
+        _insert_each(scores, size, order, gap)
+
+
+@subroutine()
+def order_by_radix(scores: Array, size: int, order: Array, words: Array, spare: Array, buckets: Array) -> None:
+    """`order_by`, faster for many: their leading bits put them nearly in order, and insertion finishes."""
+    if size <= _INSERTION_LIMIT:
+        order_by(scores, size, order)
+        return
+    for position in range(size):
+        bits = float_bits(scores[position])
+        magnitude = (bits >> 33) & _MAGNITUDE
+        key = pick(bits >= 0, _MAGNITUDE + 1 + magnitude, _MAGNITUDE - magnitude)
+        words[position] = (key << KEY_SHIFT) | position
+    sort_keyed(words, size, spare, buckets)
+    for position in range(size):
+        order[position] = words[position] & PAYLOAD_MASK
+    _insert_each(scores, size, order, 1)
+
+
+@subroutine(inline=True)
+def _insert_each(scores: Array, size: int, order: Array, gap: int) -> None:
+    for end in range(gap, size):
+        item, hole = order[end], end
+        while hole >= gap and scores[order[hole - gap]] > scores[item]:
+            order[hole] = order[hole - gap]
+            hole -= gap
+        order[hole] = item
 
 
 @subroutine(inline=True)

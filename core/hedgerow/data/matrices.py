@@ -10,7 +10,9 @@ from hedgerow.data.cells import CellError
 from hedgerow.data.column import INFINITE
 from hedgerow.data.table import Table, as_values, frame_columns
 from hedgerow.errors import InputError
+from hedgerow.threads import row_blocks, run_parallel
 
+_BLOCK_CELLS = 1 << 20
 _FLOATS = {np.dtype(np.float64), np.dtype(np.float32)}
 
 
@@ -81,8 +83,11 @@ def stored_values(matrix: Matrix) -> Any:
 
 
 def has_infinity(values: Any) -> bool:
-    flags = np.isinf(values)
-    return 1 in flags.tobytes() if flags.size < 1000 else bool(flags.any())  # NumPy's reductions are slow to start
+    if values.size < 4000:
+        return 1 in np.isinf(values).tobytes()  # NumPy's reductions are slow to start
+    cells = values.T if values.flags.f_contiguous else values
+    blocks = row_blocks(len(cells), 1 + _BLOCK_CELLS * len(cells) // cells.size)
+    return any(run_parallel(lambda block: np.isinf(cells[block]).any(), blocks, None))
 
 
 def infinity_error(matrix: Matrix, columns: Any) -> CellError:

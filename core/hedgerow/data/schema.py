@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 
 from hedgerow.arrays import Floats, Integers, Matrix
-from hedgerow.data.cells import CellError, fold, match_column
+from hedgerow.data.cells import CellError, as_text, fold, match_column
 from hedgerow.data.column import INFINITE, UNSEEN, Column, Feature
 from hedgerow.data.dates import date_parts
 from hedgerow.data.inference import infer_column, why_useless
@@ -260,6 +260,8 @@ def _read_cell(column: Column, cell: object) -> float:
             value = column.read_text(cell)
         elif column.kind == "number" and isinstance(cell, int | float):
             value = float(cell)
+        elif column.categories and type(cell) in (int, bool, float):
+            value = column.read_text(as_text(cell)) if cell == cell else math.nan
         else:
             value = float(column.read(as_values([cell], column.name))[0])
     except CellError:

@@ -24,6 +24,7 @@ from hedgerow.trees.packing import (
     Packed,
     add_leaf,
     category_of,
+    column_of,
     number_key,
 )
 
@@ -104,7 +105,7 @@ def _write_plain_keys(packed: Packed, rows: Floats, n_rows: int, width: int, key
     for row in range(n_rows):
         values, row_keys, n_missing = skip(rows, row * width), skip(keys, row * (len(used) + 1)), 0
         for slot in range(len(used)):
-            value = values[slot] if len(used) == width else values[used[slot]]
+            value = values[column_of(packed, slot, width)]
             row_keys[slot] = number_key(value)
             n_missing += value != value
         row_keys[len(used)] = 0
@@ -119,7 +120,7 @@ def _write_key_pairs(packed: Packed, rows: Floats, n_rows: int, width: int, keys
     for row in range(n_rows):
         pairs = skip(keys, 2 * row * (len(used) + 1))
         for slot in range(len(used)):
-            value, n_categories = rows[row * width + used[slot]], category_counts[slot]
+            value, n_categories = rows[row * width + column_of(packed, slot, width)], category_counts[slot]
             key, shift = pick(value == value, number_key(value), MISSING_KEY), 0
             if n_categories > 0:
                 category = category_of(value, n_categories)

@@ -32,13 +32,21 @@ def dense_rows(matrix: Matrix) -> Floats:
     return rows
 
 
-def for_row_blocks(matrix: Matrix, work: Callable[[slice, Floats], None], n_threads: int, most_rows: int = 0) -> None:
-    """Call `work(block, its dense rows)` for blocks that fit the cache and share evenly among the threads."""
-    n_rows, width = matrix.shape
-    most_rows = most_rows or max(_BLOCK_VALUES // width, min(_LEAST_BLOCK_ROWS, 1 + 64 * _BLOCK_VALUES // width))
+def for_row_blocks(
+    matrix: Matrix, work: Callable[[slice, Floats], None], n_threads: int, most_rows: int = 0, used: Array | None = None
+) -> None:
+    """Call `work(block, its dense rows)` for blocks that fit the cache and share evenly among the threads.
+
+    With `used`, the rows hold only those features.
+    """
+    n_rows, width = matrix.shape[0], matrix.shape[1] if used is None else len(used)
+    columns = slice(None) if width == matrix.shape[1] else used
+    most_rows = most_rows or max(
+        _BLOCK_VALUES // (width + 1), min(_LEAST_BLOCK_ROWS, 1 + 8 * _BLOCK_VALUES // (width + 1))
+    )
     n_blocks = -(-n_rows // (most_rows * n_threads)) * n_threads
     blocks = row_blocks(n_rows, max(1, -(-n_rows // max(n_blocks, 1))))
-    run_parallel(lambda block: work(block, dense_rows(matrix[block])), blocks, n_threads)
+    run_parallel(lambda block: work(block, dense_rows(matrix[block][:, columns])), blocks, n_threads)
 
 
 def walk(tree: Tree, matrix: Matrix, n_outputs: int, asked: Array) -> Floats:
@@ -100,6 +108,7 @@ class Grove:
             matrix,
             lambda block, rows: self._add_outputs(rows, asked[:, block].copy(), tree_stride, sums[block]),
             thread_count(n_jobs) if len(sums) * (len(self.trees) + 2) >= _LEAST_SHARED_DESCENTS else 1,
+            used=None if self._packed is None else self._packed.contents.used,
         )
         return sums
 

@@ -83,6 +83,12 @@ def number_key(value: float) -> int:
 
 
 @subroutine(inline=True)
+def column_of(packed: Packed, slot: int, width: int) -> int:
+    """Rows may come with all their features, or with just the used ones."""
+    return slot if width == len(packed.used) else int(packed.used[slot])
+
+
+@subroutine(inline=True)
 def category_of(value: float, n_categories: int) -> int:
     """A missing category is the one after the last."""
     return int(pick((value >= 0.0) & (value < n_categories), value, float(n_categories)))

@@ -24,6 +24,7 @@ from hedgerow.trees.packing import (
     Packed,
     add_leaf,
     category_of,
+    column_of,
 )
 
 _MOST_NODES = 2 * 64 - 1
@@ -109,7 +110,7 @@ def _write_columns(packed: Packed, rows: Floats, n_rows: int, width: int, column
     """Each slot's values side by side: a number's bits, or a category's bit. Returns whether a number is missing."""
     n_missing = 0
     for slot in range(len(packed.used)):
-        values, n_categories = skip(rows, packed.used[slot]), packed.category_counts[slot]
+        values, n_categories = skip(rows, column_of(packed, slot, width)), packed.category_counts[slot]
         for row in range(n_rows):
             value = values[row * width]
             if n_categories == 0:

@@ -8,12 +8,13 @@ import numpy as np
 
 from hedgerow.arrays import Record
 from hedgerow.compiled.jit import subroutine
-from hedgerow.compiled.lanes import LANES
-from hedgerow.compiled.ordering import KEY_SHIFT, order_by
+from hedgerow.compiled.lanes import LANES, load_quad, store_quad
+from hedgerow.compiled.ordering import KEY_SHIFT, order_by_radix
 from hedgerow.compiled.pointers import skip
 from hedgerow.compiled.random import random_below, random_share
-from hedgerow.trees.growth.criteria import cell_score, combine, entropy_term
+from hedgerow.trees.growth.criteria import cell_score, centred_moments, combine, entropy_term
 from hedgerow.trees.growth.cuts import offer_missing_alone, scan_cuts
+from hedgerow.trees.growth.histograms import set_aside_missing
 from hedgerow.trees.growth.ranking import rank_at
 from hedgerow.trees.growth.sorted_rows import search_keys, sort_entries, sort_keys, sum_entries
 from hedgerow.trees.growth.state import (
@@ -35,7 +36,10 @@ from hedgerow.trees.growth.state import (
 
 @subroutine()
 def sum_categories(growth: Growth, feature: int) -> int:
-    """The cells of a feature with too many categories for a histogram. Returns how many are present."""
+    """The cells of a feature with more categories than bins. Returns how many are present."""
+    here, n_values = growth.here[0], growth.table.features[feature].n_values
+    if here.width == LANES and 8 * here.size > n_values:
+        return _sum_by_rank(growth, feature, n_values)
     n_known, keys = sort_entries(growth, feature), growth.keys
     n_cells = first = 0
     for end in range(1, n_known + 1):
@@ -45,6 +49,30 @@ def sum_categories(growth: Growth, feature: int) -> int:
             n_cells += 1
             first = end
     return n_cells
+
+
+@subroutine(inline=True)
+def _sum_by_rank(growth: Growth, feature: int, n_values: int) -> int:
+    """For a node with enough entries to repay a look at every category."""
+    here, cells, table = growth.here[0], growth.category_cells, growth.table
+    rows, weights, targets, ranks = (
+        growth.rows,
+        growth.weights,
+        growth.targets,
+        skip(table.ranks, table.features[feature].rank_start),
+    )
+    for slot in range((n_values + 1) * LANES):
+        cells[slot] = 0.0
+    centre, unit, n_ranked, n_cells = here.centre, here.unit, table.n_ranked, 0
+    for entry in range(here.start, here.start + here.size):
+        slot = ranks[rows[entry] * n_ranked] * LANES
+        store_quad(cells, slot, load_quad(cells, slot) + centred_moments(weights[entry], targets[entry], centre, unit))
+    for rank in range(n_values + 1):
+        cell = load_quad(cells, rank * LANES)
+        store_quad(cells, n_cells * LANES, cell)
+        growth.cell_keys[n_cells] = rank
+        n_cells += cell[ENTRIES] > 0.0
+    return set_aside_missing(growth, n_cells, n_values, cells, 0.0)
 
 
 @subroutine()
@@ -85,7 +113,7 @@ def _search_subsets(growth: Growth, candidate: Record, n_cells: int) -> None:
         for cell in range(n_cells):
             sums = skip(growth.category_cells, cell * here.width)
             scores[cell] = random_share(growth.random_state) if settings.search == RANDOM else sums[lane] / sums[WEIGHT]
-        order_by(scores, n_cells, order)
+        order_by_radix(scores, n_cells, order, growth.keys, growth.spare_keys, growth.buckets)
         gain = candidate.gain
         _cut_order(growth, candidate, n_cells)
         for place in range(n_cells if candidate.gain > gain else 0):
@@ -101,7 +129,10 @@ def _cut_order(growth: Growth, candidate: Record, n_cells: int) -> None:
     previous = growth.zero
     for place in range(n_cells):
         cell = skip(growth.cells, place * here.width)
-        combine(cell, previous, 1.0, skip(growth.category_cells, order[place] * here.width), here.width)
+        own = skip(growth.category_cells, order[place] * here.width)
+        store_quad(cell, 0, load_quad(previous, 0) + load_quad(own, 0))
+        if here.width > LANES:
+            combine(cell, previous, 1.0, own, here.width)
         growth.cell_keys[place] = place
         previous = cell
     scan_cuts(growth, candidate, n_cells - 1)

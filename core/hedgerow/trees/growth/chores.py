@@ -1,4 +1,7 @@
-"""The parts of a boosted tree's growth that a crew of threads shares. The tree is the same for any number of them."""
+"""The parts of a boosted tree's growth that a crew of threads shares. The tree is the same for any number of them.
+
+A helper may hold a `Growth` whose tests and terms have since been enlarged, so no chore may read those two.
+"""
 
 from hedgerow.arrays import Record
 from hedgerow.compiled import crew

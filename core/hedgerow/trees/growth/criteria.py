@@ -54,6 +54,12 @@ def least_weight(growth: Growth, node_weight: float) -> float:
 
 
 @subroutine(inline=True)
+def centred_moments(weight: float, target: float, centre: float, unit: float) -> Quad:
+    """One entry as the first quad of a cell."""
+    return quad(weight, 1.0, weight * ((target - centre) * unit), 0.0)
+
+
+@subroutine(inline=True)
 def moments_of(weight: float, target: float) -> Quad:
     return quad(weight, 1.0, weight * target, weight * target * target)
 

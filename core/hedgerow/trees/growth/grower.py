@@ -107,6 +107,7 @@ class Grower:
         add_by_leaf(self.reference, per_node, per_row)
 
     def _enlarge(self, names: tuple[str, ...]) -> None:
+        assert self._growth.survey.n_threads == 1 or "tests" in names, "helpers rely on these staying where they are"
         larger: dict[str, Any] = {}
         for name in names:
             array = getattr(self._growth, name)

@@ -15,7 +15,7 @@ from hedgerow.compiled.lanes import (
     where_at_least,
 )
 from hedgerow.compiled.pointers import local_words, skip
-from hedgerow.trees.growth.criteria import combine
+from hedgerow.trees.growth.criteria import centred_moments, combine
 from hedgerow.trees.growth.ranking import MAX_BINS, bins_for
 from hedgerow.trees.growth.state import BATCH, ENTRIES, HISTOGRAM_BINS, MOMENT_HISTOGRAM, NONE, Growth
 from hedgerow.trees.growth.survey import kept_histogram
@@ -65,7 +65,7 @@ def _fill(growth: Growth, n_features: int, histograms: Floats, kind: int, flags:
     for entry in range(here.start, here.start + here.size):
         next_row, weight, target = rows[entry + 1] * row_step, weights[entry], targets[entry]
         cells = skip(histograms, class_slots[int(target)] if kind == _CLASSES else 0)
-        moments = quad(weight, 1.0, weight * ((target - centre) * unit), 0.0)
+        moments = centred_moments(weight, target, centre, unit)
         for place in range(BATCH):
             if place == 0 or place < n_features:
                 bin_, coming[place] = coming[place], bins[columns[place] + next_row]
@@ -157,11 +157,11 @@ def take_cells(growth: Growth, node: Record, feature: int, place: int, cells: Fl
         n_cells = _drain(growth, place, n_bins, cells, carry)
     else:
         n_cells = _read_kept(growth, node.histogram, feature, cells, carry)
-    return _set_aside_missing(growth, n_cells, n_bins, cells, carry)
+    return set_aside_missing(growth, n_cells, n_bins, cells, carry)
 
 
 @subroutine(inline=True)
-def _set_aside_missing(growth: Growth, n_cells: int, missing_bin: int, cells: Floats, carry: float) -> int:
+def set_aside_missing(growth: Growth, n_cells: int, missing_bin: int, cells: Floats, carry: float) -> int:
     """Move the last cell to `growth.missing` if it holds the missing values. Returns how many cells are left."""
     here = growth.here[0]
     here.has_missing = growth.cell_keys[n_cells - 1] == missing_bin

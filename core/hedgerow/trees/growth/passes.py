@@ -31,7 +31,7 @@ def gather_keys(growth: Growth, candidate: Record, first: int, end: int) -> int:
         place, inside = min(start + _WORD_BITS, end), 0
         while place > start:
             place -= 1
-            inside += inside + (np.uint64(bins[rows[place] * row_step] - low_bin) < span)
+            inside += inside + int(np.int64(np.uint64(bins[rows[place] * row_step] - low_bin) < span))
         while inside:
             place = start + trailing_zeros(inside)
             inside &= inside - 1
@@ -57,7 +57,7 @@ def move_entries(growth: Growth, node: Record, first: int, end: int, left: int, 
 def _move(growth: Growth, node: Record, entry: int, end: int, left: int, right: int, step: int, by_bin: bool) -> int:
     """Under a threshold, bins decide, being small and in the cache. Only the bin that it cuts needs ranks."""
     rows, weights, targets, branches = growth.rows, growth.weights, growth.targets, growth.branches
-    table, feature = growth.table, growth.tests[node.first_test].feature if by_bin else 0
+    table, feature = growth.table, node.feature if by_bin else 0
     column, first_right, last_left_rank = table.features[feature], node.last_left_bin + 1, node.last_left_rank
     all_bins, feature_step, row_step = bins_for(table, node.size)
     bins, ranks = skip(all_bins, feature * feature_step), skip(table.ranks, max(column.rank_start, 0))

@@ -94,11 +94,15 @@ def rank_table(
         varied = np.flatnonzero(~_rank_by_hashing(ranked))
         orders = np.empty((len(varied), n_rows), np.int64)
         for order, position in zip(orders, varied, strict=True):
-            order[:] = columns[position].argsort()
+            _sort(columns[position], order, ranked.values[position, :n_rows])
         first_rank = np.empty(len(columns) * (MAX_BINS + 1), np.int32)
         n_values, n_bins = _finish_ranks(ranked, varied, orders, max_bins, bins[block], first_rank)
         has_ranks = features["n_values"][block] > features["n_bins"][block]
-        return ranked.ranks[has_ranks], ranked.values.ravel()[:n_values].copy(), first_rank[:n_bins].copy()
+        return (
+            ranked.ranks if has_ranks.all() else ranked.ranks[has_ranks],
+            ranked.values.ravel()[:n_values].copy(),
+            first_rank[:n_bins].copy(),
+        )
 
     blocks = run_parallel(rank_block, row_blocks(n_features, max(1, _BLOCK_CELLS // n_rows)), n_jobs)
     rank_parts, *others = _unzipped(blocks)
@@ -113,6 +117,23 @@ def rank_table(
     first_positions = np.repeat(features["value_start"], features["n_bins"] + 1) + first_rank
     first_value = values.take(first_positions, mode="clip") if len(values) else np.zeros(len(first_rank))
     return RankedTable(n_rows, features, bins, row_bins, ranks.shape[1], ranks, values, first_rank, first_value)
+
+
+def _sort(column: Floats, order: Array, ascending: Floats) -> None:
+    """Fill in `argsort` and the sorted values. Sorting numbers is several times faster than sorting positions.
+
+    So each number's lowest bits make way for its row. The few that differed only there are then put right.
+    """
+    row_mask = (1 << len(column).bit_length()) - 1
+    np.minimum(column, np.finfo(np.float64).max, out=order.view(np.float64))
+    order &= ~row_mask
+    order |= np.arange(len(column))
+    order.view(np.float64).sort()
+    order &= row_mask
+    column.take(order, out=ascending, mode="clip")
+    if (ascending[1:] < ascending[:-1]).any():
+        correction = ascending.argsort(kind="stable")
+        order[:], ascending[:] = order[correction], ascending[correction]
 
 
 def _starts(sizes: Array) -> Array:
@@ -197,10 +218,11 @@ def _number_values(column: Floats, n_rows: int, slots: Array, n_bits: int, value
 
 
 @subroutine(inline=True)
-def _rank_in_order(column: Floats, order: Array, n_rows: int, ranks: Array, values: Floats, counts: Array) -> int:
-    rank, run_start, previous = 0, 0, column[order[0]]
+def _rank_in_order(order: Array, n_rows: int, ranks: Array, values: Floats, counts: Array) -> int:
+    """`values` comes sorted, and is left with the distinct ones."""
+    rank, run_start, previous = 0, 0, values[0]
     for place in range(n_rows):
-        value = column[order[place]]
+        value = values[place]
         is_new, previous = value != previous, value
         rank += is_new
         run_start += is_new * (place - run_start)
@@ -217,11 +239,11 @@ def _finish_ranks(
     n_sorted = n_values = n_bins = 0
     for position in range(n_columns):
         feature, bins = ranked.features[position], skip(refer(all_bins), position * n_rows)
-        column, ranks = skip(ranked.columns, position * n_rows), skip(ranked.ranks, position * n_rows)
+        ranks = skip(ranked.ranks, position * n_rows)
         values, by_rank = skip(ranked.values, position * (n_rows + 1)), skip(ranked.counts, position * (n_rows + 1))
         if n_sorted < len(varied) and varied[n_sorted] == position:
             order = skip(refer(orders), n_sorted * n_rows)
-            feature.n_values = _rank_in_order(column, order, n_rows, ranks, values, by_rank)
+            feature.n_values = _rank_in_order(order, n_rows, ranks, values, by_rank)
             n_sorted += 1
         feature.has_missing = values[feature.n_values - 1] == np.inf
         feature.n_values -= feature.has_missing

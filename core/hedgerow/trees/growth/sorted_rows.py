@@ -5,12 +5,12 @@ A key word is (rank << 32) | the entry's place in the node. Missing values have 
 
 from hedgerow.arrays import Floats, Record
 from hedgerow.compiled.jit import subroutine
-from hedgerow.compiled.lanes import LANES, Quad, load_quad, quad, store_quad
+from hedgerow.compiled.lanes import LANES, load_quad, store_quad
 from hedgerow.compiled.ordering import KEY_SHIFT, PAYLOAD_MASK, sort_keyed
 from hedgerow.compiled.pointers import skip
 from hedgerow.trees.growth import chores
 from hedgerow.trees.growth.absolute import search_absolute
-from hedgerow.trees.growth.criteria import combine
+from hedgerow.trees.growth.criteria import centred_moments, combine
 from hedgerow.trees.growth.cuts import draw_threshold, offer_missing_alone, scan_cuts
 from hedgerow.trees.growth.passes import gather_keys
 from hedgerow.trees.growth.ranking import MAX_BINS, rank_at
@@ -113,7 +113,7 @@ def _scan_keys(growth: Growth, candidate: Record, n_keys: int, before: Floats) -
         for position in range(first, end):
             place, key = keys[position] & PAYLOAD_MASK, keys[position] >> KEY_SHIFT
             is_cut = keys[position + 1] >> KEY_SHIFT != key
-            sums += _moments(weights[place], targets[place], centre, unit)
+            sums += centred_moments(weights[place], targets[place], centre, unit)
             if width > LANES:
                 _add_to_class(growth, running, weights[place], targets[place])
                 if is_cut:
@@ -133,14 +133,9 @@ def sum_entries(growth: Growth, first: int, end: int, cell: Floats) -> None:
     for position in range(first, end):
         entry = here.start + (growth.keys[position] & PAYLOAD_MASK)
         weight, target = growth.weights[entry], growth.targets[entry]
-        store_quad(cell, 0, load_quad(cell, 0) + _moments(weight, target, here.centre, here.unit))
+        store_quad(cell, 0, load_quad(cell, 0) + centred_moments(weight, target, here.centre, here.unit))
         if here.width > LANES:
             _add_to_class(growth, cell, weight, target)
-
-
-@subroutine(inline=True)
-def _moments(weight: float, target: float, centre: float, unit: float) -> Quad:
-    return quad(weight, 1.0, weight * ((target - centre) * unit), 0.0)
 
 
 @subroutine(inline=True)

@@ -125,7 +125,7 @@ def _route_by_threshold(growth: Growth, node: Record, candidate: Record, missing
             rank = rank_at(table, candidate.feature, growth.rows[entry])
             growth.branches[entry] = pick(rank == column.n_values, missing_branch, rank > last_left_rank)
         return
-    node.last_left_bin, node.last_left_rank = candidate.low, NONE
+    node.feature, node.last_left_bin, node.last_left_rank = candidate.feature, candidate.low, NONE
     if candidate.high == NONE:
         node.last_left_bin = column.n_bins - 1
     elif column.rank_start >= 0:

@@ -85,6 +85,7 @@ NODE = _record(
     first_output=_index,
     n_outputs=_index,
     n_left=_index,  # entries, if cells count them
+    feature=_index,  # of its test
     last_left_bin=_index,  # for a threshold whose entries find their branches only as they move; else NONE
     last_left_rank=_index,  # if the threshold cuts that bin; else NONE
     histogram=_index,  # its place among those that `Survey` keeps, or NONE

@@ -44,7 +44,7 @@ def allocate(table: RankedTable, settings: Settings, bundles: tuple[Array, Array
     return Survey(
         n_bundles=len(members),
         n_threads=n_threads,
-        least_surveyed=mean_cells // 8,
+        least_surveyed=mean_cells // 3,
         least_kept=least_kept,
         bundled_bins=words,
         members=members,
