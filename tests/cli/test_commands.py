@@ -155,7 +155,19 @@ def test_a_detached_job_can_be_listed_and_followed(hedgerow, train, name):
     job = train(name, "--algorithm cart --detach").out.strip()
     ended = hedgerow("job", job, "--wait", "--json").json
     assert [ended[key] for key in ("job", "state", "model", "version")] == [job, "succeeded", name, 1]
-    assert job in hedgerow("jobs").out and hedgerow("cancel", job, "--json").json["state"] == "succeeded"
+    late = hedgerow("cancel", job, "--json")
+    assert job in hedgerow("jobs").out and late.json["state"] == "succeeded" and "nothing was cancelled" in late.err
+
+
+def test_a_model_without_a_live_version_says_what_to_do(hedgerow, train, name):
+    train(name, "--algorithm cart")
+    hedgerow("delete", name, "--alias", "live")
+    assert f"no live version: promote one, or name one such as {name}@1" in hedgerow("show", name, status=1).err
+
+
+def test_an_output_that_cannot_be_written_is_named_as_given(hedgerow, train, name):
+    train(name, "--algorithm cart")
+    assert "absent/model: No such file" in hedgerow("export", name, "-o", "absent/model", status=1).err
 
 
 def test_a_job_that_fails_fails_the_command(train, name):

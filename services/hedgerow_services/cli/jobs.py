@@ -34,6 +34,8 @@ def cancel(id: str, /, *, as_json: AsJson = False) -> None:
     """Cancel a queued or running job."""
     with connect() as client:
         record = client.cancel(id)
+    if record.state != "cancelled":
+        note(f"job {id} had already {record.state}, so nothing was cancelled")
     conclude(as_json, record, *_job_table([record]))
 
 

@@ -40,6 +40,10 @@ def destination(path: Path | None) -> Iterator[IO[bytes]]:
                     shutil.copymode(path, partial)
                 yield file
             partial.replace(path)
+        except OSError as error:
+            if error.filename == str(partial):
+                error.filename = str(path)  # the user knows nothing of the partial file
+            raise
         finally:
             partial.unlink(missing_ok=True)
 

@@ -164,6 +164,9 @@ class Models:
 
     def _refuse_missing(self, name: str, version: int | str) -> Any:
         model = self.get(name)
+        if version == LIVE:
+            latest = model.versions[-1]
+            raise NotFoundError(f"model {name!r} has no live version: promote one, or name one such as {name}@{latest}")
         if isinstance(version, str):
             raise NotFoundError(f"model {name!r}: {unknown_name('alias', version, model.aliases)}")
         raise NotFoundError(f"model {name!r} has no version {version}; its latest is {model.versions[-1]}")
