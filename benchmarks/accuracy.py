@@ -17,6 +17,19 @@ def run(data_dir: Path | None, quick: bool) -> Iterator[Row]:
     for algorithm in ALGORITHMS:
         for name in ["synth", "friedman"] if quick or data_dir is None else FILES:
             yield compare(algorithm, name, data_dir, 1000 if quick else 10_000)
+    for name in ["friedman"] if quick or data_dir is None else ["diamonds", "ames"]:
+        yield coverage(name, data_dir)
+
+
+def coverage(name: str, data_dir: Path | None) -> Row:
+    shares = []
+    for seed in range(3):
+        data = load(name, data_dir, 5000, seed)
+        forest = build("forest", "regression", {"random_state": seed}).fit(data.X_train, data.y_train)
+        low, high = forest.predict_interval(data.X_test).T
+        shares.append(100 * np.mean((low <= data.y_test) & (data.y_test <= high)))
+    note = f"from {min(shares):.1f} to {max(shares):.1f} over {len(shares)} splits"
+    return Row("90% interval covers", name, float(np.mean(shares)), None, "", "%", note=note)
 
 
 def compare(algorithm: str, name: str, data_dir: Path | None, generated_rows: int = 10_000) -> Row:

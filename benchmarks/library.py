@@ -43,16 +43,28 @@ CASES = {
 }
 _PREDICTION_TARGETS = {"forest": 3.0, "boosting": 3.0}
 # TL2cgen builds a model with gcc, which for a larger one takes minutes.
-_COMPILED = {("forest", "spam"), ("forest", "shuttle"), ("boosting", "spam"), ("boosting", "synth")}
+_COMPILED = {("forest", "shuttle"), ("boosting", "synth")}
+# Where the slowest peer would take minutes
+_SHORTENED: dict[tuple[str, str], dict[str, Any]] = {
+    ("forest", "friedman"): {"n_trees": 20},
+    ("boosting", "fashion"): {"n_trees": 10},
+    ("extra-trees", "synth"): {"n_trees": 30},
+    ("adaboost", "synth"): {"n_trees": 20},
+}
 _WEKA = Path("/usr/share/java/weka.jar")  # from Debian's package
 
 
 def run(data_dir: Path | None, quick: bool) -> Iterator[Row]:
-    for algorithm, (names, target) in CASES.items():
-        for data in available(["synth"] if quick or data_dir is None else names, data_dir, _rows(algorithm, quick)):
-            yield from compare(algorithm, data, target)
+    for algorithm in CASES:
+        yield from one_algorithm(algorithm, data_dir, quick)
     if _WEKA.exists() and shutil.which("java"):
         yield from map(beside_j48, available(["letter", "shuttle"], data_dir))
+
+
+def one_algorithm(algorithm: str, data_dir: Path | None, quick: bool = False) -> Iterator[Row]:
+    names, target = CASES[algorithm]
+    for data in available(["synth"] if quick or data_dir is None else names, data_dir, _rows(algorithm, quick)):
+        yield from compare(algorithm, data, target, **_SHORTENED.get((algorithm, data.name), {}))
 
 
 def _rows(algorithm: str, quick: bool) -> int:
@@ -69,7 +81,6 @@ def compare(
     weights: np.ndarray | None = None,
     leave_out: tuple[str, ...] = (),
     n_trees: int | None = None,
-    predict: bool = True,
 ) -> Iterator[Row]:
     """Models that take categories get them as such. The others get their codes, which is their fastest input."""
     parameters = {"probability": False} if algorithm in ("svm", "linear-svm") else {}
@@ -102,18 +113,14 @@ def compare(
         f"peak {peaks[OURS]:.0f} / {peaks[usual]:.0f} MB, stored {sizes[0]:.2f} / {sizes[1]:.2f} MB"
     )
     yield against_fastest(f"{algorithm} fit", data.name, times.pop(OURS), times, target=target, note=note)
-    if predict:
-        yield from _predictions(algorithm, data.name, ours, models, inputs[OURS][1], inputs[usual][1])
+    yield from _predictions(algorithm, data.name, ours, models, inputs[OURS][1], inputs[usual][1])
 
 
 def _predictions(
     algorithm: str, case: str, ours: Any, fitted: dict[str, Any], our_rows: Any, their_rows: Any
 ) -> Iterator[Row]:
     """One row is an array, or a dict for a model with categories. Each call asks about another row."""
-    ways = {
-        name: (way, their_rows)
-        for name, way in peers.predictors(fitted, their_rows[:1], (algorithm, case) in _COMPILED).items()
-    }
+    ways = {name: (way, their_rows) for name, way in engines.items()}
     ways[OURS] = (peers.answering(ours), our_rows)
     batch_times, row_times = {}, {}
     for name, (way, rows) in ways.items():

@@ -121,3 +121,11 @@ def test_intervals_cover_as_promised_and_widen_with_the_noise(coverage):
     low, high = h.RandomForestRegressor(random_state=0).fit(X[:4000], y[:4000]).predict_interval(X[4000:], coverage).T
     assert np.mean((low <= y[4000:]) & (y[4000:] <= high)) == approx(coverage, abs=0.03)
     assert (high - low)[is_noisy[4000:]].mean() > 5 * (high - low)[~is_noisy[4000:]].mean()
+
+
+def test_the_intervals_of_a_few_trees_are_not_much_too_wide():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 4))
+    y = X[:, 0] + rng.normal(size=len(X))
+    low, high = h.BaggingRegressor(random_state=0).fit(X[:2000], y[:2000]).predict_interval(X[2000:]).T
+    assert 0.88 < np.mean((low <= y[2000:]) & (y[2000:] <= high)) < 0.945

@@ -98,6 +98,15 @@ def test_early_stopping_keeps_the_round_that_was_best_on_the_given_rows():
     assert log_loss(y[600:], model.predict_proba(X[600:])) == approx(model.validation_score_.min())
 
 
+@pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "huber", "quantile"])
+def test_every_loss_stops_early_on_noisy_rows(loss):
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(2600, 5))
+    y = X[:, 0] + rng.normal(size=len(X))
+    model = h.GradientBoostingRegressor(300, loss=loss, early_stopping=True)
+    assert 5 < model.fit(X[:600], y[:600], validation=(X[600:], y[600:])).n_estimators_ < 100
+
+
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("family", [h.GradientBoostingRegressor, h.GradientBoostingClassifier])
 def test_monotonic_constraints_hold_everywhere(family, seed):

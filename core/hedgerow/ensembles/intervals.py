@@ -36,7 +36,8 @@ class Intervals:
         by_tree, out_of_bag = by_tree[usable], out_of_bag[usable]
         errors = targets[usable] - by_tree.mean(axis=1, where=out_of_bag)
         spreads = _spreads(by_tree, out_of_bag)
-        least_spread = 0.05 * float(np.median(spreads)) or 0.05 * float(np.abs(errors).mean()) or 1.0
+        share = max(0.05, 8.0 / out_of_bag.sum(axis=1).mean() ** 1.5)  # the spread of a few trees is mostly chance
+        least_spread = float(share * (np.median(spreads) or np.abs(errors).mean())) or 1.0
         return cls(np.sort(errors / (spreads + least_spread)), least_spread)
 
     def around(self, by_tree: Floats, coverage: float) -> Floats:
@@ -54,7 +55,8 @@ class Intervals:
 
 
 def _spreads(by_tree: Floats, counted: Array | bool) -> Floats:
-    """The mean absolute deviation, which unlike the variance cannot overflow."""
+    """The mean absolute deviation, which unlike the variance cannot overflow, corrected for the number of trees."""
     deviations = np.abs(by_tree - by_tree.mean(axis=1, where=counted, keepdims=True))
-    spreads: Floats = deviations.mean(axis=1, where=counted)
+    n_trees = np.broadcast_to(counted, by_tree.shape).sum(axis=1)
+    spreads: Floats = deviations.mean(axis=1, where=counted) * np.sqrt(n_trees / np.maximum(n_trees - 1, 1))
     return spreads

@@ -79,10 +79,14 @@ class Pinball(Loss):
 
 @dataclass
 class Huber(Loss):
-    """Squared up to `delta`, and absolute beyond. Each round sets `delta` to a quantile of the absolute residuals."""
+    """Squared up to `delta`, and absolute beyond. Each round sets `delta` to a quantile of the absolute residuals.
+
+    The loss is reported with the first round's, or it would fall whenever the training residuals do.
+    """
 
     quantile: float
     delta: float = np.inf
+    first_delta: float | None = None
     refits_leaves = True
 
     def baseline(self, y: Array, weights: Floats) -> Floats:
@@ -91,6 +95,7 @@ class Huber(Loss):
     def newton(self, shared: Floats, score: int, y: Array, weights: Floats) -> tuple[Floats, Floats]:
         sizes = np.abs(shared[0])
         self.delta = weighted_quantile(sizes, weights, self.quantile) or float(np.average(sizes, weights=weights))
+        self.first_delta = self.first_delta or self.delta
         return weights, np.clip(shared[0], -self.delta, self.delta)
 
     def leaf_values(self, residuals: Floats, weights: Floats, leaves: Integers) -> tuple[Integers, Floats]:
@@ -102,7 +107,7 @@ class Huber(Loss):
 
     def per_row(self, shared: Floats, y: Array) -> Floats:
         sizes = np.abs(shared[0])
-        inside = np.minimum(sizes, self.delta)
+        inside = np.minimum(sizes, self.first_delta or self.delta)
         losses: Floats = inside * (sizes - 0.5 * inside)
         return losses
 
