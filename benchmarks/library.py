@@ -104,7 +104,7 @@ def compare(
         start = time.perf_counter()
         peaks[name] = peak_growth(fit) / 2**20
         first = time.perf_counter() - start
-        times[name] = first if first > 2.5 else seconds(fit)
+        times[name] = first if first > 1.5 else seconds(fit, budget=0.8)
         scores[name] = model.score(inputs[name][1], data.y_test)
     ours, usual = models.pop(OURS), next(iter(models))
     sizes = len(dumps(ours)) / 2**20, len(pickle.dumps(models[usual], protocol=5)) / 2**20
@@ -120,6 +120,7 @@ def _predictions(
     algorithm: str, case: str, ours: Any, fitted: dict[str, Any], our_rows: Any, their_rows: Any
 ) -> Iterator[Row]:
     """One row is an array, or a dict for a model with categories. Each call asks about another row."""
+    engines = peers.predictors(fitted, their_rows[:1], (algorithm, case) in _COMPILED)
     ways = {name: (way, their_rows) for name, way in engines.items()}
     ways[OURS] = (peers.answering(ours), our_rows)
     batch_times, row_times = {}, {}
@@ -130,16 +131,16 @@ def _predictions(
             singles = [single.to_dict("records") for single in singles]
         way(singles[0])
         time.sleep(0.1)  # the last contender's threads stop spinning
-        batch_times[name] = 1e3 * seconds(partial(way, batch), budget=0.7, most=25)
+        batch_times[name] = 1e3 * seconds(partial(way, batch), budget=0.3, most=25)
         one_by_one = map(way, cycle(singles))
-        row_times[name] = 1e6 * seconds(one_by_one.__next__, budget=0.3, most=3000)
+        row_times[name] = 1e6 * seconds(one_by_one.__next__, budget=0.15, most=3000)
     target = _PREDICTION_TARGETS.get(algorithm, 1.0)
     for work, times, unit in (("one row", row_times, "µs"), (f"{BATCH_ROWS:,} rows", batch_times, "ms")):
-        engines = {
+        by_engine = {
             engine: [spent for name, spent in times.items() if name.startswith(engine)]
             for engine in ("ONNX Runtime", "TL2cgen")
         }
-        note = ", ".join(f"{engine} {min(spent):.3g}" for engine, spent in engines.items() if spent)
+        note = ", ".join(f"{engine} {min(spent):.3g}" for engine, spent in by_engine.items() if spent)
         yield against_fastest(f"{algorithm} {work}", case, times.pop(OURS), times, unit=unit, target=target, note=note)
 
 
