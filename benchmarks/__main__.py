@@ -31,7 +31,7 @@ def figure(value: float) -> str:
 
 def verdict(advantage: float | None, target: float | None) -> list[str]:
     missed = " (missed)" if advantage is not None and target is not None and advantage < target else ""
-    return ["" if advantage is None else f"{advantage:.2f}x", "" if target is None else f"{target:.2g}x{missed}"]
+    return ["" if advantage is None else f"{advantage:.2f}x", "" if target is None else f"{target:.3g}x{missed}"]
 
 
 def table(rows: list[Row]) -> str:
@@ -39,7 +39,8 @@ def table(rows: list[Row]) -> str:
     for work, target in dict.fromkeys((row.work, row.target) for row in rows):
         group = [row for row in rows if (row.work, row.target) == (work, target)]
         lines += map(line, group)
-        if len(advantages := [row.advantage for row in group if (row.advantage or 0) > 0]) > 1:
+        advantages = [row.advantage for row in group if (row.advantage or 0) > 0]
+        if target is not None and len(advantages) > 1:
             mean = " | ".join(verdict(statistics.geometric_mean(advantages), target))
             lines.append(f"| **{work}** | **geometric mean** | | | {mean} | |")
     return "\n".join(lines)

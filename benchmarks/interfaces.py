@@ -46,7 +46,7 @@ def run(data_dir: Path | None, quick: bool) -> Iterator[Row]:
     with TemporaryDirectory(prefix="hedgerow-") as name:
         folder = Path(name)
         data.X_train.add_prefix("x").assign(label=data.y_train).to_csv(folder / "table.csv", index=False)
-        settings = Settings(home=folder / "home", redis_url=None, token=None, warm_up=False)
+        settings = Settings(home=folder / "home", redis_url=None, token=None, warm_up=False, log_level="WARNING")
         with running_stack(settings, port=0) as address, Client(address) as client:
             timed = partial(_timed, os.environ | settings.model_copy(update={"address": address}).as_environment())
             for algorithm in algorithms:

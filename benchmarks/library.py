@@ -141,7 +141,9 @@ def _predictions(
             for engine in ("ONNX Runtime", "TL2cgen")
         }
         note = ", ".join(f"{engine} {min(spent):.3g}" for engine, spent in by_engine.items() if spent)
-        yield against_fastest(f"{algorithm} {work}", case, times.pop(OURS), times, unit=unit, target=target, note=note)
+        # For one row the libraries themselves are so slow that, without an engine, there is nothing to aim at.
+        aim = target if note or work != "one row" else None
+        yield against_fastest(f"{algorithm} {work}", case, times.pop(OURS), times, unit=unit, target=aim, note=note)
 
 
 def beside_j48(data: Split) -> Row:

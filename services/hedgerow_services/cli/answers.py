@@ -76,7 +76,7 @@ def _columns(answer: Prediction) -> dict[str, Any]:
     if answer.intervals is not None:
         columns |= {"lower": answer.intervals[:, 0], "upper": answer.intervals[:, 1]}
     if answer.paths is not None:
-        columns["path"] = [" and ".join(path) for path in answer.paths]
+        columns["path"] = ["; ".join(path) for path in answer.paths]
     if answer.contributions is not None and answer.contribution_base is not None and answer.columns:
         columns |= by_output("base", np.tile(answer.contribution_base, (len(answer.predictions), 1)))
         for position, name in enumerate(answer.columns):
