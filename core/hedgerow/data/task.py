@@ -36,11 +36,6 @@ class Target(NamedTuple):
         return numbers[present].astype(dtype), present
 
 
-def infer_task(values: Values) -> Task:
-    """Classification for text, booleans and a few repeated whole numbers; regression for other numbers."""
-    return infer_target("target", values).task
-
-
 def infer_target(name: str, values: Values, task: Task | None = None, *, merge: bool = True) -> Target:
     """How to read the target column. Classes keep the type and the spelling that they have in the table."""
     column, notes = infer_column(name, values, merge=merge)
