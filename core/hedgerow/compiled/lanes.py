@@ -54,7 +54,7 @@ if TYPE_CHECKING:
 
     def quad(first: float, second: float, third: float, fourth: float) -> Quad: ...
     def splat(value: float) -> Quad: ...
-    def byte_lanes(word: int) -> Quad: ...
+    def blend(mask: int, if_set: Quad, if_not: Quad) -> Quad: ...
     def load_quad(pointer: Array, index: int) -> Quad: ...
     def store_quad(pointer: Array, index: int, value: Quad) -> None: ...
     def lane_sum(value: Quad) -> float: ...
@@ -92,14 +92,14 @@ else:
         return _QUAD(types.float64), lambda context, builder, _, args: _vector_of(builder, [args[0]] * LANES)
 
     @intrinsic
-    def byte_lanes(typing_context, word):
-        """The four lowest bytes of a word, as numbers."""
+    def blend(typing_context, mask, if_set, if_not):
+        """Lane k of the one quad or the other, by bit k of the mask."""
 
         def generate(context, builder, signature, args):
-            four = builder.bitcast(builder.trunc(args[0], cgutils.int32_t), ir.VectorType(cgutils.int8_t, LANES))
-            return builder.sitofp(builder.zext(four, ir.VectorType(cgutils.int32_t, LANES)), _VECTOR)
+            is_set = builder.bitcast(builder.trunc(args[0], ir.IntType(LANES)), ir.VectorType(cgutils.bool_t, LANES))
+            return builder.select(is_set, *args[1:])
 
-        return _QUAD(types.int64), generate
+        return _QUAD(types.int64, _QUAD, _QUAD), generate
 
     @intrinsic
     def load_quad(typing_context, pointer, index):

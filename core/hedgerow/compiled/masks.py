@@ -5,12 +5,12 @@ Each operation is `(masks, words, first, operand, bits)`: it compares `words[fir
 
 from typing import TYPE_CHECKING
 
-from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import types
 from numba.extending import intrinsic
 
 from hedgerow.arrays import Array
 from hedgerow.compiled.pointers import item_address
+from hedgerow.compiled.stretches import in_every_lane
 
 ROWS = 32
 
@@ -22,13 +22,9 @@ if TYPE_CHECKING:
 
 else:
 
-    def _in_every_row(builder, value):
-        vector = builder.insert_element(ir.VectorType(value.type, ROWS)(None), value, cgutils.int32_t(0))
-        return builder.shuffle_vector(vector, vector, ir.VectorType(cgutils.int32_t, ROWS)(None))
-
     def _clearing(operand_type, passes):
         def generate(context, builder, signature, args):
-            operand, kept = _in_every_row(builder, args[3]), _in_every_row(builder, builder.not_(args[4]))
+            operand, kept = in_every_lane(builder, args[3], ROWS), in_every_lane(builder, builder.not_(args[4]), ROWS)
             words = item_address(context, builder, signature.args[1:], args[1:], ROWS)
             column = builder.load(builder.bitcast(words, operand.type.as_pointer()), align=8)
             address = builder.bitcast(builder.extract_value(args[0], 0), kept.type.as_pointer())

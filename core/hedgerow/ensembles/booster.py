@@ -11,7 +11,7 @@ from hedgerow.data.dataset import Dataset
 from hedgerow.ensembles.losses import Loss
 from hedgerow.ensembles.sampling import RowSampler
 from hedgerow.progress import Progress
-from hedgerow.threads import run_parallel, thread_count
+from hedgerow.threads import row_blocks, run_parallel, thread_count
 from hedgerow.trees.grove import walk
 from hedgerow.trees.growth import survey
 from hedgerow.trees.growth.grower import Grower
@@ -19,6 +19,7 @@ from hedgerow.trees.growth.ranking import RankedTable
 from hedgerow.trees.growth.state import Settings
 from hedgerow.trees.tree import Tree, is_leaf
 
+_CACHED_SCORES = 1 << 15
 _LEAST_THREAD_VALUES = 20_000  # of the table, for each thread that shares a round
 
 
@@ -40,15 +41,17 @@ class Booster:
         self.baseline = plan.loss.baseline(fitted.y, fitted.row_weights)
         self._raw = np.repeat(self.baseline[:, None], len(fitted), axis=1)
         self._held_raw = np.repeat(self.baseline[:, None], len(held or ()), axis=1)
-        self._weights = fitted.row_weights
+        self._weights, self._total_weight = fitted.row_weights, float(fitted.row_weights.sum())
         n_drawn = max(1, round(plan.subsample * np.count_nonzero(self._weights)))
         self._sampler = RowSampler(self._weights, n_drawn, with_replacement=False)
         self._row_order = np.arange(len(fitted), dtype=np.int32)
         self._shared = plan.loss.prepare(self._raw, fitted.y)
+        self._row_blocks = row_blocks(len(fitted), max(_CACHED_SCORES // len(self.baseline), 1024))
         is_surveyed = 4 * plan.settings.max_features >= len(table.features)
-        self._bundles = survey.bundle(table) if is_surveyed else None
         work = table.bins.size * len(self.baseline)
         self._n_threads = min(thread_count(plan.n_jobs), 1 + work // _LEAST_THREAD_VALUES)
+        self._threads_per_tree = self._n_threads if len(self.baseline) == 1 else 1
+        self._bundles = survey.bundle(table, self._threads_per_tree) if is_surveyed else None
         self._threads = threading.local()
 
     def on_all_threads(self) -> AbstractContextManager[None]:
@@ -60,19 +63,20 @@ class Booster:
         progress.report(0.0, "boosting")
         weights, scores = self._sampler.draw(seed), range(len(self.baseline))
         trees = run_parallel(lambda score: self._add_tree(score, weights, seed, progress), scores, self._n_threads)
-        self._shared = self._plan.loss.prepare(self._raw, self._fitted.y, self._shared)
+        run_parallel(self._prepare_rows, self._row_blocks, self._n_threads if len(scores) > 1 else 1)
         return trees
 
+    def _prepare_rows(self, rows: slice) -> None:
+        self._plan.loss.prepare(self._raw[:, rows], self._fitted.y[rows], self._shared[:, rows])
+
     def training_loss(self) -> float:
-        return self._mean_loss(self._shared, self._fitted)
+        return self._plan.loss.total(self._shared, self._fitted.y, self._weights) / self._total_weight
 
     def validation_loss(self) -> float:
-        assert self._held is not None
-        return self._mean_loss(self._plan.loss.prepare(self._held_raw, self._held.y), self._held)
-
-    def _mean_loss(self, shared: Floats, data: Dataset) -> float:
-        losses = self._plan.loss.per_row(shared, data.y)
-        return float(np.einsum("i,i", losses, data.row_weights) / data.row_weights.sum())
+        held, loss = self._held, self._plan.loss
+        assert held is not None
+        weights = held.row_weights
+        return loss.total(loss.prepare(self._held_raw, held.y), held.y, weights) / float(weights.sum())
 
     def _add_tree(self, score: int, weights: Floats, seed: int, progress: Progress) -> tuple[Tree, Array]:
         plan, grower, shared = self._plan, self._grower(), self._shared
@@ -103,7 +107,7 @@ class Booster:
     def _grower(self) -> Grower:
         if not hasattr(self._threads, "grower"):
             plan, n_bundles = self._plan, len(self._bundles[0]) if self._bundles else 0
-            n_threads = min(self._n_threads, max(n_bundles, 2)) if n_bundles and len(self.baseline) == 1 else 1
+            n_threads = min(self._threads_per_tree, max(n_bundles, 1))
             self._threads.grower = Grower(self._table, plan.settings, plan.monotonic, self._bundles, n_threads)
         grower: Grower = self._threads.grower
         return grower

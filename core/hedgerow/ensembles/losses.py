@@ -39,7 +39,8 @@ class Loss:
         """Where `refits_leaves`: the leaves, and the value that is best for each."""
         raise NotImplementedError
 
-    def per_row(self, shared: Floats, y: Array) -> Floats:
+    def total(self, shared: Floats, y: Array, weights: Floats) -> float:
+        """The weighted sum of the rows' losses."""
         raise NotImplementedError
 
 
@@ -50,9 +51,8 @@ class SquaredError(Loss):
     def newton(self, shared: Floats, score: int, y: Array, weights: Floats) -> tuple[Floats, Floats]:
         return weights, shared[0]
 
-    def per_row(self, shared: Floats, y: Array) -> Floats:
-        losses: Floats = shared[0] ** 2
-        return losses
+    def total(self, shared: Floats, y: Array, weights: Floats) -> float:
+        return _sum_of_squares(shared[0], weights)
 
 
 @dataclass
@@ -72,9 +72,8 @@ class Pinball(Loss):
     def leaf_values(self, residuals: Floats, weights: Floats, leaves: Integers) -> tuple[Integers, Floats]:
         return group_quantiles(residuals, weights, leaves, self.quantile)
 
-    def per_row(self, shared: Floats, y: Array) -> Floats:
-        losses: Floats = self.factor * np.maximum(self.quantile * shared[0], (self.quantile - 1.0) * shared[0])
-        return losses
+    def total(self, shared: Floats, y: Array, weights: Floats) -> float:
+        return self.factor * _dot(np.maximum(self.quantile * shared[0], (self.quantile - 1.0) * shared[0]), weights)
 
 
 @dataclass
@@ -105,11 +104,10 @@ class Huber(Loss):
         pulls = np.clip(residuals - medians[place], -self.delta, self.delta)
         return present, medians + np.bincount(place, weights * pulls) / np.bincount(place, weights)
 
-    def per_row(self, shared: Floats, y: Array) -> Floats:
+    def total(self, shared: Floats, y: Array, weights: Floats) -> float:
         sizes = np.abs(shared[0])
         inside = np.minimum(sizes, self.first_delta or self.delta)
-        losses: Floats = inside * (sizes - 0.5 * inside)
-        return losses
+        return _dot(inside * (sizes - 0.5 * inside), weights)
 
 
 @dataclass
@@ -126,14 +124,13 @@ class LogLoss(Loss):
     def prepare(self, raw: Floats, y: Array, out: Floats | None = None) -> Floats:
         """The probability that each score stands for."""
         chances = np.empty_like(raw) if out is None else out
-        np.subtract(0.0 if self.n_classes == 2 else raw.max(axis=0), raw, out=chances)
         if self.n_classes == 2:
             with np.errstate(over="ignore"):
-                np.exp(chances, out=chances)
+                np.exp(np.negative(raw, out=chances), out=chances)
             chances += 1.0
             np.reciprocal(chances, out=chances)
             return chances
-        np.exp(np.negative(chances, out=chances), out=chances)
+        np.exp(np.subtract(raw, raw.max(axis=0), out=chances), out=chances)
         chances *= 1.0 / chances.sum(axis=0)
         return chances
 
@@ -142,10 +139,23 @@ class LogLoss(Loss):
         _logistic_steps(shared[score], y, score + (self.n_classes == 2), weights, curvatures, steps)
         return curvatures, steps
 
-    def per_row(self, shared: Floats, y: Array) -> Floats:
+    def total(self, shared: Floats, y: Array, weights: Floats) -> float:
         inverses = np.empty(len(y))
         _inverse_chances(shared, y, self.n_classes, inverses)
-        return np.log(inverses, out=inverses)
+        return _dot(np.log(inverses, out=inverses), weights)
+
+
+def _dot(losses: Floats, weights: Floats) -> float:
+    """Not by BLAS, whose threads would compete with ours and change the rounding."""
+    return float(np.einsum("i,i", losses, weights))
+
+
+@kernel(fastmath={"reassoc"})
+def _sum_of_squares(residuals: Floats, weights: Floats) -> float:
+    total = 0.0
+    for row in range(len(residuals)):
+        total += weights[row] * residuals[row] * residuals[row]
+    return total
 
 
 @kernel()

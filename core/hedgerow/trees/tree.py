@@ -1,5 +1,6 @@
 """A fitted tree as plain arrays."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -41,20 +42,22 @@ class Tree(NamedTuple):
     imputed: Floats  # per feature, the value that stands in for a missing one; empty if none does
 
 
-def empty_tree(n_nodes: int, n_tests: int, n_terms: int, n_outputs: int) -> Tree:
+def empty_tree(
+    n_nodes: int, n_tests: int, n_terms: int, n_outputs: int, empty: Callable[..., Array] = np.empty
+) -> Tree:
     return Tree(
-        child_start=np.empty(n_nodes + 1, np.int32),
-        test_start=np.empty(n_nodes + 1, np.int32),
-        output_start=np.empty(n_nodes + 1, np.int32),
-        missing_branch=np.empty(n_nodes, np.int32),
-        weight=np.empty(n_nodes),
-        feature=np.empty(n_tests, np.int32),
-        threshold=np.empty(n_tests),
-        term_start=np.empty(n_tests + 1, np.int32),
-        term_index=np.empty(n_terms, np.int32),
-        term_value=np.empty(n_terms),
-        output_index=np.empty(n_outputs, np.int32),
-        output=np.empty(n_outputs),
+        child_start=empty(n_nodes + 1, np.int32),
+        test_start=empty(n_nodes + 1, np.int32),
+        output_start=empty(n_nodes + 1, np.int32),
+        missing_branch=empty(n_nodes, np.int32),
+        weight=empty(n_nodes, np.float64),
+        feature=empty(n_tests, np.int32),
+        threshold=empty(n_tests, np.float64),
+        term_start=empty(n_tests + 1, np.int32),
+        term_index=empty(n_terms, np.int32),
+        term_value=empty(n_terms, np.float64),
+        output_index=empty(n_outputs, np.int32),
+        output=empty(n_outputs, np.float64),
         imputed=np.empty(0),
     )
 

@@ -11,8 +11,8 @@ search       tries features in turn and picks the winner
   cuts, criteria               the best cut between cells
   categories, absolute, oblique, surrogates
 splits       turns the winner into a test, and each row into a branch
-partition    moves the rows to the children
-passes       the loops over a node's rows that refine a cut and move them
+partition    makes the children; `parting` moves the rows to two of them
+passes       copy the bins, weights and targets of a node's rows
 chores       shares surveys and passes among threads
 export       the finished `Tree`
 """

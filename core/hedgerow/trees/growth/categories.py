@@ -11,7 +11,7 @@ from hedgerow.compiled.jit import subroutine
 from hedgerow.compiled.lanes import LANES, load_quad, store_quad
 from hedgerow.compiled.ordering import KEY_SHIFT, order_by_radix
 from hedgerow.compiled.pointers import skip
-from hedgerow.compiled.random import random_below, random_share
+from hedgerow.compiled.random import random_below
 from hedgerow.trees.growth.criteria import cell_score, centred_moments, combine, entropy_term
 from hedgerow.trees.growth.cuts import offer_missing_alone, scan_cuts
 from hedgerow.trees.growth.histograms import set_aside_missing
@@ -93,7 +93,7 @@ def _search_subsets(growth: Growth, candidate: Record, n_cells: int) -> None:
 
     Ordering by mean target finds the best subset for squared error and for two classes (Breiman et al., 1984).
     With more classes, an exact search orders by the share of each class in turn, and a binned one by that of a
-    random entry's class.
+    random entry's class. A tree of random thresholds cuts the order at a random place.
     """
     here, settings = growth.here[0], growth.settings
     candidate.kind = SUBSET
@@ -112,7 +112,7 @@ def _search_subsets(growth: Growth, candidate: Record, n_cells: int) -> None:
     for lane in range(first_lane, first_lane + n_orders):
         for cell in range(n_cells):
             sums = skip(growth.category_cells, cell * here.width)
-            scores[cell] = random_share(growth.random_state) if settings.search == RANDOM else sums[lane] / sums[WEIGHT]
+            scores[cell] = sums[lane] / sums[WEIGHT]
         order_by_radix(scores, n_cells, order, growth.keys, growth.spare_keys, growth.buckets)
         gain = candidate.gain
         _cut_order(growth, candidate, n_cells)

@@ -6,27 +6,71 @@ A helper may hold a `Growth` whose tests and terms have since been enlarged, so 
 from hedgerow.arrays import Record
 from hedgerow.compiled import crew
 from hedgerow.compiled.jit import kernel, subroutine
-from hedgerow.trees.growth.passes import gather_keys, move_entries
-from hedgerow.trees.growth.state import Growth
+from hedgerow.compiled.pointers import skip
+from hedgerow.compiled.stretches import BYTES
+from hedgerow.trees.growth.passes import copy_bins, copy_values
+from hedgerow.trees.growth.state import NONE, Growth
 from hedgerow.trees.growth.survey import survey_bundle
 
-SURVEY, GATHER, MOVE = range(3)
-
-_LEAST_HALVED = 2048  # entries
+_SURVEY, _COPY_BINS, _COPY_VALUES = range(3)
+_LEAST_SHARED = 4096  # entries
 
 
 @subroutine(inline=True)
-def is_halved(growth: Growth, size: int) -> bool:
-    return bool(growth.survey.n_bundles > 0 and size >= _LEAST_HALVED)
+def is_surveyed(growth: Growth) -> bool:
+    return growth.survey.n_bundles > 0
 
 
 @subroutine()
-def share(growth: Growth, chore: int, subject: int) -> None:
-    """SURVEY the root or two children, GATHER for a candidate, or MOVE a node's entries, with whoever `assist`s."""
-    growth.chore[0].kind, growth.chore[0].subject = chore, subject
+def survey_nodes(growth: Growth, first: int) -> None:
+    """Survey the root, or the two children from node `first`."""
+    for position in range(first, first + (1 if first == 0 else 2)):
+        node = growth.nodes[position]
+        if node.survey == 0 or node.histogram == NONE:
+            require_values(growth, node)
+    growth.chore[0].node = first
+    _share(growth, _SURVEY)
+
+
+@subroutine(inline=True)
+def require_values(growth: Growth, node: Record) -> None:
+    if not node.has_values:
+        node.has_values = True
+        _copy(growth, _COPY_VALUES, node)
+
+
+@subroutine(inline=True)
+def require_bins(growth: Growth, node: Record, feature: int) -> None:
+    if node.copied_feature != feature:
+        node.copied_feature = growth.chore[0].feature = feature
+        _copy(growth, _COPY_BINS, node)
+
+
+@subroutine()
+def _copy(growth: Growth, kind: int, node: Record) -> None:
+    chore = growth.chore[0]
+    chore.kind, chore.start, chore.size = kind, node.start, node.size
+    if growth.survey.n_threads > 1 and node.size >= _LEAST_SHARED:
+        _share(growth, kind)
+    else:
+        _copy_part(growth, chore, 0, node.size)
+
+
+@subroutine()
+def _copy_part(growth: Growth, chore: Record, first: int, end: int) -> None:
+    if chore.kind == _COPY_BINS:
+        copy_bins(growth, chore, chore.feature, first, end, skip(growth.entry_bins, chore.start))
+    else:
+        copy_values(growth, chore.start + first, chore.start + end)
+
+
+@subroutine()
+def _share(growth: Growth, kind: int) -> None:
+    """Do the chore with whoever `assist`s. It has a task for each bundle, since a helper learns its kind too late."""
+    growth.chore[0].kind = kind
     round_ = crew.open_round(growth.survey.crew)
     _take_tasks(growth, round_, 0)
-    crew.await_round(growth.survey.crew, round_, _count_tasks(growth))
+    crew.await_round(growth.survey.crew, round_, growth.survey.n_bundles)
 
 
 @kernel()
@@ -38,44 +82,20 @@ def assist(growth: Growth, thread: int) -> None:
         last, round_ = round_, crew.next_round(growth.survey.crew, round_)
 
 
-@subroutine(inline=True)
-def _count_tasks(growth: Growth) -> int:
-    """The same in every round, since a helper learns of the chore only once it holds a task."""
-    return max(growth.survey.n_bundles, 2)
-
-
 @subroutine()
 def _take_tasks(growth: Growth, round_: int, thread: int) -> None:
     """A thread goes up through its own share, and then down through the others', which their owners reach last."""
-    memory, n_tasks, n_done = growth.survey, _count_tasks(growth), 0
+    memory, n_tasks, n_done = growth.survey, growth.survey.n_bundles, 0
     first = thread * n_tasks // memory.n_threads
     n_own = (thread + 1) * n_tasks // memory.n_threads - first
     for step in range(n_tasks):
         task = first + step if step < n_own else (first + n_own - 1 - step) % n_tasks
         if crew.claim(memory.crew, round_, task):
             chore = growth.chore[0]
-            if chore.kind == SURVEY and task < memory.n_bundles:
-                survey_bundle(growth, chore.subject, task, thread)
-            elif chore.kind != SURVEY and (task == 0 or task == n_tasks // 2):
-                _do_half(growth, chore, task > 0)
+            if chore.kind == _SURVEY:
+                survey_bundle(growth, chore.node, task, thread)
+            else:
+                part = (chore.size // (n_tasks * BYTES) + 1) * BYTES
+                _copy_part(growth, chore, task * part, min((task + 1) * part, chore.size))
             n_done += 1
     crew.report_done(memory.crew, n_done)
-
-
-@subroutine(inline=True)
-def _do_half(growth: Growth, chore: Record, is_second: bool) -> None:
-    """The first half's entries move in from the ends of the spare stretch, and the second's out from the boundary."""
-    if chore.kind == GATHER:
-        candidate, size = growth.candidates[chore.subject], growth.here[0].size
-        if is_second:
-            chore.second_count = gather_keys(growth, candidate, size // 2, size)
-        else:
-            chore.first_count = gather_keys(growth, candidate, 0, size // 2)
-        return
-    node = growth.nodes[chore.subject]
-    if is_second:
-        move_entries(
-            growth, node, node.size // 2, node.size, node.spare + node.n_left - 1, node.spare + node.n_left, -1
-        )
-    else:
-        move_entries(growth, node, 0, node.size // 2, node.spare, node.spare + node.size - 1, 1)

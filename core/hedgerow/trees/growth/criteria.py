@@ -10,7 +10,18 @@ import numpy as np
 
 from hedgerow.arrays import Floats
 from hedgerow.compiled.jit import subroutine
-from hedgerow.compiled.lanes import LANES, Quad, lane_sum, load_quad, quad, smaller, splat, store_quad, where_at_least
+from hedgerow.compiled.lanes import (
+    LANES,
+    Quad,
+    blend,
+    lane_sum,
+    load_quad,
+    quad,
+    smaller,
+    splat,
+    store_quad,
+    where_at_least,
+)
 from hedgerow.trees.growth.state import ENTRIES, ENTROPY, GINI, MISCLASSIFICATION, TARGET_SUM, WEIGHT, Growth
 
 # Most cuts leave the number of errors as it is. Gini breaks these ties, or the tree would peel off a row at a time.
@@ -56,12 +67,15 @@ def least_weight(growth: Growth, node_weight: float) -> float:
 @subroutine(inline=True)
 def centred_moments(weight: float, target: float, centre: float, unit: float) -> Quad:
     """One entry as the first quad of a cell."""
-    return quad(weight, 1.0, weight * ((target - centre) * unit), 0.0)
+    offset = (splat(target) - splat(centre)) * quad(0.0, 0.0, unit, 0.0) + quad(1.0, 1.0, 0.0, 0.0)
+    return blend(0b1101, splat(weight), splat(1.0)) * offset
 
 
 @subroutine(inline=True)
 def moments_of(weight: float, target: float) -> Quad:
-    return quad(weight, 1.0, weight * target, weight * target * target)
+    """(w, 1, w t, w t t), as products of whole quads: putting lanes together would cost more than all the rest."""
+    one = splat(1.0)
+    return blend(0b1101, splat(weight), one) * blend(0b1100, splat(target), one) * blend(0b1000, splat(target), one)
 
 
 @subroutine(inline=True)

@@ -111,7 +111,6 @@ def _offer(
     candidate.low, candidate.high = growth.cell_keys[cut], growth.cell_keys[cut + 1]
     candidate.missing_branch = missing_branch
     candidate.left_weight = growth.cells[cut * here.width + WEIGHT] + extra[WEIGHT]
-    candidate.n_left = int(growth.cells[cut * here.width + ENTRIES] + extra[ENTRIES])
     candidate.right_weight = whole[WEIGHT] - candidate.left_weight
     if candidate.coarse:
         before = skip(growth.cells, (cut - 1) * here.width) if cut > 0 else growth.zero

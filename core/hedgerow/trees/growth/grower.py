@@ -1,18 +1,19 @@
 """Steers the compiled growth loop, and owns its memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hedgerow.arrays import Array, Floats, Integers, aligned_zeros
+from hedgerow.arrays import Array, Floats, Integers, Slabs, aligned_zeros
+from hedgerow.compiled.jit import entry_point
 from hedgerow.compiled.lanes import LANES
 from hedgerow.compiled.ordering import RADIX_BUCKETS
 from hedgerow.compiled.pinned import Pinned
 from hedgerow.progress import Progress
 from hedgerow.threads import in_background
-from hedgerow.trees.growth import absolute, chores, loop, oblique, state, survey
+from hedgerow.trees.growth import absolute, chores, loop, oblique, search, state, survey
 from hedgerow.trees.growth.export import add_by_leaf, order_nodes, write_tree
 from hedgerow.trees.growth.ranking import MAX_BINS, RankedTable
 from hedgerow.trees.growth.state import Growth, Settings
@@ -20,7 +21,8 @@ from hedgerow.trees.tree import Tree, empty_tree
 
 _STEP_VALUES = 1 << 23  # feature values examined between two progress reports
 
-_ENTRY_TYPES = {"rows": np.int32, "weights": np.float64, "targets": np.float64, "branches": np.int32}
+_LEAST_SLAB_NODES = 4096
+_ENTRY_TYPES = {"rows": "i4", "weights": "f8", "targets": "f8", "branches": "i4", "entry_bins": "u1"}
 _GROWING_ARRAYS = {
     loop.NEEDS_NODES: ("nodes", "waiting", "path", "ranked_gains", "ranked_nodes"),
     loop.NEEDS_TERMS: ("tests", "terms"),
@@ -51,24 +53,18 @@ class Grower:
         bundles: tuple[Array, Array] | None = None,
         n_threads: int = 1,
     ) -> None:
-        self._pinned = Pinned(
-            _allocate(table, settings, monotonic, survey.allocate(table, settings, bundles, n_threads))
-        )
+        self._pin(_allocate(table, settings, monotonic, survey.allocate(table, settings, bundles, n_threads)))
         self._all_features = np.arange(len(table.features), dtype=np.int32)
+        self._slabs = Slabs()
+        self._write_tree: Callable[..., None] | None = None
 
-    @property
-    def reference(self) -> Growth:
-        """What the kernels take."""
-        return self._pinned.reference
-
-    @property
-    def _growth(self) -> Growth:
-        return self._pinned.contents
+    def _pin(self, growth: Growth) -> None:
+        self._growth, self._reference = growth, Pinned(growth).reference  # the kernels take the second
 
     @contextmanager
     def assisted(self) -> Iterator[None]:
         helpers = range(1, self._growth.survey.n_threads)
-        with in_background(lambda thread: chores.assist(self.reference, thread), helpers):
+        with in_background(lambda thread: chores.assist(self._reference, thread), helpers):
             yield
 
     def adjust(self, min_leaf_weight: float, min_gain: float) -> None:
@@ -76,7 +72,7 @@ class Grower:
         settings = self._growth.settings
         if (min_leaf_weight, min_gain) != (settings.min_leaf_weight, settings.min_gain):
             adjusted = settings._replace(min_leaf_weight=float(min_leaf_weight), min_gain=float(min_gain))
-            self._pinned = Pinned(self._growth._replace(settings=adjusted))
+            self._pin(self._growth._replace(settings=adjusted))
 
     def grow(
         self,
@@ -90,21 +86,25 @@ class Grower:
         """Grow on the rows of positive weight. `row_order` (int32) lists the rows with each class together."""
         features = self._all_features if features is None else features
         self._growth.random_state[0] = seed
-        loop.plant(self.reference, row_order, weights, targets, features)
+        loop.plant(self._reference, row_order, weights, targets, features)
         entry_budget = 1 + _STEP_VALUES // min(len(features), self._growth.settings.max_features)
-        while (outcome := loop.grow(self.reference, entry_budget)) != loop.GROWN:
+        while (outcome := loop.grow(self._reference, entry_budget)) != loop.GROWN:
             if outcome == loop.PAUSED:
                 progress.report(self._growth.status["settled_weight"][0] / self._growth.nodes["weight"][0], "growing")
             else:
                 self._enlarge(_GROWING_ARRAYS[outcome])
         n_nodes = int(self._growth.status["n_nodes"][0])
-        grown = Grown(empty_tree(n_nodes, *order_nodes(self.reference)), np.empty(n_nodes), np.empty(n_nodes))
-        write_tree(self.reference, grown.tree, grown.gain, grown.impurity)
+        # A tree that describes its nodes may be pruned, and the slab would outlive it.
+        is_kept_whole = n_nodes >= _LEAST_SLAB_NODES and not self._growth.settings.describe
+        tree = empty_tree(n_nodes, *order_nodes(self._reference), self._slabs.empty if is_kept_whole else np.empty)
+        grown = Grown(tree, np.empty(n_nodes), np.empty(n_nodes))
+        self._write_tree = self._write_tree or entry_point(write_tree, self._reference, *grown[:3])
+        self._write_tree(self._reference, *grown[:3])
         return grown
 
     def add_by_leaf(self, per_node: Floats, per_row: Floats) -> None:
         """Add to each row that the last tree was grown on the amount of its leaf."""
-        add_by_leaf(self.reference, per_node, per_row)
+        add_by_leaf(self._reference, per_node, per_row)
 
     def _enlarge(self, names: tuple[str, ...]) -> None:
         assert self._growth.survey.n_threads == 1 or "tests" in names, "helpers rely on these staying where they are"
@@ -113,7 +113,7 @@ class Grower:
             array = getattr(self._growth, name)
             larger[name] = np.zeros(2 * len(array), array.dtype)
             larger[name][: len(array)] = array
-        self._pinned = Pinned(self._growth._replace(**larger))
+        self._pin(self._growth._replace(**larger))
 
 
 def _allocate(table: RankedTable, settings: Settings, monotonic: Array | None, surveys: state.Survey) -> Growth:
@@ -126,6 +126,9 @@ def _allocate(table: RankedTable, settings: Settings, monotonic: Array | None, s
     width = (settings.n_classes // LANES + 3) * LANES
     reals_per_row = absolute.SCRATCH_PER_ENTRY * (settings.criterion == state.ABSOLUTE_ERROR) + settings.oblique
     cells = aligned_zeros(7 * width).reshape(7, width)
+    n_at_home = n_rows * bool(surveys.n_bundles)  # see `passes.home`
+    entries = {name: np.zeros(2 * n_rows + n_at_home + state.PADDING, kind) for name, kind in _ENTRY_TYPES.items()}
+    entries["rows"][2 * n_rows : 2 * n_rows + n_at_home] = np.arange(n_at_home)
     return Growth(
         # Exactly the declared types, so that an int given for a float does not compile the grower again.
         settings=Settings._make(type(default)(value) for default, value in zip(Settings(), settings, strict=True)),
@@ -138,6 +141,7 @@ def _allocate(table: RankedTable, settings: Settings, monotonic: Array | None, s
         features=np.empty(n_features, np.int32),
         monotonic=np.zeros(n_features, np.int8) if monotonic is None else monotonic,
         constants=np.empty(n_features, state.CONSTANT),
+        sources=search.choose_sources(table.features, settings),
         nodes=aligned_zeros(n_nodes, state.NODE),
         tests=np.empty(n_nodes, state.TEST),
         terms=np.empty(n_nodes + 1024, state.TERM),
@@ -145,13 +149,14 @@ def _allocate(table: RankedTable, settings: Settings, monotonic: Array | None, s
         path=np.zeros(n_nodes, np.int32),
         ranked_gains=np.empty(n_nodes),
         ranked_nodes=np.empty(n_nodes, np.int64),
-        **{name: np.zeros(2 * n_rows + LANES, kind) for name, kind in _ENTRY_TYPES.items()},  # loops look ahead
+        **entries,
         **dict(zip(("total", "missing", "known", "running", "left", "right", "zero"), cells, strict=True)),
         cells=aligned_zeros(most_cells * width),
         cell_keys=np.empty(most_cells + 1, np.int32),
         cut_scores=aligned_zeros(most_cells),
         category_cells=aligned_zeros(most_cells * width),
         class_slots=np.zeros(settings.n_classes, np.int32),
+        class_ends=np.zeros(settings.n_classes, np.int64),
         batch=np.zeros(state.BATCH, np.int32),
         moment_histograms=aligned_zeros(state.BATCH * state.MOMENT_HISTOGRAM),
         class_histograms=aligned_zeros(state.BATCH * state.HISTOGRAM_BINS * width),
@@ -166,7 +171,7 @@ def _allocate(table: RankedTable, settings: Settings, monotonic: Array | None, s
         shortlist=np.empty(n_features, np.int32),
         few=aligned_zeros(state.FEW_ENTRIES * (2 * LANES + 1)),
         drawn_batch=np.zeros(state.BATCH, np.int32),
-        drawn_sums=aligned_zeros((8 + settings.n_classes) * LANES),
+        drawn_bins=np.empty(state.BATCH * (n_rows + state.PADDING), np.uint8),
         keys=np.empty(n_rows + 1, np.int64),
         spare_keys=np.empty(2 * n_rows, np.int64),
         buckets=np.empty(RADIX_BUCKETS, np.int32),

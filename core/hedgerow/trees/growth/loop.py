@@ -5,10 +5,11 @@ import numpy as np
 from hedgerow.arrays import Array, Floats, Record
 from hedgerow.compiled.jit import kernel, subroutine
 from hedgerow.compiled.ordering import heap_pop, heap_push
-from hedgerow.compiled.pointers import refer
+from hedgerow.compiled.pointers import refer, skip
 from hedgerow.trees.growth import chores
 from hedgerow.trees.growth.features import move_to_front
 from hedgerow.trees.growth.partition import divide, reset_node
+from hedgerow.trees.growth.passes import home
 from hedgerow.trees.growth.search import find_split
 from hedgerow.trees.growth.splits import adopt
 from hedgerow.trees.growth.state import LINEAR, MAX_LINEAR_TERMS, MAX_SURROGATES, NONE, SURROGATE, Growth
@@ -21,18 +22,16 @@ GROWN, PAUSED, NEEDS_NODES, NEEDS_TERMS, NEEDS_ENTRIES = range(5)
 @kernel()
 def plant(growth: Growth, row_order: Array, row_weights: Floats, row_targets: Floats, features: Array) -> None:
     """Start a tree on the rows of positive weight. `row_order` lists the rows class by class."""
-    order, weights, targets = refer(row_order), refer(row_weights), refer(row_targets)
-    size = 0
-    for position in range(len(order)):
-        row = order[position]
-        growth.rows[size], growth.weights[size], growth.targets[size] = row, weights[row], targets[row]
-        size += weights[row] > 0.0
+    root, status = growth.nodes[0], growth.status[0]
+    reset_node(root, NONE, 0, -np.inf, np.inf)
+    if chores.is_surveyed(growth):
+        _enter_at_home(growth, root, refer(row_weights), refer(row_targets))
+    else:
+        _enter_rows(growth, root, refer(row_order), refer(row_weights), refer(row_targets))
     for position in range(len(features)):
         growth.features[position] = features[position]
         growth.constants[features[position]].node, growth.constants[features[position]].depth = NONE, 0
-    root, status = growth.nodes[0], growth.status[0]
-    reset_node(root, NONE, 0, -np.inf, np.inf)
-    root.start, root.size, root.spare, root.entries_end = 0, size, size, 2 * size
+    root.entries_end = 2 * root.size
     status.n_nodes = status.n_leaves = status.n_waiting = 1
     status.n_tests = status.n_terms = status.n_ranked = 0
     status.ready = status.unsurveyed = NONE
@@ -41,9 +40,35 @@ def plant(growth: Growth, row_order: Array, row_weights: Floats, row_targets: Fl
     status.n_free_histograms = len(growth.survey.free_histograms)
     for histogram in range(status.n_free_histograms):
         growth.survey.free_histograms[histogram] = status.n_free_histograms - 1 - histogram
-    if growth.survey.n_bundles > 0:
+    if chores.is_surveyed(growth):
         status.unsurveyed = root.survey = 0
         _offer_histogram(growth, root)
+
+
+@subroutine(inline=True)
+def _enter_rows(growth: Growth, root: Record, order: Array, row_weights: Floats, row_targets: Floats) -> None:
+    rows, weights, targets, size = growth.rows, growth.weights, growth.targets, 0
+    for position in range(len(order)):
+        row = order[position]
+        rows[size], weights[size], targets[size] = row, row_weights[row], row_targets[row]
+        size += row_weights[row] > 0.0
+    root.start, root.size, root.spare = 0, size, size
+
+
+@subroutine(inline=True)
+def _enter_at_home(growth: Growth, root: Record, row_weights: Floats, row_targets: Floats) -> None:
+    """A root of every row lives at home. One of fewer is a list of rows, like any other node of a surveyed tree."""
+    rows, weights, targets = growth.rows, skip(growth.weights, home(growth)), skip(growth.targets, home(growth))
+    n_rows, size = len(row_weights), 0
+    for row in range(n_rows):
+        weights[row], targets[row] = row_weights[row], row_targets[row]
+        size += row_weights[row] > 0.0
+    root.start, root.size, root.spare = home(growth), size, 0
+    if size < n_rows:
+        root.start, root.spare, root.has_values, size = 0, n_rows, False, 0
+        for row in range(n_rows):
+            rows[size] = row
+            size += row_weights[row] > 0.0
 
 
 @kernel()
@@ -54,7 +79,7 @@ def grow(growth: Growth, entry_budget: int) -> int:
     most_terms = settings.n_classes + 1 + (1 + MAX_SURROGATES) * max(most_children, MAX_LINEAR_TERMS)
     while entry_budget > 0:
         if status.unsurveyed != NONE:
-            chores.share(growth, chores.SURVEY, status.unsurveyed)
+            chores.survey_nodes(growth, status.unsurveyed)
             status.unsurveyed = NONE
         elif status.ready != NONE:
             if status.n_nodes + most_children > len(growth.nodes):
@@ -126,7 +151,7 @@ def _queue_children(growth: Growth, node: Record) -> None:
             status.n_waiting += 1
         else:  # an empty branch answers as its parent does
             child.first_output, child.n_outputs = node.first_output, node.n_outputs
-    if growth.survey.n_bundles > 0:
+    if chores.is_surveyed(growth):
         _plan_survey(growth, node)
 
 

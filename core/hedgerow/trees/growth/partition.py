@@ -4,17 +4,18 @@ import numpy as np
 
 from hedgerow.arrays import Record
 from hedgerow.compiled.jit import subroutine
-from hedgerow.compiled.lanes import LANES
-from hedgerow.trees.growth import chores
-from hedgerow.trees.growth.passes import move_entries
-from hedgerow.trees.growth.state import NONE, UNROUTED, Growth
+from hedgerow.trees.growth.chores import is_surveyed, require_values
+from hedgerow.trees.growth.parting import part_entries
+from hedgerow.trees.growth.passes import home
+from hedgerow.trees.growth.state import NONE, PADDING, UNROUTED, Growth
 from hedgerow.trees.tree import EVERY_BRANCH
 
 
 @subroutine(inline=True)
 def reset_node(node: Record, parent: int, depth: int, lower: float, upper: float) -> None:
     node.parent, node.depth, node.lower, node.upper = parent, depth, lower, upper
-    node.first_child = node.histogram = node.survey = NONE
+    node.first_child = node.histogram = node.survey = node.copied_feature = NONE
+    node.has_values = True
     node.size = node.n_children = node.n_tests = 0
     node.weight = node.gain = node.impurity = 0.0
 
@@ -27,7 +28,7 @@ def divide(growth: Growth, parent: int) -> bool:
     for child in range(first_child, first_child + node.n_children):
         reset_node(growth.nodes[child], parent, node.depth + 1, node.lower, node.upper)
     if node.last_left_bin != NONE or (node.n_children == 2 and node.missing_branch != EVERY_BRANCH):
-        _move_two_ways(growth, parent, growth.nodes[first_child], growth.nodes[first_child + 1])
+        _move_two_ways(growth, node, growth.nodes[first_child], growth.nodes[first_child + 1])
     elif not _move_many_ways(growth, node, first_child):
         return False
     if growth.settings.constrained:
@@ -39,15 +40,11 @@ def divide(growth: Growth, parent: int) -> bool:
 
 
 @subroutine(inline=True)
-def _move_two_ways(growth: Growth, parent: int, left: Record, right: Record) -> None:
-    node = growth.nodes[parent]
-    if chores.is_halved(growth, node.size):
-        chores.share(growth, chores.MOVE, parent)
-        left.size = node.n_left
-    else:
-        left.size = move_entries(growth, node, 0, node.size, node.spare, node.spare + node.size - 1, 1) - node.spare
-    left.start, left.spare = node.spare, node.start
-    right.start, right.spare, right.size = node.spare + left.size, node.start + left.size, node.size - left.size
+def _move_two_ways(growth: Growth, node: Record, left: Record, right: Record) -> None:
+    freed = growth.table.n_rows if is_surveyed(growth) and node.start == home(growth) else node.start
+    left.start, left.spare, left.size = node.spare, freed, part_entries(growth, node)
+    right.start, right.spare, right.size = node.spare + left.size, freed + left.size, node.size - left.size
+    left.has_values = right.has_values = not is_surveyed(growth)
 
 
 @subroutine()
@@ -67,7 +64,7 @@ def _move_many_ways(growth: Growth, node: Record, first_child: int) -> bool:
     start, spare = node.spare, node.start
     if n_unrouted > 0:
         size = node.size + n_unrouted * node.n_children
-        if status.entries_end + 2 * size + LANES > len(rows):
+        if status.entries_end + 2 * size + PADDING > len(rows):
             return False
         start, spare = status.entries_end, status.entries_end + size
         status.entries_end += 2 * size
@@ -103,6 +100,7 @@ def _bound_children(growth: Growth, node: Record, left: Record, right: Record) -
 
 @subroutine()
 def _answer(growth: Growth, node: Record) -> float:
+    require_values(growth, node)
     weight, moment = growth.settings.l2, 0.0
     for entry in range(node.start, node.start + node.size):
         weight += growth.weights[entry]

@@ -1,76 +1,47 @@
-"""The two passes over a node's entries that follow its search. Each can be done in halves, by two threads.
+"""Passes over a stretch of a node's entries that copy in what belongs to their rows. Threads can share them."""
 
-Entries past a node's own are always those of some row, so a pass may look ahead without a check.
-"""
-
-import numpy as np
-
-from hedgerow.arrays import Record
+from hedgerow.arrays import Array, Record
 from hedgerow.compiled.jit import subroutine
-from hedgerow.compiled.lanes import pick, trailing_zeros
-from hedgerow.compiled.ordering import KEY_SHIFT
 from hedgerow.compiled.pointers import skip
+from hedgerow.compiled.stretches import GROUP
 from hedgerow.trees.growth.ranking import bins_for
-from hedgerow.trees.growth.state import NONE, Growth
-
-_WORD_BITS = 62
-
-
-@subroutine()
-def gather_keys(growth: Growth, candidate: Record, first: int, end: int) -> int:
-    """Key the examined node's entries [first, end) that lie in the candidate's two bins, from `keys[first]` on.
-
-    Returns how many there are.
-    """
-    table, keys, rows = growth.table, skip(growth.keys, first), skip(growth.rows, growth.here[0].start)
-    all_bins, feature_step, row_step = bins_for(table, end - first)
-    bins = skip(all_bins, candidate.feature * feature_step)
-    ranks = skip(table.ranks, table.features[candidate.feature].rank_start)
-    low_bin, span, n_keys = candidate.low, np.uint64(candidate.high - candidate.low + 1), 0
-    for start in range(first, end, _WORD_BITS):
-        place, inside = min(start + _WORD_BITS, end), 0
-        while place > start:
-            place -= 1
-            inside += inside + int(np.int64(np.uint64(bins[rows[place] * row_step] - low_bin) < span))
-        while inside:
-            place = start + trailing_zeros(inside)
-            inside &= inside - 1
-            keys[n_keys] = (ranks[rows[place] * table.n_ranked] << KEY_SHIFT) | place
-            n_keys += 1
-    return n_keys
-
-
-@subroutine()
-def move_entries(growth: Growth, node: Record, first: int, end: int, left: int, right: int, step: int) -> int:
-    """Move a node's entries [first, end) two ways. Returns the place after the last that went left.
-
-    Those that go left are put at `left` and on by `step`; the others at `right` and on by minus `step`:
-
-    entries   a b c d e      branches  0 1 1 0 1      spare   a d | e c b
-    """
-    if node.last_left_bin == NONE:
-        return _move(growth, node, node.start + first, node.start + end, left, right, step, False)
-    return _move(growth, node, node.start + first, node.start + end, left, right, step, True)
+from hedgerow.trees.growth.state import Growth
 
 
 @subroutine(inline=True)
-def _move(growth: Growth, node: Record, entry: int, end: int, left: int, right: int, step: int, by_bin: bool) -> int:
-    """Under a threshold, bins decide, being small and in the cache. Only the bin that it cuts needs ranks."""
-    rows, weights, targets, branches = growth.rows, growth.weights, growth.targets, growth.branches
-    table, feature = growth.table, node.feature if by_bin else 0
-    column, first_right, last_left_rank = table.features[feature], node.last_left_bin + 1, node.last_left_rank
-    all_bins, feature_step, row_step = bins_for(table, node.size)
-    bins, ranks = skip(all_bins, feature * feature_step), skip(table.ranks, max(column.rank_start, 0))
-    n_right_bins = np.uint64(column.n_bins + (node.missing_branch == 1) - first_right)
-    cut_offset = -first_right - 1 if last_left_rank == NONE else -1  # of the bin that is cut; no bin has the former
-    coming = bins[rows[entry] * row_step] - first_right  # early, as in `histograms._fill`
-    while entry < end:
-        offset, coming = coming, bins[rows[entry + 1] * row_step] - first_right
-        goes_right = np.uint64(offset) < n_right_bins if by_bin else branches[entry] != 0
-        if by_bin and offset == cut_offset:
-            goes_right = ranks[rows[entry] * table.n_ranked] > last_left_rank
-        place = pick(goes_right, right, left)
-        rows[place], weights[place], targets[place] = rows[entry], weights[entry], targets[entry]
-        advance = pick(goes_right, 0, step)
-        left, right, entry = left + advance, right + advance - step, entry + 1
-    return left
+def copy_bins(growth: Growth, node: Record, feature: int, first: int, end: int, copies: Array) -> None:
+    """Put a feature's bins for the node's entries [first, end) at the same places of `copies`."""
+    all_bins, feature_step, row_step = bins_for(growth.table, node.size)
+    bins, rows = skip(all_bins, feature * feature_step), skip(growth.rows, node.start)
+    if row_step == 1:  # known to the compiler in this loop, which then multiplies nothing
+        _gather(bins, rows, 1, first, end, copies)
+    else:
+        _gather(bins, rows, row_step, first, end, copies)
+
+
+@subroutine(inline=True)
+def _gather(bins: Array, rows: Array, row_step: int, first: int, end: int, copies: Array) -> None:
+    while first + GROUP <= end:
+        for place in range(GROUP):
+            copies[first + place] = bins[rows[first + place] * row_step]
+        first += GROUP
+    while first < end:
+        copies[first] = bins[rows[first] * row_step]
+        first += 1
+
+
+@subroutine(inline=True)
+def copy_values(growth: Growth, first: int, end: int) -> None:
+    """Give the entries [first, end) of a surveyed tree the weights and targets of their rows."""
+    rows, weights, targets = growth.rows, growth.weights, growth.targets
+    row_weights, row_targets = skip(weights, home(growth)), skip(targets, home(growth))
+    while first < end:
+        row = rows[first]
+        weights[first], targets[first] = row_weights[row], row_targets[row]
+        first += 1
+
+
+@subroutine(inline=True)
+def home(growth: Growth) -> int:
+    """Where a surveyed tree keeps an entry for every row, in order, which is never moved."""
+    return 2 * growth.table.n_rows

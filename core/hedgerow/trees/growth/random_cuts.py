@@ -1,106 +1,109 @@
-"""Cells for random thresholds. One cut needs only the sums on its left, so four features take two plain passes."""
+"""Random thresholds. One cut needs only the sums on its left, so it takes no histogram."""
 
-import numpy as np
-
-from hedgerow.arrays import Record
+from hedgerow.arrays import Array, Record
 from hedgerow.compiled.jit import subroutine
-from hedgerow.compiled.lanes import (
-    LANES,
-    byte_lanes,
-    larger,
-    load_quad,
-    quad,
-    smaller,
-    splat,
-    store_quad,
-    where_at_least,
-)
-from hedgerow.compiled.pointers import local_words, skip
-from hedgerow.trees.growth.criteria import squared_error_scores
+from hedgerow.compiled.lanes import LANES, Quad, blend, lane_sum, load_quad, quad, splat, store_quad, trailing_zeros
+from hedgerow.compiled.pointers import skip
+from hedgerow.compiled.stretches import BYTES, GROUP, byte_range, bytes_between, count_bits, first_bits
+from hedgerow.trees.growth.criteria import combine, squared_error_scores
 from hedgerow.trees.growth.cuts import draw_threshold, scan_cuts
 from hedgerow.trees.growth.features import note_constant
-from hedgerow.trees.growth.ranking import bins_for
+from hedgerow.trees.growth.passes import copy_bins
+from hedgerow.trees.growth.ranking import MAX_BINS
 from hedgerow.trees.growth.sorted_rows import search_ranks
-from hedgerow.trees.growth.state import BATCH, NONE, Growth
+from hedgerow.trees.growth.state import BATCH, ENTRIES, NONE, TARGET_SUM, WEIGHT, Growth
 
 _LEAST_SPAN = 3  # of bins that hold several values each; within fewer, the threshold is drawn among the ranks
-# Quads of `growth.drawn_sums`, with a lane for each feature. The last is followed by one more for each class.
-_LOWEST, _HIGHEST, _PIVOTS, _SCORES, _WEIGHT, _ENTRIES, _MOMENT, _BY_CLASS = range(0, 8 * LANES, LANES)
+_LEAST_CLASS_ENTRIES = 16  # on average, for each class to be summed as a stretch
 
 
 @subroutine()
-def sum_random_cuts(growth: Growth, count: int) -> None:
-    """Draw a threshold for each candidate in `growth.drawn_batch`, and sum the entries on its left."""
-    table, sums = growth.table, growth.drawn_sums
-    _gather_bins(growth, count)
+def draw_cuts(growth: Growth, node: Record, count: int) -> None:
+    """Draw a threshold for each candidate in `growth.drawn_batch`, and leave the range of its bins in it."""
+    padded_size = (node.size + GROUP - 1) & -GROUP  # spares small nodes a loop of unpredictable length
     for place in range(count):
-        candidate = growth.candidates[growth.drawn_batch[place]]
-        first_values = skip(table.first_value, table.features[candidate.feature].bin_start)
-        draw_threshold(growth, candidate, first_values, int(sums[_LOWEST + place]), int(sums[_HIGHEST + place]))
-        sums[_PIVOTS + place] = candidate.pivot
-    _sum_left_sides(growth)
+        feature = growth.candidates[growth.drawn_batch[place]].feature
+        copy_bins(growth, node, feature, 0, padded_size, _drawn_bins(growth, place))
+    for place in range(count):
+        candidate, lowest, highest = growth.candidates[growth.drawn_batch[place]], MAX_BINS, 0
+        for first in range(0, node.size, BYTES):
+            low, high = byte_range(_drawn_bins(growth, place), first, first_bits(node.size - first))
+            lowest, highest = min(lowest, low), max(highest, high)
+        candidate.low, candidate.high = lowest, highest
+        first_values = skip(growth.table.first_value, growth.table.features[candidate.feature].bin_start)
+        draw_threshold(growth, candidate, first_values, lowest, highest)
 
 
 @subroutine(inline=True)
-def _gather_bins(growth: Growth, count: int) -> None:
-    """Put each entry's four bins in one word of `growth.branches`, and find their ranges."""
-    here, rows, words = growth.here[0], growth.rows, growth.branches
-    bins, feature_step, row_step = bins_for(growth.table, here.size)
-    columns, lowest, highest = local_words(BATCH), splat(np.inf), splat(0.0)
-    for place in range(BATCH):
-        columns[place] = growth.candidates[growth.drawn_batch[min(place, count - 1)]].feature * feature_step
-    entry, end = here.start, here.start + here.size
-    while entry < end:
-        own, word = skip(bins, rows[entry] * row_step), 0
-        for place in range(BATCH):
-            word |= own[columns[place]] << (8 * place)
-        words[entry] = word
-        lowest, highest = smaller(byte_lanes(word), lowest), larger(byte_lanes(word), highest)
-        entry += 1
-    store_quad(growth.drawn_sums, _LOWEST, lowest)
-    store_quad(growth.drawn_sums, _HIGHEST, highest)
-
-
-@subroutine(inline=True)
-def _sum_left_sides(growth: Growth) -> None:
-    here, sums, words, weights, targets = (
-        growth.here[0],
-        growth.drawn_sums,
-        growth.branches,
-        growth.weights,
-        growth.targets,
-    )
-    class_slots, centre, unit, has_classes = growth.class_slots, here.centre, here.unit, here.width > LANES
-    pivots, weight, entries, moment = load_quad(sums, _PIVOTS), splat(0.0), splat(0.0), splat(0.0)
-    for entry in range(here.start, here.start + here.size):
-        is_left = where_at_least(pivots, byte_lanes(words[entry]), splat(1.0), splat(0.0))
-        own = is_left * splat(weights[entry])
-        weight, entries = weight + own, entries + is_left
-        if has_classes:  # their entries are adjacent, so this leaves the weight up to and including each
-            store_quad(sums, _BY_CLASS + class_slots[int(targets[entry])] * LANES, weight)
-        else:
-            moment += own * splat((targets[entry] - centre) * unit)
-    store_quad(sums, _WEIGHT, weight)
-    store_quad(sums, _ENTRIES, entries)
-    store_quad(sums, _MOMENT, moment)
-    scores = squared_error_scores(weight, entries, moment, load_quad(growth.total, 0), here.min_weight, 1.0, 0.0)
-    store_quad(sums, _SCORES, splat(np.inf) if has_classes else scores)
-
-
-@subroutine(inline=True)
-def offer_random_cut(growth: Growth, node: Record, candidate: Record, place: int) -> None:
-    here, cell, sums = growth.here[0], growth.cells, skip(growth.drawn_sums, place)
-    pivot, candidate.pivot, here.has_missing = candidate.pivot, NONE, False
+def offer_random_cut(growth: Growth, node: Record, candidate: Record) -> None:
+    here, pivot = growth.here[0], candidate.pivot
+    candidate.pivot, here.has_missing = NONE, False
     is_coarse = growth.table.features[candidate.feature].rank_start >= 0
-    if is_coarse and sums[_HIGHEST] - sums[_LOWEST] < _LEAST_SPAN:
+    if is_coarse and candidate.high - candidate.low < _LEAST_SPAN:
         search_ranks(growth, candidate)
     elif pivot == NONE:
         note_constant(growth, node, candidate.feature)
-    elif sums[_SCORES] > candidate.gain:
-        store_quad(cell, 0, quad(sums[_WEIGHT], sums[_ENTRIES], sums[_MOMENT], 0.0))
-        before = 0.0
-        for slot in range(here.width - LANES):
-            through = sums[_BY_CLASS + min(slot, here.n_present - 1) * LANES]
-            cell[LANES + slot], before = through - before, through
+    elif _sum_left_side(growth, _drawn_bins(growth, candidate.place), pivot, candidate.gain):
         growth.cell_keys[0], growth.cell_keys[1], candidate.coarse = pivot, pivot + 1, is_coarse
         scan_cuts(growth, candidate, 1)
+
+
+@subroutine(inline=True)
+def _drawn_bins(growth: Growth, place: int) -> Array:
+    return skip(growth.drawn_bins, place * (len(growth.drawn_bins) // BATCH))
+
+
+@subroutine(inline=True)
+def _sum_left_side(growth: Growth, bins: Array, pivot: int, to_beat: float) -> bool:
+    """Fill the first cell. Returns False if it is already plain that the cut gains no more than `to_beat`."""
+    here, cell = growth.here[0], growth.cells
+    if here.width == LANES:
+        sums = _sum_stretch(growth, bins, pivot, 0, here.size, True)
+        store_quad(cell, 0, sums)
+        left = splat(sums[WEIGHT]), splat(sums[ENTRIES]), splat(sums[TARGET_SUM])
+        return bool(squared_error_scores(*left, load_quad(growth.total, 0), here.min_weight, 1.0, 0.0)[0] > to_beat)
+    combine(cell, growth.zero, 0.0, growth.zero, here.width)
+    if here.size < _LEAST_CLASS_ENTRIES * here.n_present:
+        _sum_entry_by_entry(growth, bins, pivot)
+        return True
+    sums, first = splat(0.0), 0
+    for slot in range(here.n_present):
+        of_class = _sum_stretch(growth, bins, pivot, first, growth.class_ends[slot], False)
+        cell[LANES + slot], first = of_class[WEIGHT], growth.class_ends[slot]
+        sums += of_class
+    store_quad(cell, 0, sums)
+    return True
+
+
+@subroutine(inline=True)
+def _sum_entry_by_entry(growth: Growth, bins: Array, pivot: int) -> None:
+    here, cell, class_slots = growth.here[0], growth.cells, growth.class_slots
+    weights, targets, weight, n_entries = skip(growth.weights, here.start), skip(growth.targets, here.start), 0.0, 0
+    for start in range(0, here.size, BYTES):
+        is_left = bytes_between(bins, start, 0, pivot) & first_bits(here.size - start)
+        while is_left:
+            place = start + trailing_zeros(is_left)
+            cell[LANES + class_slots[int(targets[place])]] += weights[place]
+            is_left, weight, n_entries = is_left & (is_left - 1), weight + weights[place], n_entries + 1
+    store_quad(cell, 0, quad(weight, n_entries, 0.0, 0.0))
+
+
+@subroutine(inline=True)
+def _sum_stretch(growth: Growth, bins: Array, pivot: int, first: int, end: int, with_targets: bool) -> Quad:
+    """The first quad of a cell, for those of the node's entries [first, end) whose bin is at most `pivot`."""
+    here = growth.here[0]
+    weights, targets, centre = skip(growth.weights, here.start), skip(growth.targets, here.start), splat(here.centre)
+    weight, moment, n_entries = splat(0.0), splat(0.0), 0
+    for start in range(first, end, BYTES):
+        is_left = bytes_between(bins, start, 0, pivot) & first_bits(end - start)
+        n_entries += count_bits(is_left)
+        place, stop = start, min(start + BYTES, end)
+        while place < stop:
+            early = blend(is_left, load_quad(weights, place), splat(0.0))
+            late = blend(is_left >> LANES, load_quad(weights, place + LANES), splat(0.0))
+            weight += early + late
+            if with_targets:
+                early_moment = early * (load_quad(targets, place) - centre)
+                moment += early_moment + late * (load_quad(targets, place + LANES) - centre)
+            place, is_left = place + 2 * LANES, is_left >> (2 * LANES)
+    return quad(lane_sum(weight), n_entries, lane_sum(moment) * here.unit if with_targets else 0.0, 0.0)

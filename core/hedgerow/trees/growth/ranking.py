@@ -92,9 +92,7 @@ def rank_table(
             np.empty(per_rank, np.int32),
         )
         varied = np.flatnonzero(~_rank_by_hashing(ranked))
-        orders = np.empty((len(varied), n_rows), np.int64)
-        for order, position in zip(orders, varied, strict=True):
-            _sort(columns[position], order, ranked.values[position, :n_rows])
+        orders, ranked.values[varied, :n_rows] = _sorted(columns if len(varied) == len(columns) else columns[varied])
         first_rank = np.empty(len(columns) * (MAX_BINS + 1), np.int32)
         n_values, n_bins = _finish_ranks(ranked, varied, orders, max_bins, bins[block], first_rank)
         has_ranks = features["n_values"][block] > features["n_bins"][block]
@@ -119,21 +117,24 @@ def rank_table(
     return RankedTable(n_rows, features, bins, row_bins, ranks.shape[1], ranks, values, first_rank, first_value)
 
 
-def _sort(column: Floats, order: Array, ascending: Floats) -> None:
-    """Fill in `argsort` and the sorted values. Sorting numbers is several times faster than sorting positions.
+def _sorted(columns: Floats) -> tuple[Array, Floats]:
+    """Each column's `argsort` and sorted values. Sorting numbers is several times faster than sorting positions.
 
     So each number's lowest bits make way for its row. The few that differed only there are then put right.
     """
-    row_mask = (1 << len(column).bit_length()) - 1
-    np.minimum(column, np.finfo(np.float64).max, out=order.view(np.float64))
-    order &= ~row_mask
-    order |= np.arange(len(column))
-    order.view(np.float64).sort()
-    order &= row_mask
-    column.take(order, out=ascending, mode="clip")
-    if (ascending[1:] < ascending[:-1]).any():
-        correction = ascending.argsort(kind="stable")
-        order[:], ascending[:] = order[correction], ascending[correction]
+    row_mask = (1 << columns.shape[1].bit_length()) - 1
+    orders = np.minimum(columns, np.finfo(np.float64).max).view(np.int64)
+    orders &= ~row_mask
+    orders |= np.arange(columns.shape[1])
+    orders.view(np.float64).sort()
+    orders &= row_mask
+    ascending = np.empty_like(columns)
+    for column, order, values in zip(columns, orders, ascending, strict=True):
+        column.take(order, out=values, mode="clip")
+    for position in np.flatnonzero((ascending[:, 1:] < ascending[:, :-1]).any(axis=1)):
+        correction = ascending[position].argsort(kind="stable")
+        orders[position], ascending[position] = orders[position, correction], ascending[position, correction]
+    return orders, ascending
 
 
 def _starts(sizes: Array) -> Array:

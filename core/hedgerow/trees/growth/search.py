@@ -4,18 +4,19 @@ import math
 
 import numpy as np
 
-from hedgerow.arrays import Record
+from hedgerow.arrays import Array, Record
 from hedgerow.compiled.jit import subroutine
 from hedgerow.compiled.lanes import pick
 from hedgerow.compiled.pointers import skip
 from hedgerow.trees.growth.categories import search_categories, sum_categories
+from hedgerow.trees.growth.chores import require_values
 from hedgerow.trees.growth.criteria import entropy_term
 from hedgerow.trees.growth.cuts import draw_threshold, offer_missing_alone, scan_cuts
 from hedgerow.trees.growth.features import is_constant, next_feature, note_constant
 from hedgerow.trees.growth.histograms import fill_batch, take_cells
 from hedgerow.trees.growth.oblique import search_linear
-from hedgerow.trees.growth.random_cuts import offer_random_cut, sum_random_cuts
-from hedgerow.trees.growth.shortlist import is_few, make_shortlist
+from hedgerow.trees.growth.random_cuts import draw_cuts, offer_random_cut
+from hedgerow.trees.growth.shortlist import is_few, make_shortlist, most_gain_of_few
 from hedgerow.trees.growth.sorted_rows import refine, search_ranks, to_ranks
 from hedgerow.trees.growth.state import (
     ABSOLUTE_ERROR,
@@ -27,6 +28,7 @@ from hedgerow.trees.growth.state import (
     THRESHOLD,
     WEIGHT,
     Growth,
+    Settings,
 )
 from hedgerow.trees.tree import LINEAR_FEATURE
 
@@ -46,7 +48,9 @@ def find_split(growth: Growth, node: Record) -> int:
     if node.survey != NONE and n_wanted == n_features and not settings.constrained:
         least = max(least, _surest_gain(growth, node) * (1.0 - 1e-6) - 1e3 * here.tolerance)
     winner, n_tried, to_beat, n_drawn = NONE, 0, least, 0
-    here.is_shortlisted = is_few(growth)
+    here.is_shortlisted = False
+    if is_few(growth):
+        here.most_gain, here.is_shortlisted = most_gain_of_few(growth), settings.search != RANDOM
     if here.is_shortlisted:
         n_listed = make_shortlist(growth, node, n_wanted)
         winner, n_tried, to_beat = _try_features(growth, node, 0, n_listed, n_listed, least)
@@ -59,7 +63,7 @@ def find_split(growth: Growth, node: Record) -> int:
         if settings.search == RANDOM:
             to_ranks(growth, candidates[winner])
         else:
-            refine(growth, candidates[winner])
+            refine(growth, node, candidates[winner])
     if settings.oblique and to_beat < here.impurity:
         linear = _fresh_candidate(growth, n_tried, LINEAR_FEATURE)
         n_terms = search_linear(growth, linear, n_tried)
@@ -87,7 +91,7 @@ def _try_features(
             if candidate.gain > to_beat:
                 winner, to_beat = position, candidate.gain + here.tolerance
         n_tried += count
-        if winner != NONE and to_beat >= here.impurity and not settings.gain_ratio:
+        if winner != NONE and to_beat >= here.most_gain and not settings.gain_ratio:
             break
     return winner, n_tried, to_beat
 
@@ -106,31 +110,31 @@ def _surest_gain(growth: Growth, node: Record) -> float:
 def _prepare_batch(growth: Growth, node: Record, first: int, count: int, to_beat: float) -> None:
     """Make candidates of the next features, and sum the entries for those that might gain more than `to_beat`."""
     here, n_features = growth.here[0], len(growth.features)
-    n_binned = n_drawn = 0
+    sources, n_binned, n_drawn = skip(growth.sources, n_features * here.is_shortlisted), 0, 0
     for position in range(first, first + count):
         feature = growth.shortlist[position] if here.is_shortlisted else next_feature(growth, position)
         candidate = _fresh_candidate(growth, position, feature)
         ceiling = np.inf if node.survey == NONE else growth.survey.ceilings[node.survey * n_features + feature]
         is_wanted = (ceiling - here.score > to_beat) & (not is_constant(growth, node, feature))
-        source = candidate.source = pick(is_wanted, _source(growth, feature), _NOWHERE)
+        source = candidate.source = pick(is_wanted, sources[feature], _NOWHERE)
         candidate.place = pick(source == _DRAWN, n_drawn, n_binned)
         growth.batch[n_binned], growth.drawn_batch[n_drawn] = feature, position
         n_binned += source == _HISTOGRAM
         n_drawn += source == _DRAWN
     if n_binned > 0 and node.histogram == NONE:
+        require_values(growth, node)
         fill_batch(growth, n_binned)
     if n_drawn > 0:
-        sum_random_cuts(growth, n_drawn)
+        draw_cuts(growth, node, n_drawn)
 
 
-@subroutine(inline=True)
-def _source(growth: Growth, feature: int) -> int:
-    column, settings = growth.table.features[feature], growth.settings
-    is_number, has_ranks = column.n_categories == 0, column.rank_start >= 0
-    is_exact = (settings.search == EXACT) | growth.here[0].is_shortlisted | (not is_number)
+def choose_sources(features: Array, settings: Settings) -> Array:
+    """Where each feature's cells come from: in most nodes, and then in those that have a shortlist."""
+    is_number, has_ranks = features["n_categories"] == 0, features["rank_start"] >= 0
+    is_exact = np.array([[settings.search == EXACT], [True]]) | ~is_number
     is_sorted = (has_ranks & is_exact) | (is_number & (settings.criterion == ABSOLUTE_ERROR))
-    is_drawn = (settings.search == RANDOM) & is_number & (not column.has_missing)
-    return int(pick(is_sorted, _SORTED, pick(is_drawn, _DRAWN, _HISTOGRAM)))
+    is_drawn = (settings.search == RANDOM) & is_number & ~features["has_missing"]
+    return np.where(is_sorted, _SORTED, np.where(is_drawn, _DRAWN, _HISTOGRAM)).astype(np.int8)
 
 
 @subroutine(inline=True)
@@ -147,12 +151,13 @@ def _search_feature(growth: Growth, node: Record, candidate: Record) -> None:
     column, settings = growth.table.features[candidate.feature], growth.settings
     is_binned, place = candidate.source == _HISTOGRAM, candidate.place
     if candidate.source == _DRAWN:
-        offer_random_cut(growth, node, candidate, place)
+        offer_random_cut(growth, node, candidate)
         return
     if column.n_categories > 0:
         if is_binned:
             n_cells = take_cells(growth, node, candidate.feature, place, growth.category_cells, 0.0)
         else:
+            require_values(growth, node)
             n_cells = sum_categories(growth, candidate.feature)
         if n_cells + growth.here[0].has_missing == 1:
             note_constant(growth, node, candidate.feature)
@@ -163,6 +168,7 @@ def _search_feature(growth: Growth, node: Record, candidate: Record) -> None:
         return
     n_cells = take_cells(growth, node, candidate.feature, place, growth.cells, 1.0) if is_binned else 0
     if not is_binned or (column.rank_start >= 0 and n_cells < _FEW_BINS and _is_crowded(growth, column, n_cells)):
+        require_values(growth, node)
         search_ranks(growth, candidate)
     elif n_cells + growth.here[0].has_missing == 1:
         note_constant(growth, node, candidate.feature)

@@ -5,14 +5,15 @@ A key word is (rank << 32) | the entry's place in the node. Missing values have 
 
 from hedgerow.arrays import Floats, Record
 from hedgerow.compiled.jit import subroutine
-from hedgerow.compiled.lanes import LANES, load_quad, store_quad
+from hedgerow.compiled.lanes import LANES, load_quad, store_quad, trailing_zeros
 from hedgerow.compiled.ordering import KEY_SHIFT, PAYLOAD_MASK, sort_keyed
 from hedgerow.compiled.pointers import skip
-from hedgerow.trees.growth import chores
+from hedgerow.compiled.stretches import BYTES, bytes_between, first_bits
 from hedgerow.trees.growth.absolute import search_absolute
+from hedgerow.trees.growth.chores import require_bins
 from hedgerow.trees.growth.criteria import centred_moments, combine
 from hedgerow.trees.growth.cuts import draw_threshold, offer_missing_alone, scan_cuts
-from hedgerow.trees.growth.passes import gather_keys
+from hedgerow.trees.growth.passes import copy_values
 from hedgerow.trees.growth.ranking import MAX_BINS, rank_at
 from hedgerow.trees.growth.state import ABSOLUTE_ERROR, Growth
 
@@ -68,16 +69,9 @@ def search_keys(growth: Growth, candidate: Record, n_known: int) -> None:
 
 
 @subroutine()
-def refine(growth: Growth, candidate: Record) -> None:
+def refine(growth: Growth, node: Record, candidate: Record) -> None:
     """Turn a cut between two bins into the best cut among the values in these two bins."""
-    here, keys, chore = growth.here[0], growth.keys, growth.chore[0]
-    if chores.is_halved(growth, here.size):
-        chores.share(growth, chores.GATHER, candidate.position)
-        for position in range(chore.second_count):
-            keys[chore.first_count + position] = keys[here.size // 2 + position]
-        n_keys = chore.first_count + chore.second_count
-    else:
-        n_keys = gather_keys(growth, candidate, 0, here.size)
+    here, keys, n_keys = growth.here[0], growth.keys, _key_two_bins(growth, node, candidate)
     sort_keyed(keys, n_keys, growth.spare_keys, growth.buckets)
 
     kept = skip(growth.candidate_cells, 2 * candidate.position * here.width)
@@ -90,6 +84,27 @@ def refine(growth: Growth, candidate: Record) -> None:
     candidate.gain -= 4.0 * here.tolerance  # the same cut is found again, now with its neighbours in this node
     _scan_keys(growth, candidate, n_keys, kept)
     candidate.gain = max(candidate.gain, gain)
+
+
+@subroutine(inline=True)
+def _key_two_bins(growth: Growth, node: Record, candidate: Record) -> int:
+    """Key the entries that lie in the candidate's two bins. Returns how many there are."""
+    require_bins(growth, node, candidate.feature)
+    table, keys, rows, n_keys = growth.table, growth.keys, skip(growth.rows, node.start), 0
+    for first in range(0, node.size, BYTES):
+        inside = bytes_between(growth.entry_bins, node.start + first, candidate.low, candidate.high)
+        inside &= first_bits(node.size - first)
+        while inside:
+            keys[n_keys] = first + trailing_zeros(inside)
+            inside &= inside - 1
+            n_keys += 1
+    ranks, n_ranked = skip(table.ranks, table.features[candidate.feature].rank_start), table.n_ranked
+    for position in range(n_keys):  # apart from the loop above, so that many cache misses are on their way at once
+        place = keys[position]
+        keys[position] = (ranks[rows[place] * n_ranked] << KEY_SHIFT) | place
+        if not node.has_values:
+            copy_values(growth, node.start + place, node.start + place + 1)
+    return n_keys
 
 
 @subroutine(inline=True)

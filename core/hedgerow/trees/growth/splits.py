@@ -30,7 +30,7 @@ def adopt(growth: Growth, node: Record, candidate: Record) -> None:
     node.gain, node.first_test, node.n_tests = candidate.gain, growth.status[0].n_tests, 1
     node.missing_branch = EVERY_BRANCH if growth.settings.missing == FRACTIONAL else candidate.missing_branch
     node.n_children = candidate.n_branches if candidate.kind == MULTIWAY else max(2, candidate.missing_branch + 1)
-    missing_branch, node.last_left_bin, node.n_left = max(node.missing_branch, UNROUTED), NONE, candidate.n_left
+    missing_branch, node.last_left_bin = max(node.missing_branch, UNROUTED), NONE
     if candidate.kind == THRESHOLD:
         write_threshold(growth, candidate)
         _route_by_threshold(growth, node, candidate, missing_branch)
@@ -47,10 +47,11 @@ def _route_by_category(growth: Growth, feature: int, missing_branch: int) -> Non
     branch_of_rank, column = growth.by_category, table.features[feature]
     branch_of_rank[column.n_values] = missing_branch
     bins, feature_step, row_step = bins_for(table, here.size)
-    for entry in range(here.start, here.start + here.size):
-        row = rows[entry]
-        rank = bins[feature * feature_step + row * row_step] if column.rank_start < 0 else rank_at(table, feature, row)
-        branches[entry] = branch_of_rank[rank]
+    bins, entry, end = skip(bins, feature * feature_step), here.start, here.start + here.size
+    ranks, n_ranked, is_binned = skip(table.ranks, max(column.rank_start, 0)), table.n_ranked, column.rank_start < 0
+    while entry < end:
+        branches[entry] = branch_of_rank[bins[rows[entry] * row_step] if is_binned else ranks[rows[entry] * n_ranked]]
+        entry += 1
 
 
 @subroutine(inline=True)
@@ -116,7 +117,7 @@ def write_categories(growth: Growth, candidate: Record) -> None:
 
 @subroutine(inline=True)
 def _route_by_threshold(growth: Growth, node: Record, candidate: Record, missing_branch: int) -> None:
-    """Where each entry goes one of two ways, this only notes the bin: `passes` routes entries as it moves them."""
+    """Where each entry goes one of two ways, this only notes the bin: `parting` routes entries as it moves them."""
     here, table = growth.here[0], growth.table
     column = table.features[candidate.feature]
     if growth.settings.missing != LEARNED and (column.has_missing or growth.settings.missing == SURROGATE):

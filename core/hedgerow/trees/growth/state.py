@@ -29,6 +29,7 @@ UNROUTED = -1  # an entry whose branch the test could not tell
 BATCH = 4  # features whose histograms are filled in one pass over the entries
 HISTOGRAM_BINS = MAX_BINS + 2  # the padding keeps a batch's histograms from sharing cache sets
 MOMENT_HISTOGRAM = HISTOGRAM_BINS * LANES
+PADDING = 64  # entries past the last, which loops may read
 FEW_ENTRIES = 16  # see `shortlist`
 MAX_SURROGATES = 5
 MAX_LINEAR_TERMS = 32
@@ -84,12 +85,13 @@ NODE = _record(
     n_tests=_index,  # its own, then its surrogates
     first_output=_index,
     n_outputs=_index,
-    n_left=_index,  # entries, if cells count them
+    copied_feature=_index,  # whose bins its stretch of `entry_bins` holds, or NONE
     feature=_index,  # of its test
     last_left_bin=_index,  # for a threshold whose entries find their branches only as they move; else NONE
     last_left_rank=_index,  # if the threshold cuts that bin; else NONE
     histogram=_index,  # its place among those that `Survey` keeps, or NONE
     survey=_index,  # its row of `Survey.ceilings`, or NONE
+    has_values=np.bool_,  # its entries hold their weights and targets, as they always do unless the tree is surveyed
 )
 TEST = _record(
     threshold=_real,
@@ -113,7 +115,6 @@ CANDIDATE = _record(  # the best split found so far on one feature
     low=_index,  # the keys on the two sides of the cut: ranks, bins if `coarse`, or places in an order of categories
     high=_index,  # NONE if only missing values go right
     pivot=_index,  # for a random threshold, the highest key that goes left; else NONE
-    n_left=_index,
     n_cuts=_index,  # how many were allowed
     n_listed=_index,  # categories present
     n_branches=_index,
@@ -134,6 +135,7 @@ HERE = _record(  # the node being examined
     centre=_real,  # cells sum weight * (target - centre) * unit
     unit=_real,
     impurity=_real,
+    most_gain=_real,  # that any split can have
     score=_real,
     tolerance=_real,  # gains closer than this are a tie, which the earlier candidate wins
     min_weight=_real,
@@ -143,7 +145,7 @@ HERE = _record(  # the node being examined
     is_shortlisted=np.bool_,
 )
 
-CHORE = _record(kind=_offset, subject=_offset, first_count=_offset, second_count=_offset)  # see `chores`
+CHORE = _record(kind=_offset, node=_offset, start=_offset, size=_offset, feature=_offset)  # see `chores`
 
 STATUS = _record(
     n_nodes=_offset,
@@ -162,14 +164,14 @@ STATUS = _record(
 
 
 class Survey(NamedTuple):
-    """The memory of `survey`. A *bundle* is four features whose bins are the four bytes of one word per row."""
+    """The memory of `survey`. A *bundle* is up to four features whose bins are the bytes of one word per row."""
 
     n_bundles: int  # 0 if nodes are not surveyed
     n_threads: int
     least_surveyed: int  # entries in the larger child
     least_kept: int  # entries in a node that keeps its histogram
     bundled_bins: Array  # (n_bundles, n_rows)
-    members: Array  # (n_bundles, 4) features
+    members: Array  # (n_bundles, 4) features, padded with NONE
     bundle_starts: Array  # in a histogram, which holds for each member as many cells as the largest needs
     feature_starts: Array
     histograms: Floats
@@ -193,6 +195,7 @@ class Growth(NamedTuple):
     features: Array  # a permutation of the usable features
     monotonic: Array  # -1, 0 or 1 per feature
     constants: Array  # a CONSTANT per feature
+    sources: Array  # see `search.choose_sources`
     # The tree so far
     nodes: Array
     tests: Array
@@ -206,6 +209,7 @@ class Growth(NamedTuple):
     weights: Floats
     targets: Floats  # a number, or a class
     branches: Array  # where each entry goes, once its node has a test
+    entry_bins: Array  # see `NODE.copied_feature`
     # Cells
     total: Floats  # the node's
     missing: Floats  # its entries that lack the feature being searched
@@ -219,6 +223,7 @@ class Growth(NamedTuple):
     cut_scores: Floats
     category_cells: Floats  # sums for each category alone
     class_slots: Array  # for each class, its place among those present
+    class_ends: Array  # by that place, how many of the node's entries are of this class or an earlier one
     # Histograms, all zero between uses
     batch: Array
     moment_histograms: Floats
@@ -235,7 +240,7 @@ class Growth(NamedTuple):
     shortlist: Array
     few: Floats  # the scratch memory of `shortlist`
     drawn_batch: Array  # candidates with a random threshold
-    drawn_sums: Floats  # the scratch memory of `random_cuts`
+    drawn_bins: Array  # for each of those, the bins of the node's entries
     # Sorting, and the scratch memory of the rarer searches
     keys: Array
     spare_keys: Array

@@ -9,6 +9,7 @@ from hedgerow.compiled.jit import subroutine
 from hedgerow.compiled.lanes import LANES, lane_sum, load_quad, quad, splat, store_quad
 from hedgerow.compiled.pointers import skip
 from hedgerow.trees.growth.absolute import running_errors
+from hedgerow.trees.growth.chores import require_values
 from hedgerow.trees.growth.criteria import best_answer, cell_score, least_weight, moments_of
 from hedgerow.trees.growth.state import (
     ABSOLUTE_ERROR,
@@ -38,7 +39,7 @@ def summarise(growth: Growth, position: int) -> None:
         output = growth.terms[node.first_output]
         output.value = _sum_steps(growth, node, position) if settings.newton else _sum_targets(growth, node)
         output.index, node.n_outputs = 0, 1
-    node.weight, node.impurity = growth.total[WEIGHT], here.impurity
+    node.weight, node.impurity, here.most_gain = growth.total[WEIGHT], here.impurity, here.impurity
     here.tolerance = _NEWTON_TIE * growth.total[SQUARE_SUM] if settings.newton else _TIE * here.impurity
     here.min_weight = least_weight(growth, node.weight)
 
@@ -57,7 +58,7 @@ def _count_classes(growth: Growth, node: Record) -> None:
         while entry < end and targets[entry] == label:
             class_weight += weights[entry]
             entry += 1
-        growth.class_slots[int(label)] = n_present
+        growth.class_slots[int(label)], growth.class_ends[n_present] = n_present, entry - node.start
         answers[n_present].index = int(label)
         total[LANES + n_present] = class_weight
         weight += class_weight
@@ -108,6 +109,7 @@ def _sum_steps(growth: Growth, node: Record, position: int) -> float:
     if node.survey != NONE:
         sums = load_quad(growth.survey.node_sums, position * LANES)
     else:
+        require_values(growth, node)
         for entry in range(node.start, node.start + node.size):
             sums += moments_of(growth.weights[entry], growth.targets[entry])
     store_quad(total, 0, sums)

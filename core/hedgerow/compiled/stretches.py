@@ -1,0 +1,111 @@
+"""Operations on a short stretch of an array at once, written as portable IR. A *mask* has one bit per item."""
+
+from typing import TYPE_CHECKING
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from hedgerow.arrays import Array
+from hedgerow.compiled.pointers import item_address
+
+BYTES = 64  # that are compared at once
+GROUP = 8  # items that are parted at once
+
+_BYTES = ir.VectorType(cgutils.int8_t, BYTES)
+
+
+def in_every_lane(builder: ir.IRBuilder, value: ir.Value, n_lanes: int) -> ir.Value:
+    vector = builder.insert_element(ir.VectorType(value.type, n_lanes)(None), value, cgutils.int32_t(0))
+    return builder.shuffle_vector(vector, vector, ir.VectorType(cgutils.int32_t, n_lanes)(None))
+
+
+if TYPE_CHECKING:
+
+    def first_bits(count: int) -> int: ...
+    def count_bits(mask: int) -> int: ...
+    def bytes_between(pointer: Array, index: int, low: int, high: int) -> int: ...
+    def byte_range(pointer: Array, index: int, mask: int) -> tuple[int, int]: ...
+    def part_group(pointer: Array, index: int, mask: int, front: int, back: int) -> None: ...
+
+else:
+
+    def _address(context, builder, pointer_type, pointer, index, kind):
+        item = item_address(context, builder, (pointer_type, types.intp), (pointer, index), kind.count)
+        return builder.bitcast(item, kind.as_pointer())
+
+    def _load_bytes(context, builder, signature, args):
+        return builder.load(_address(context, builder, signature.args[0], *args[:2], _BYTES), align=1)
+
+    @intrinsic
+    def first_bits(typing_context, count):
+        """The mask of the first `count` items, of which there is at least one; or of all 64."""
+
+        def generate(context, builder, signature, args):
+            word, spare = args[0].type, builder.sub(args[0].type(BYTES), args[0])
+            return builder.lshr(word(-1), builder.select(builder.icmp_signed("<", spare, word(0)), word(0), spare))
+
+        return types.int64(types.int64), generate
+
+    @intrinsic
+    def count_bits(typing_context, mask):
+        return types.int64(types.int64), lambda context, builder, _, args: builder.ctpop(args[0])
+
+    @intrinsic
+    def bytes_between(typing_context, pointer, index, low, high):
+        """Which of the 64 bytes from `pointer[index]` are in [low, high], where both ends are bytes in order."""
+
+        def generate(context, builder, signature, args):
+            low, high = (in_every_lane(builder, builder.trunc(end, cgutils.int8_t), BYTES) for end in args[2:])
+            offsets = builder.sub(_load_bytes(context, builder, signature, args), low)
+            return builder.bitcast(builder.icmp_unsigned("<=", offsets, builder.sub(high, low)), ir.IntType(BYTES))
+
+        return types.int64(pointer, types.intp, types.int64, types.int64), generate
+
+    @intrinsic
+    def byte_range(typing_context, pointer, index, mask):
+        """The least and the greatest of the masked bytes among the 64 from `pointer[index]`."""
+
+        def generate(context, builder, signature, args):
+            values, ends = _load_bytes(context, builder, signature, args), []
+            counts = builder.bitcast(args[2], ir.VectorType(cgutils.bool_t, BYTES))
+            for name, neutral in (("umin", -1), ("umax", 0)):
+                kind, name = ir.FunctionType(cgutils.int8_t, [_BYTES]), f"llvm.vector.reduce.{name}.v{BYTES}i8"
+                kept = builder.select(counts, values, _BYTES([neutral] * BYTES))
+                end = builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [kept])
+                ends.append(builder.zext(end, ir.IntType(64)))
+            return context.make_tuple(builder, signature.return_type, ends)
+
+        return types.UniTuple(types.int64, 2)(pointer, types.intp, types.int64), generate
+
+    def _parted_order(mask):
+        lanes = range(GROUP)
+        return [lane for lane in lanes if not mask >> lane & 1] + [lane for lane in lanes[::-1] if mask >> lane & 1]
+
+    @intrinsic
+    def part_group(typing_context, pointer, index, mask, front, back):
+        """Copy eight items: those outside the mask to `front` and up, and the others to `back` and down.
+
+        Eight are written at each place, so what lies beyond the copies is overwritten.
+        """
+
+        def generate(context, builder, signature, args):
+            group = ir.VectorType(context.get_data_type(pointer.dtype), GROUP)
+            source, front, back = (
+                _address(context, builder, pointer, args[0], start, group)
+                for start in (args[1], args[3], builder.sub(args[4], args[4].type(GROUP - 1)))
+            )
+            all_orders = bytes(lane for mask in range(1 << GROUP) for lane in _parted_order(mask))
+            orders = context.insert_const_bytes(builder.module, all_orders, "parted_orders")
+            orders = builder.bitcast(orders, ir.VectorType(cgutils.int8_t, GROUP).as_pointer())
+            order_address = builder.gep(orders, [builder.and_(args[2], args[2].type(0xFF))])
+            order = builder.zext(builder.load(order_address, align=1), ir.VectorType(cgutils.int32_t, GROUP))
+            items, parted = builder.load(source, align=1), group(None)
+            for lane in map(cgutils.int32_t, range(GROUP)):  # which LLVM knows for one permutation
+                item = builder.extract_element(items, builder.extract_element(order, lane))
+                parted = builder.insert_element(parted, item, lane)
+            builder.store(parted, front, align=1)
+            builder.store(parted, back, align=1)
+            return context.get_dummy_value()
+
+        return types.none(pointer, types.intp, types.int64, types.intp, types.intp), generate
