@@ -13,6 +13,7 @@ BYTES = 64  # that are compared at once
 GROUP = 8  # items that are parted at once
 
 _BYTES = ir.VectorType(cgutils.int8_t, BYTES)
+_WORDS = ir.VectorType(cgutils.int32_t, 8)  # the most that AVX2 permutes at once
 
 
 def in_every_lane(builder: ir.IRBuilder, value: ir.Value, n_lanes: int) -> ir.Value:
@@ -30,12 +31,12 @@ if TYPE_CHECKING:
 
 else:
 
-    def _address(context, builder, pointer_type, pointer, index, kind):
-        item = item_address(context, builder, (pointer_type, types.intp), (pointer, index), kind.count)
+    def _address(context, builder, pointer_type, pointer, index, kind, n_items):
+        item = item_address(context, builder, (pointer_type, types.intp), (pointer, index), n_items)
         return builder.bitcast(item, kind.as_pointer())
 
     def _load_bytes(context, builder, signature, args):
-        return builder.load(_address(context, builder, signature.args[0], *args[:2], _BYTES), align=1)
+        return builder.load(_address(context, builder, signature.args[0], *args[:2], _BYTES, BYTES), align=1)
 
     @intrinsic
     def first_bits(typing_context, count):
@@ -78,34 +79,45 @@ else:
 
         return types.UniTuple(types.int64, 2)(pointer, types.intp, types.int64), generate
 
-    def _parted_order(mask):
-        lanes = range(GROUP)
-        return [lane for lane in lanes if not mask >> lane & 1] + [lane for lane in lanes[::-1] if mask >> lane & 1]
+    def _parted_orders(n_items):
+        """For each mask, where each of the eight words that hold the items comes from."""
+        items, words = range(n_items), range(_WORDS.count // n_items)
+        for mask in range(1 << n_items):
+            parted = [item for item in items if not mask >> item & 1] + [
+                item for item in items[::-1] if mask >> item & 1
+            ]
+            yield from (item * len(words) + word for item in parted for word in words)
+
+    def _parted(context, builder, words, n_items, mask):
+        orders = context.insert_const_bytes(builder.module, bytes(_parted_orders(n_items)), f"parted_{n_items}")
+        orders = builder.bitcast(orders, ir.VectorType(cgutils.int8_t, _WORDS.count).as_pointer())
+        order, parted = builder.zext(builder.load(builder.gep(orders, [mask]), align=1), _WORDS), _WORDS(None)
+        for lane in map(cgutils.int32_t, range(_WORDS.count)):  # which LLVM knows for one permutation
+            word = builder.extract_element(words, builder.extract_element(order, lane))
+            parted = builder.insert_element(parted, word, lane)
+        return parted
 
     @intrinsic
     def part_group(typing_context, pointer, index, mask, front, back):
         """Copy eight items: those outside the mask to `front` and up, and the others to `back` and down.
 
-        Eight are written at each place, so what lies beyond the copies is overwritten.
+        Of the eight places at each end, those that get no copy may be overwritten too.
         """
 
         def generate(context, builder, signature, args):
-            group = ir.VectorType(context.get_data_type(pointer.dtype), GROUP)
-            source, front, back = (
-                _address(context, builder, pointer, args[0], start, group)
-                for start in (args[1], args[3], builder.sub(args[4], args[4].type(GROUP - 1)))
-            )
-            all_orders = bytes(lane for mask in range(1 << GROUP) for lane in _parted_order(mask))
-            orders = context.insert_const_bytes(builder.module, all_orders, "parted_orders")
-            orders = builder.bitcast(orders, ir.VectorType(cgutils.int8_t, GROUP).as_pointer())
-            order_address = builder.gep(orders, [builder.and_(args[2], args[2].type(0xFF))])
-            order = builder.zext(builder.load(order_address, align=1), ir.VectorType(cgutils.int32_t, GROUP))
-            items, parted = builder.load(source, align=1), group(None)
-            for lane in map(cgutils.int32_t, range(GROUP)):  # which LLVM knows for one permutation
-                item = builder.extract_element(items, builder.extract_element(order, lane))
-                parted = builder.insert_element(parted, item, lane)
-            builder.store(parted, front, align=1)
-            builder.store(parted, back, align=1)
+            array, index, mask, front, back = args
+            number, n_items = index.type, 256 // pointer.dtype.bitwidth
+
+            def words_at(start):
+                return _address(context, builder, pointer, array, start, _WORDS, n_items)
+
+            for first in range(0, GROUP, n_items):
+                own_mask = builder.and_(builder.lshr(mask, number(first)), number((1 << n_items) - 1))
+                words = builder.load(words_at(builder.add(index, number(first))), align=1)
+                parted, n_masked = _parted(context, builder, words, n_items, own_mask), builder.ctpop(own_mask)
+                builder.store(parted, words_at(front), align=1)
+                builder.store(parted, words_at(builder.sub(back, number(n_items - 1))), align=1)
+                front, back = builder.add(front, builder.sub(number(n_items), n_masked)), builder.sub(back, n_masked)
             return context.get_dummy_value()
 
         return types.none(pointer, types.intp, types.int64, types.intp, types.intp), generate

@@ -17,7 +17,7 @@ from hedgerow.trees.growth import survey
 from hedgerow.trees.growth.grower import Grower
 from hedgerow.trees.growth.ranking import RankedTable
 from hedgerow.trees.growth.state import Settings
-from hedgerow.trees.tree import Tree, is_leaf
+from hedgerow.trees.tree import Tree
 
 _CACHED_SCORES = 1 << 15
 _LEAST_THREAD_VALUES = 20_000  # of the table, for each thread that shares a round
@@ -83,18 +83,17 @@ class Booster:
         grown = grower.grow(
             self._row_order, *plan.loss.newton(shared, score, self._fitted.y, weights), seed + score, progress
         )
-        tree, leaf = grown.tree, is_leaf(grown.tree)
-        steps = np.zeros(len(leaf))
-        steps[leaf] = np.maximum(np.minimum(tree.output, plan.loss.largest_step), -plan.loss.largest_step)
+        tree, steps = grown.tree, grown.tree.output  # of the leaves
+        if plan.loss.largest_step < np.inf:
+            np.maximum(np.minimum(steps, plan.loss.largest_step), -plan.loss.largest_step, out=steps)
         if plan.loss.refits_leaves:
             leaf_of_row, used = np.zeros(len(weights)), weights > 0
-            grower.add_by_leaf(np.arange(float(len(leaf))), leaf_of_row)
+            grower.add_by_leaf(np.arange(float(len(steps))), leaf_of_row)
             leaves, values = plan.loss.leaf_values(
                 shared[score][used], weights[used], leaf_of_row[used].astype(np.intp)
             )
             steps[leaves] = values
         steps *= plan.learning_rate
-        tree.output[:] = steps[leaf]
         grower.add_by_leaf(steps, self._raw[score])
         if plan.subsample < 1.0:
             left_out = (weights == 0) & (self._weights > 0)
@@ -102,7 +101,7 @@ class Booster:
         if self._held is not None:
             self._held_raw[score] += walk(tree, self._held.X, 1, np.ones(len(self._held), np.bool_))[:, 0]
         tree.output_index[:] = score
-        return tree, np.bincount(tree.feature, np.maximum(grown.gain[~leaf], 0.0), len(plan.monotonic))
+        return tree, grown.gain_by_feature(len(plan.monotonic))
 
     def _grower(self) -> Grower:
         if not hasattr(self._threads, "grower"):

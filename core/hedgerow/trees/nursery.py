@@ -116,32 +116,29 @@ class Nursery:
         if recipe.pruning != "none" or recipe.ccp_alpha or is_shared_out or not weights.all():
             outputs = walk(tree, data.X, max(data.n_classes, 1), np.ones(len(data), np.bool_))
             return outputs.argmax(axis=1).astype(np.float64) if data.n_classes else outputs[:, 0]
-        per_node, answers = np.zeros(len(tree.weight)), np.zeros(len(data))  # the grower still knows each row's leaf
-        per_node[np.diff(tree.output_start) > 0] = (tree.output_index if data.n_classes else tree.output)[
-            top_outputs(tree)
-        ]
-        self._threads.grower.add_by_leaf(per_node, answers)
+        top = top_outputs(tree)[is_leaf(tree)[np.diff(tree.output_start) > 0]]
+        per_leaf, answers = (tree.output_index if data.n_classes else tree.output)[top], np.zeros(len(data))
+        self._threads.grower.add_by_leaf(per_leaf.astype(np.float64), answers)  # it still knows each row's leaf
         return answers
 
     def importances(self, grown: Grown) -> Floats:
-        """Each input column's share of the tree's gain. A linear test shares its gain by coefficient times range."""
-        tree, table, inner = grown.tree, self._table, np.flatnonzero(~is_leaf(grown.tree))
-        own_tests, gain = tree.test_start[inner], np.maximum(grown.gain[inner], 0.0)
-        features = tree.feature[own_tests]
+        """Each input column's share of the tree's gain."""
+        schema, gains = self._data.schema, grown.gain_by_feature(len(self._table.features))
         if self._recipe.settings.oblique:
-            by_test = np.bincount(own_tests, gain * (features == LINEAR_FEATURE), len(tree.feature))
-            test = np.repeat(np.arange(len(by_test)), np.diff(tree.term_start))
-            linear = by_test[test] > 0
-            test, columns = test[linear], table.features[tree.term_index[linear]]
-            ranges = (
-                table.values[columns["value_start"] + columns["n_values"] - 1] - table.values[columns["value_start"]]
-            )
-            influence = np.abs(tree.term_value[linear]) * ranges
-            shares = by_test[test] * influence / np.bincount(test, influence, len(by_test))[test]
-            gain = np.append(gain[features != LINEAR_FEATURE], shares)
-            features = np.append(features[features != LINEAR_FEATURE], tree.term_index[linear])
-        schema = self._data.schema
-        return as_shares(np.bincount(schema.feature_columns[features], gain, schema.width))
+            gains += self._linear_gains(grown)
+        return as_shares(np.bincount(schema.feature_columns, gains, schema.width))
+
+    def _linear_gains(self, grown: Grown) -> Floats:
+        """By feature. A linear test shares its gain by coefficient times range."""
+        tree, table, inner = grown.tree, self._table, ~is_leaf(grown.tree)
+        by_test = np.bincount(tree.test_start[:-1][inner], np.maximum(grown.gain[inner], 0.0), len(tree.feature))
+        test = np.repeat(np.arange(len(by_test)), np.diff(tree.term_start))
+        linear = (by_test[test] > 0) & (tree.feature[test] == LINEAR_FEATURE)
+        test, columns = test[linear], table.features[tree.term_index[linear]]
+        ranges = table.values[columns["value_start"] + columns["n_values"] - 1] - table.values[columns["value_start"]]
+        influence = np.abs(tree.term_value[linear]) * ranges
+        shares = by_test[test] * influence / np.bincount(test, influence, len(by_test))[test]
+        return np.bincount(tree.term_index[linear], shares, len(table.features)).astype(np.float64)
 
     def _grow_whole(self, weights: Floats, seed: int, progress: Progress, features: Integers | None) -> Grown:
         recipe, settings = self._recipe, self._recipe.settings

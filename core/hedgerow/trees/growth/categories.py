@@ -6,12 +6,12 @@ the feature's stretch of `listed_ranks` and `listed_branches`.
 
 import numpy as np
 
-from hedgerow.arrays import Record
+from hedgerow.arrays import Array, Floats, Record
 from hedgerow.compiled.jit import subroutine
 from hedgerow.compiled.lanes import LANES, load_quad, store_quad
 from hedgerow.compiled.ordering import KEY_SHIFT, order_by_radix
 from hedgerow.compiled.pointers import skip
-from hedgerow.compiled.random import random_below
+from hedgerow.compiled.random import random_below, random_share
 from hedgerow.trees.growth.criteria import cell_score, centred_moments, combine, entropy_term
 from hedgerow.trees.growth.cuts import offer_missing_alone, scan_cuts
 from hedgerow.trees.growth.histograms import set_aside_missing
@@ -105,8 +105,6 @@ def _search_subsets(growth: Growth, candidate: Record, n_cells: int) -> None:
             first_lane += growth.class_slots[int(growth.targets[entry])]
         elif here.n_present > 2 and n_cells > 2:
             n_orders = here.n_present
-    if settings.search == RANDOM and n_cells > 1:
-        candidate.pivot = random_below(growth.random_state, n_cells - 1)
     scores, order = growth.category_scores, growth.category_order
     branches = skip(growth.listed_branches, growth.table.features[candidate.feature].category_start)
     for lane in range(first_lane, first_lane + n_orders):
@@ -114,10 +112,22 @@ def _search_subsets(growth: Growth, candidate: Record, n_cells: int) -> None:
             sums = skip(growth.category_cells, cell * here.width)
             scores[cell] = sums[lane] / sums[WEIGHT]
         order_by_radix(scores, n_cells, order, growth.keys, growth.spare_keys, growth.buckets)
+        if settings.search == RANDOM and n_cells > 1:
+            candidate.pivot = _draw_place(growth, scores, order, n_cells)
         gain = candidate.gain
         _cut_order(growth, candidate, n_cells)
         for place in range(n_cells if candidate.gain > gain else 0):
             branches[order[place]] = candidate.high != NONE and place > candidate.low
+
+
+@subroutine(inline=True)
+def _draw_place(growth: Growth, scores: Floats, order: Array, n_cells: int) -> int:
+    """The last place whose score is at most a threshold drawn between the lowest and the highest."""
+    lowest, n_left = scores[order[0]], 0
+    drawn = lowest + random_share(growth.random_state) * (scores[order[n_cells - 1]] - lowest)
+    for cell in range(n_cells):
+        n_left += scores[cell] <= drawn
+    return min(n_left, n_cells - 1) - 1
 
 
 @subroutine(inline=True)

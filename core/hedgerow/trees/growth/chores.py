@@ -6,9 +6,9 @@ A helper may hold a `Growth` whose tests and terms have since been enlarged, so 
 from hedgerow.arrays import Record
 from hedgerow.compiled import crew
 from hedgerow.compiled.jit import kernel, subroutine
-from hedgerow.compiled.pointers import skip
+from hedgerow.compiled.pointers import local_words, skip
 from hedgerow.compiled.stretches import BYTES
-from hedgerow.trees.growth.passes import copy_bins, copy_values
+from hedgerow.trees.growth.passes import copy_bins, copy_values, whole_groups
 from hedgerow.trees.growth.state import NONE, Growth
 from hedgerow.trees.growth.survey import survey_bundle
 
@@ -43,7 +43,10 @@ def require_values(growth: Growth, node: Record) -> None:
 def require_bins(growth: Growth, node: Record, feature: int) -> None:
     if node.copied_feature != feature:
         node.copied_feature = growth.chore[0].feature = feature
-        _copy(growth, _COPY_BINS, node)
+        if growth.settings.max_leaves == 0:  # depth first, no other node keeps its bins
+            _copy_bins(growth, node, feature, 0, whole_groups(node.size))
+        else:
+            _copy(growth, _COPY_BINS, node)
 
 
 @subroutine()
@@ -59,9 +62,16 @@ def _copy(growth: Growth, kind: int, node: Record) -> None:
 @subroutine()
 def _copy_part(growth: Growth, chore: Record, first: int, end: int) -> None:
     if chore.kind == _COPY_BINS:
-        copy_bins(growth, chore, chore.feature, first, end, skip(growth.entry_bins, chore.start))
+        _copy_bins(growth, chore, chore.feature, first, end)
     else:
         copy_values(growth, chore.start + first, chore.start + end)
+
+
+@subroutine(inline=True)
+def _copy_bins(growth: Growth, node: Record, feature: int, first: int, end: int) -> None:
+    features = local_words(1)
+    features[0] = feature
+    copy_bins(growth, node, features, 1, first, end, skip(growth.entry_bins, node.start), 0)
 
 
 @subroutine()

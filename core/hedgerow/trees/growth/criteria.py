@@ -14,12 +14,12 @@ from hedgerow.compiled.lanes import (
     LANES,
     Quad,
     blend,
-    lane_sum,
     load_quad,
     quad,
     smaller,
     splat,
     store_quad,
+    transposed,
     where_at_least,
 )
 from hedgerow.trees.growth.state import ENTRIES, ENTROPY, GINI, MISCLASSIFICATION, TARGET_SUM, WEIGHT, Growth
@@ -84,9 +84,18 @@ def squared_error_scores(
 ) -> Quad:
     """For four cuts with these sums on the left, both sides' scores without bounds; -inf if a side is too small."""
     right_weight, right_moment = splat(whole[WEIGHT]) - weight, splat(whole[TARGET_SUM]) - moment
-    left, right, refused = weight + splat(l2), right_weight + splat(l2), splat(-np.inf)
+    left, right = weight + splat(l2), right_weight + splat(l2)
     scores = (moment * moment * right + right_moment * right_moment * left) / (left * right)
-    scores = where_at_least(smaller(weight, right_weight), splat(min_weight), scores, refused)
+    return where_allowed(scores, weight, entries, whole, min_weight, min_entries)
+
+
+@subroutine(inline=True)
+def where_allowed(
+    scores: Quad, weight: Quad, entries: Quad, whole: Quad, min_weight: float, min_entries: float
+) -> Quad:
+    """The scores of four cuts with these sums on the left, and -inf where a side is too small."""
+    refused = splat(-np.inf)
+    scores = where_at_least(smaller(weight, splat(whole[WEIGHT]) - weight), splat(min_weight), scores, refused)
     return where_at_least(smaller(entries, splat(whole[ENTRIES]) - entries), splat(min_entries), scores, refused)
 
 
@@ -96,20 +105,28 @@ def largest_lane(scores: Quad) -> float:
 
 
 @subroutine(inline=True)
-def gini_scores(
-    cell: Floats, extra: Floats, whole: Floats, width: int, left_weight: float, right_weight: float
-) -> float:
-    """The scores of `cell + extra` and of the rest of `whole`, four classes at a time."""
-    left_squares = right_squares = splat(0.0)
-    slot = LANES
+def gini_scores(cells: Floats, extra: Floats, whole: Floats, width: int, left_weight: Quad) -> Quad:
+    """For four cuts in a row, the scores of `cell + extra` and of the rest of `whole`, four classes at a time."""
+    zero, slot = (splat(0.0), splat(0.0)), LANES
+    first = second = third = fourth = zero
     while slot < width:
-        left = load_quad(cell, slot) + load_quad(extra, slot)
-        right = load_quad(whole, slot) - left
-        left_squares += left * left
-        right_squares += right * right
+        more, in_all = load_quad(extra, slot), load_quad(whole, slot)
+        first = _add_squares(first, load_quad(cells, slot) + more, in_all)
+        second = _add_squares(second, load_quad(cells, slot + width) + more, in_all)
+        third = _add_squares(third, load_quad(cells, slot + 2 * width) + more, in_all)
+        fourth = _add_squares(fourth, load_quad(cells, slot + 3 * width) + more, in_all)
         slot += LANES
-    crossed = lane_sum(left_squares * splat(right_weight) + right_squares * splat(left_weight))
-    return float(crossed / (left_weight * right_weight) - whole[WEIGHT])
+    left = transposed(first[0], second[0], third[0], fourth[0])
+    right = transposed(first[1], second[1], third[1], fourth[1])
+    right_weight = splat(whole[WEIGHT]) - left_weight
+    crossed = ((left[0] + left[1]) + (left[2] + left[3])) * right_weight
+    crossed += ((right[0] + right[1]) + (right[2] + right[3])) * left_weight
+    return crossed / (left_weight * right_weight) - splat(whole[WEIGHT])
+
+
+@subroutine(inline=True)
+def _add_squares(sums: tuple[Quad, Quad], left: Quad, whole: Quad) -> tuple[Quad, Quad]:
+    return sums[0] + left * left, sums[1] + (whole - left) * (whole - left)
 
 
 @subroutine()

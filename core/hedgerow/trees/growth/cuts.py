@@ -26,6 +26,7 @@ from hedgerow.trees.growth.criteria import (
     gini_scores,
     largest_lane,
     squared_error_scores,
+    where_allowed,
 )
 from hedgerow.trees.growth.state import (
     ENTRIES,
@@ -97,7 +98,9 @@ def _offer(
     min_weight = _least_side_weight(growth, candidate, whole[WEIGHT])
     min_entries = float(growth.settings.min_leaf_entries) if growth.settings.min_leaf_entries > 1 else -np.inf
     if here.criterion == SQUARED_ERROR and not growth.settings.constrained:
-        score = _score_by_fours(growth, first, end, extra, whole, min_weight, min_entries)
+        score = _score_by_fours(growth, first, end, extra, whole, min_weight, min_entries, LANES)
+    elif here.criterion == GINI and here.width > LANES:
+        score = _score_by_fours(growth, first, end, extra, whole, min_weight, min_entries, here.width)
     else:
         score = _score_singly(growth, candidate, first, end, extra, whole, min_weight, min_entries)
     if not score > candidate.gain + unsplit_score + here.tolerance:
@@ -121,18 +124,30 @@ def _offer(
 
 @subroutine(inline=True)
 def _score_by_fours(
-    growth: Growth, first: int, end: int, extra: Floats, whole: Floats, min_weight: float, min_entries: float
+    growth: Growth,
+    first: int,
+    end: int,
+    extra: Floats,
+    whole: Floats,
+    min_weight: float,
+    min_entries: float,
+    width: int,
 ) -> float:
-    """Fill `cut_scores` under squared error. Returns the highest."""
+    """Fill `cut_scores` under squared error or, for wider cells, Gini's impurity. Returns the highest."""
     cells, cut_scores, l2, sums = growth.cells, growth.cut_scores, growth.settings.l2, load_quad(whole, 0)
     extra_weight, extra_entries, extra_moment = splat(extra[0]), splat(extra[1]), splat(extra[2])
     best, cuts_left = splat(-np.inf), splat(float(end - first)) - quad(0.0, 1.0, 2.0, 3.0)
     for cut in range(first, end, LANES):
-        four = skip(cells, cut * LANES)
-        left = transposed(load_quad(four, 0), load_quad(four, 4), load_quad(four, 8), load_quad(four, 12))
-        scores = squared_error_scores(
-            left[0] + extra_weight, left[1] + extra_entries, left[2] + extra_moment, sums, min_weight, min_entries, l2
+        four = skip(cells, cut * width)
+        left = transposed(
+            load_quad(four, 0), load_quad(four, width), load_quad(four, 2 * width), load_quad(four, 3 * width)
         )
+        weight, entries = left[WEIGHT] + extra_weight, left[ENTRIES] + extra_entries
+        if width == LANES:
+            scores = squared_error_scores(weight, entries, left[2] + extra_moment, sums, min_weight, min_entries, l2)
+        else:
+            scores = gini_scores(four, extra, whole, width, weight)
+            scores = where_allowed(scores, weight, entries, sums, min_weight, min_entries)
         scores = where_at_least(cuts_left, splat(1.0), scores, splat(-np.inf))
         store_quad(cut_scores, cut - first, scores)
         best = larger(scores, best)
@@ -152,12 +167,7 @@ def _score_singly(
     min_entries: float,
 ) -> float:
     """Fill `cut_scores` under any criterion. Returns the highest."""
-    cells, cut_scores, width, is_gini = (
-        growth.cells,
-        growth.cut_scores,
-        growth.here[0].width,
-        growth.here[0].criterion == GINI,
-    )
+    cells, cut_scores, width = growth.cells, growth.cut_scores, growth.here[0].width
     best, n_allowed = -np.inf, 0
     for cut in range(first, end):
         cell, score = skip(cells, cut * width), -np.inf
@@ -165,10 +175,7 @@ def _score_singly(
         right_weight, right_entries = whole[WEIGHT] - left_weight, whole[ENTRIES] - left_entries
         if min(left_weight, right_weight) >= min_weight and min(left_entries, right_entries) >= min_entries:
             n_allowed += 1
-            if is_gini:
-                score = gini_scores(cell, extra, whole, width, left_weight, right_weight)
-            else:
-                score = _any_scores(growth, candidate, cut, extra, whole)
+            score = _any_scores(growth, candidate, cut, extra, whole)
         cut_scores[cut - first] = score
         best = score if score > best else best
     candidate.n_cuts += n_allowed

@@ -1,11 +1,13 @@
 """From growth's working records to the arrays of a `Tree`, in breadth-first order."""
 
+import numpy as np
+
 from hedgerow.arrays import Array, Floats, Record
 from hedgerow.compiled.jit import kernel, subroutine
 from hedgerow.compiled.pointers import prefetch, refer
 from hedgerow.trees.growth.splits import settle_threshold
 from hedgerow.trees.growth.state import HEAVIEST_BRANCH, NONE, Growth
-from hedgerow.trees.tree import Tree
+from hedgerow.trees.tree import LINEAR_FEATURE, Tree
 
 
 @kernel()
@@ -86,10 +88,22 @@ def _missing_branch(growth: Growth, node: Record) -> int:
 
 
 @kernel()
-def add_by_leaf(growth: Growth, per_node: Floats, per_row: Floats) -> None:
+def add_by_leaf(growth: Growth, per_leaf: Floats, per_row: Floats) -> None:
     """Add to each row that the exported tree was grown on the amount of its leaf. No entry may have been copied."""
-    sums = refer(per_row)
+    sums, rows, n_leaves = refer(per_row), growth.rows, 0
     for position in range(growth.status[0].n_nodes):
-        node, rows, amount = growth.nodes[growth.waiting[position]], growth.rows, per_node[position]
-        for entry in range(node.start, node.start + (node.size if node.n_children == 0 else 0)):
-            sums[rows[entry]] += amount
+        node = growth.nodes[growth.waiting[position]]
+        if node.n_children == 0:
+            amount, n_leaves = per_leaf[n_leaves], n_leaves + 1
+            for entry in range(node.start, node.start + node.size):
+                sums[rows[entry]] += amount
+
+
+@kernel()
+def gain_by_feature(test_start: Array, features: Array, gains: Floats, n_features: int) -> Floats:
+    """The gains of a tree's nodes, summed by the feature of their own test. Linear tests are left out."""
+    sums = np.zeros(n_features)
+    for node in range(len(gains)):
+        if test_start[node] < test_start[node + 1] and features[test_start[node]] != LINEAR_FEATURE:
+            sums[features[test_start[node]]] += max(gains[node], 0.0)
+    return sums

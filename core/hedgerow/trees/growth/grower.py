@@ -14,7 +14,7 @@ from hedgerow.compiled.pinned import Pinned
 from hedgerow.progress import Progress
 from hedgerow.threads import in_background
 from hedgerow.trees.growth import absolute, chores, loop, oblique, search, state, survey
-from hedgerow.trees.growth.export import add_by_leaf, order_nodes, write_tree
+from hedgerow.trees.growth.export import add_by_leaf, gain_by_feature, order_nodes, write_tree
 from hedgerow.trees.growth.ranking import MAX_BINS, RankedTable
 from hedgerow.trees.growth.state import Growth, Settings
 from hedgerow.trees.tree import Tree, empty_tree
@@ -37,6 +37,9 @@ class Grown(NamedTuple):
     gain: Floats
     impurity: Floats  # times weight
     ccp_alpha: float = 0.0  # at which it was pruned
+
+    def gain_by_feature(self, n_features: int) -> Floats:
+        return gain_by_feature(self.tree.test_start, self.tree.feature, self.gain, n_features)
 
 
 class Grower:
@@ -102,9 +105,9 @@ class Grower:
         self._write_tree(self._reference, *grown[:3])
         return grown
 
-    def add_by_leaf(self, per_node: Floats, per_row: Floats) -> None:
+    def add_by_leaf(self, per_leaf: Floats, per_row: Floats) -> None:
         """Add to each row that the last tree was grown on the amount of its leaf."""
-        add_by_leaf(self._reference, per_node, per_row)
+        add_by_leaf(self._reference, per_leaf, per_row)
 
     def _enlarge(self, names: tuple[str, ...]) -> None:
         assert self._growth.survey.n_threads == 1 or "tests" in names, "helpers rely on these staying where they are"

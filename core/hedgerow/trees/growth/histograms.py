@@ -49,7 +49,7 @@ def fill_batch(growth: Growth, n_features: int) -> None:
 
 @subroutine(inline=True)
 def _fill(growth: Growth, n_features: int, histograms: Floats, kind: int, flags: bool) -> None:
-    """One pass serves up to four features, whose additions overlap even when rows keep hitting one bin.
+    """One pass serves up to eight features, whose additions overlap even when rows keep hitting one bin.
 
     Each entry's bins are loaded a turn early: a store whose address is not known yet holds up the loads behind it.
     """

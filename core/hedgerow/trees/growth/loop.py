@@ -12,11 +12,12 @@ from hedgerow.trees.growth.partition import divide, reset_node
 from hedgerow.trees.growth.passes import home
 from hedgerow.trees.growth.search import find_split
 from hedgerow.trees.growth.splits import adopt
-from hedgerow.trees.growth.state import LINEAR, MAX_LINEAR_TERMS, MAX_SURROGATES, NONE, SURROGATE, Growth
+from hedgerow.trees.growth.state import FRACTIONAL, LINEAR, MAX_LINEAR_TERMS, MAX_SURROGATES, NONE, SURROGATE, Growth
 from hedgerow.trees.growth.summary import summarise
 from hedgerow.trees.growth.surrogates import add_surrogates
 
 GROWN, PAUSED, NEEDS_NODES, NEEDS_TERMS, NEEDS_ENTRIES = range(5)
+_CHECKED_AT_ONCE = 1024
 
 
 @kernel()
@@ -32,6 +33,7 @@ def plant(growth: Growth, row_order: Array, row_weights: Floats, row_targets: Fl
         growth.features[position] = features[position]
         growth.constants[features[position]].node, growth.constants[features[position]].depth = NONE, 0
     root.entries_end = 2 * root.size
+    _note_unit_weights(growth, refer(row_weights))
     status.n_nodes = status.n_leaves = status.n_waiting = 1
     status.n_tests = status.n_terms = status.n_ranked = 0
     status.ready = status.unsurveyed = NONE
@@ -69,6 +71,21 @@ def _enter_at_home(growth: Growth, root: Record, row_weights: Floats, row_target
         for row in range(n_rows):
             rows[size] = row
             size += row_weights[row] > 0.0
+
+
+@subroutine(inline=True)
+def _note_unit_weights(growth: Growth, row_weights: Floats) -> None:
+    """Only fractional branches change a weight. A surveyed tree finds the ones that the last tree left."""
+    status, weights, n_rows = growth.status[0], growth.weights, len(row_weights)
+    is_unit, first = growth.settings.missing != FRACTIONAL, 0
+    while is_unit and first < n_rows:
+        for row in range(first, min(first + _CHECKED_AT_ONCE, n_rows)):
+            is_unit &= (row_weights[row] == 1.0) | (row_weights[row] == 0.0)
+        first += _CHECKED_AT_ONCE
+    if is_unit and not (status.has_unit_weights and chores.is_surveyed(growth)):
+        for entry in range(2 * n_rows):
+            weights[entry] = 1.0
+    status.has_unit_weights = is_unit
 
 
 @kernel()

@@ -22,15 +22,17 @@ def part_entries(growth: Growth, node: Record) -> int:
         bins, branches = skip(growth.entry_bins, node.start), skip(growth.branches, node.start)
         for place in range(node.size):
             bins[place] = branches[place] != 0
-    rows, weights, targets, with_values = growth.rows, growth.weights, growth.targets, not is_surveyed(growth)
+    rows, weights, targets, with_targets = growth.rows, growth.weights, growth.targets, not is_surveyed(growth)
+    with_weights = with_targets and not growth.status[0].has_unit_weights
     entry, end, left, right = node.start, node.start + node.size, node.spare, node.spare + node.size - 1
     while entry < end:
         stop = min(entry + BYTES, end)
         go_right = _which_go_right(growth, node, entry, stop - entry)
         while entry < stop and entry + 2 * GROUP <= end:  # a group overwrites what is still free at both ends
             part_group(rows, entry, go_right, left, right)
-            if with_values:
+            if with_weights:
                 part_group(weights, entry, go_right, left, right)
+            if with_targets:
                 part_group(targets, entry, go_right, left, right)
             n_right = count_bits(go_right & first_bits(GROUP))
             entry, left, right, go_right = entry + GROUP, left + GROUP - n_right, right - n_right, go_right >> GROUP

@@ -2,32 +2,42 @@
 
 from hedgerow.arrays import Array, Record
 from hedgerow.compiled.jit import subroutine
-from hedgerow.compiled.pointers import skip
+from hedgerow.compiled.pointers import local_words, skip
 from hedgerow.compiled.stretches import GROUP
 from hedgerow.trees.growth.ranking import bins_for
 from hedgerow.trees.growth.state import Growth
 
 
 @subroutine(inline=True)
-def copy_bins(growth: Growth, node: Record, feature: int, first: int, end: int, copies: Array) -> None:
-    """Put a feature's bins for the node's entries [first, end) at the same places of `copies`."""
-    all_bins, feature_step, row_step = bins_for(growth.table, node.size)
-    bins, rows = skip(all_bins, feature * feature_step), skip(growth.rows, node.start)
-    if row_step == 1:  # known to the compiler in this loop, which then multiplies nothing
-        _gather(bins, rows, 1, first, end, copies)
-    else:
-        _gather(bins, rows, row_step, first, end, copies)
+def copy_bins(
+    growth: Growth, node: Record, features: Array, count: int, first: int, end: int, copies: Array, copies_step: int
+) -> None:
+    """Put the bins of `count` features for the node's entries [first, end) at the same places of `copies`.
+
+    Each further feature's go `copies_step` later.
+    """
+    bins, feature_step, row_step = bins_for(growth.table, node.size)
+    rows, offsets = skip(growth.rows, node.start), local_words(GROUP)
+    while first + GROUP <= end:
+        for place in range(GROUP):
+            offsets[place] = rows[first + place] * row_step
+        position = 0
+        while position < count:
+            own, own_copies = skip(bins, features[position] * feature_step), skip(copies, position * copies_step)
+            for place in range(GROUP):
+                own_copies[first + place] = own[offsets[place]]
+            position += 1
+        first += GROUP
+    while first < end:
+        for position in range(count):
+            copies[position * copies_step + first] = bins[features[position] * feature_step + rows[first] * row_step]
+        first += 1
 
 
 @subroutine(inline=True)
-def _gather(bins: Array, rows: Array, row_step: int, first: int, end: int, copies: Array) -> None:
-    while first + GROUP <= end:
-        for place in range(GROUP):
-            copies[first + place] = bins[rows[first + place] * row_step]
-        first += GROUP
-    while first < end:
-        copies[first] = bins[rows[first] * row_step]
-        first += 1
+def whole_groups(size: int) -> int:
+    """Copying a few entries too many spares a small node a loop of unpredictable length."""
+    return (size + GROUP - 1) & -GROUP
 
 
 @subroutine(inline=True)
@@ -35,9 +45,12 @@ def copy_values(growth: Growth, first: int, end: int) -> None:
     """Give the entries [first, end) of a surveyed tree the weights and targets of their rows."""
     rows, weights, targets = growth.rows, growth.weights, growth.targets
     row_weights, row_targets = skip(weights, home(growth)), skip(targets, home(growth))
+    has_weights = not growth.status[0].has_unit_weights
     while first < end:
         row = rows[first]
-        weights[first], targets[first] = row_weights[row], row_targets[row]
+        targets[first] = row_targets[row]
+        if has_weights:
+            weights[first] = row_weights[row]
         first += 1
 
 

@@ -1,29 +1,29 @@
 """Random thresholds. One cut needs only the sums on its left, so it takes no histogram."""
 
-from hedgerow.arrays import Array, Record
+from hedgerow.arrays import Array, Floats, Record
 from hedgerow.compiled.jit import subroutine
-from hedgerow.compiled.lanes import LANES, Quad, blend, lane_sum, load_quad, quad, splat, store_quad, trailing_zeros
-from hedgerow.compiled.pointers import skip
-from hedgerow.compiled.stretches import BYTES, GROUP, byte_range, bytes_between, count_bits, first_bits
-from hedgerow.trees.growth.criteria import combine, squared_error_scores
+from hedgerow.compiled.lanes import LANES, Quad, blend, lane_sum, load_quad, quad, splat, store_quad
+from hedgerow.compiled.pointers import local_words, skip
+from hedgerow.compiled.stretches import BYTES, byte_range, bytes_between, count_bits, first_bits
+from hedgerow.trees.growth.criteria import squared_error_scores
 from hedgerow.trees.growth.cuts import draw_threshold, scan_cuts
 from hedgerow.trees.growth.features import note_constant
-from hedgerow.trees.growth.passes import copy_bins
+from hedgerow.trees.growth.passes import copy_bins, whole_groups
 from hedgerow.trees.growth.ranking import MAX_BINS
 from hedgerow.trees.growth.sorted_rows import search_ranks
 from hedgerow.trees.growth.state import BATCH, ENTRIES, NONE, TARGET_SUM, WEIGHT, Growth
 
 _LEAST_SPAN = 3  # of bins that hold several values each; within fewer, the threshold is drawn among the ranks
-_LEAST_CLASS_ENTRIES = 16  # on average, for each class to be summed as a stretch
 
 
 @subroutine()
 def draw_cuts(growth: Growth, node: Record, count: int) -> None:
     """Draw a threshold for each candidate in `growth.drawn_batch`, and leave the range of its bins in it."""
-    padded_size = (node.size + GROUP - 1) & -GROUP  # spares small nodes a loop of unpredictable length
+    features = local_words(BATCH)
     for place in range(count):
-        feature = growth.candidates[growth.drawn_batch[place]].feature
-        copy_bins(growth, node, feature, 0, padded_size, _drawn_bins(growth, place))
+        features[place] = growth.candidates[growth.drawn_batch[place]].feature
+    step = len(growth.drawn_bins) // BATCH
+    copy_bins(growth, node, features, count, 0, whole_groups(node.size), growth.drawn_bins, step)
     for place in range(count):
         candidate, lowest, highest = growth.candidates[growth.drawn_batch[place]], MAX_BINS, 0
         for first in range(0, node.size, BYTES):
@@ -57,35 +57,47 @@ def _drawn_bins(growth: Growth, place: int) -> Array:
 def _sum_left_side(growth: Growth, bins: Array, pivot: int, to_beat: float) -> bool:
     """Fill the first cell. Returns False if it is already plain that the cut gains no more than `to_beat`."""
     here, cell = growth.here[0], growth.cells
-    if here.width == LANES:
+    if growth.settings.n_classes == 0:
         sums = _sum_stretch(growth, bins, pivot, 0, here.size, True)
-        store_quad(cell, 0, sums)
-        left = splat(sums[WEIGHT]), splat(sums[ENTRIES]), splat(sums[TARGET_SUM])
-        return bool(squared_error_scores(*left, load_quad(growth.total, 0), here.min_weight, 1.0, 0.0)[0] > to_beat)
-    combine(cell, growth.zero, 0.0, growth.zero, here.width)
-    if here.size < _LEAST_CLASS_ENTRIES * here.n_present:
-        _sum_entry_by_entry(growth, bins, pivot)
-        return True
-    sums, first = splat(0.0), 0
-    for slot in range(here.n_present):
-        of_class = _sum_stretch(growth, bins, pivot, first, growth.class_ends[slot], False)
-        cell[LANES + slot], first = of_class[WEIGHT], growth.class_ends[slot]
-        sums += of_class
+    else:
+        sums = _sum_classes(growth, bins, pivot)
     store_quad(cell, 0, sums)
-    return True
+    if here.width > LANES:
+        return True
+    left = splat(sums[WEIGHT]), splat(sums[ENTRIES]), splat(sums[TARGET_SUM])
+    return bool(squared_error_scores(*left, load_quad(growth.total, 0), here.min_weight, 1.0, 0.0)[0] > to_beat)
 
 
 @subroutine(inline=True)
-def _sum_entry_by_entry(growth: Growth, bins: Array, pivot: int) -> None:
-    here, cell, class_slots = growth.here[0], growth.cells, growth.class_slots
-    weights, targets, weight, n_entries = skip(growth.weights, here.start), skip(growth.targets, here.start), 0.0, 0
-    for start in range(0, here.size, BYTES):
-        is_left = bytes_between(bins, start, 0, pivot) & first_bits(here.size - start)
-        while is_left:
-            place = start + trailing_zeros(is_left)
-            cell[LANES + class_slots[int(targets[place])]] += weights[place]
-            is_left, weight, n_entries = is_left & (is_left - 1), weight + weights[place], n_entries + 1
-    store_quad(cell, 0, quad(weight, n_entries, 0.0, 0.0))
+def _sum_classes(growth: Growth, bins: Array, pivot: int) -> Quad:
+    """Returns the first quad of the first cell, and fills in the rest. The entries of each class are one stretch."""
+    here, by_class, ends, first = growth.here[0], skip(growth.cells, LANES), growth.class_ends, 0
+    store_quad(growth.cells, here.width - LANES, splat(0.0))
+    if growth.status[0].has_unit_weights:
+        sums = splat(float(_count_classes(bins, pivot, ends, here.n_present, by_class)))
+    else:
+        sums = splat(0.0)
+        for slot in range(here.n_present):
+            own = _sum_stretch(growth, bins, pivot, first, ends[slot], False)
+            by_class[slot], first, sums = own[WEIGHT], ends[slot], sums + own
+    moment = 0.0
+    if here.width == LANES:  # two classes, whose labels are the targets
+        early, late = growth.targets[here.start], growth.targets[here.start + ends[0]]
+        moment = (by_class[0] * (early - here.centre) + by_class[1] * (late - here.centre)) * here.unit
+    return quad(sums[WEIGHT], sums[ENTRIES], moment, 0.0)
+
+
+@subroutine(inline=True)
+def _count_classes(bins: Array, pivot: int, ends: Array, n_classes: int, counts: Floats) -> int:
+    """Count the entries of each class whose bin is at most `pivot`. Returns the sum."""
+    start, is_left, before_start, through = 0, bytes_between(bins, 0, 0, pivot), 0, 0
+    for slot in range(n_classes):
+        while ends[slot] > start + BYTES:
+            start, before_start = start + BYTES, before_start + count_bits(is_left)
+            is_left = bytes_between(bins, start, 0, pivot)
+        before, through = through, before_start + count_bits(is_left & first_bits(ends[slot] - start))
+        counts[slot] = through - before
+    return through
 
 
 @subroutine(inline=True)

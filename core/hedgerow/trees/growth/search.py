@@ -16,7 +16,7 @@ from hedgerow.trees.growth.features import is_constant, next_feature, note_const
 from hedgerow.trees.growth.histograms import fill_batch, take_cells
 from hedgerow.trees.growth.oblique import search_linear
 from hedgerow.trees.growth.random_cuts import draw_cuts, offer_random_cut
-from hedgerow.trees.growth.shortlist import is_few, make_shortlist, most_gain_of_few
+from hedgerow.trees.growth.shortlist import is_few, make_shortlist, prepare_few
 from hedgerow.trees.growth.sorted_rows import refine, search_ranks, to_ranks
 from hedgerow.trees.growth.state import (
     ABSOLUTE_ERROR,
@@ -35,6 +35,7 @@ from hedgerow.trees.tree import LINEAR_FEATURE
 _NOWHERE, _HISTOGRAM, _SORTED, _DRAWN = range(4)  # where a candidate's cells come from
 _FEW_BINS = 16
 _FREE_CATEGORIES = 4
+_FREE_AT_RANDOM = 8  # in a whole column: a random cut finds less of the noise than the best one
 
 
 @subroutine()
@@ -49,8 +50,9 @@ def find_split(growth: Growth, node: Record) -> int:
         least = max(least, _surest_gain(growth, node) * (1.0 - 1e-6) - 1e3 * here.tolerance)
     winner, n_tried, to_beat, n_drawn = NONE, 0, least, 0
     here.is_shortlisted = False
-    if is_few(growth):
-        here.most_gain, here.is_shortlisted = most_gain_of_few(growth), settings.search != RANDOM
+    if (settings.search != RANDOM or settings.n_classes == 0) and is_few(growth):
+        prepare_few(growth)
+        here.is_shortlisted = settings.search != RANDOM
     if here.is_shortlisted:
         n_listed = make_shortlist(growth, node, n_wanted)
         winner, n_tried, to_beat = _try_features(growth, node, 0, n_listed, n_listed, least)
@@ -80,7 +82,7 @@ def _try_features(
     here, settings, winner = growth.here[0], growth.settings, NONE
     while n_tried < n_features and (n_tried < n_wanted or winner == NONE):
         n_left = n_wanted - n_tried
-        count = 1 if n_left <= 0 else n_left if n_left <= BATCH else min(BATCH, (n_left + 1) >> 1)
+        count = 1 if n_left <= 0 or here.size == 2 else n_left if n_left <= BATCH else min(BATCH, (n_left + 1) >> 1)
         _prepare_batch(growth, node, n_tried, count, to_beat)
         for position in range(n_tried, n_tried + count):
             candidate = growth.candidates[position]
@@ -163,7 +165,8 @@ def _search_feature(growth: Growth, node: Record, candidate: Record) -> None:
             note_constant(growth, node, candidate.feature)
         else:
             search_categories(growth, candidate, n_cells)
-        if settings.discount_categories and n_cells > _FREE_CATEGORIES:
+        is_harmless = settings.search == RANDOM and column.n_categories <= _FREE_AT_RANDOM
+        if settings.discount_categories and n_cells > _FREE_CATEGORIES and not is_harmless:
             candidate.gain -= _discount(growth, n_cells - _FREE_CATEGORIES)
         return
     n_cells = take_cells(growth, node, candidate.feature, place, growth.cells, 1.0) if is_binned else 0

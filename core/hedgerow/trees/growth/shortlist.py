@@ -16,6 +16,7 @@ from hedgerow.trees.growth.ranking import bins_for
 from hedgerow.trees.growth.state import FEW_ENTRIES, LEARNED, SQUARED_ERROR, Growth
 
 _MOMENTS, _MEANS = FEW_ENTRIES * LANES, FEW_ENTRIES * (LANES + 1)  # stretches of `growth.few`, after the keys
+_MOST_TO_BOUND = 9  # entries; among more, a feature seldom reaches the bound
 
 
 @subroutine(inline=True)
@@ -27,14 +28,15 @@ def is_few(growth: Growth) -> bool:
 
 
 @subroutine(inline=True)
-def most_gain_of_few(growth: Growth) -> float:
-    """That of the best cut in the targets' own order. Leaves the entries' moments for `make_shortlist`."""
+def prepare_few(growth: Growth) -> None:
+    """Note the entries' moments, and that no split gains more than the best cut in the targets' own order."""
     here, keys = growth.here[0], growth.few
     weights, targets = skip(growth.weights, here.start), skip(growth.targets, here.start)
     for entry in range(here.size):
         growth.few[_MOMENTS + entry] = weights[entry] * ((targets[entry] - here.centre) * here.unit)
         store_quad(keys, entry * LANES, splat(targets[entry]))
-    return float(_best_scores(growth, keys)[0])
+    if growth.settings.n_classes == 0 and 2 < here.size <= _MOST_TO_BOUND:
+        here.most_gain = _best_scores(growth, keys)[0]
 
 
 @subroutine()

@@ -26,7 +26,7 @@ NONE = -1
 HEAVIEST_BRANCH = -2  # no missing value was seen; resolved when the children's weights are known
 UNROUTED = -1  # an entry whose branch the test could not tell
 
-BATCH = 4  # features whose histograms are filled in one pass over the entries
+BATCH = 8  # features whose histograms are filled in one pass over the entries
 HISTOGRAM_BINS = MAX_BINS + 2  # the padding keeps a batch's histograms from sharing cache sets
 MOMENT_HISTOGRAM = HISTOGRAM_BINS * LANES
 PADDING = 64  # entries past the last, which loops may read
@@ -160,6 +160,7 @@ STATUS = _record(
     unsurveyed=_offset,  # the root or the first of two children, if they wait for a survey; else NONE
     entries_end=_offset,
     settled_weight=_real,  # in finished leaves
+    has_unit_weights=np.bool_,  # every entry's is 1, wherever it may move, so they need no moving and no summing
 )
 
 

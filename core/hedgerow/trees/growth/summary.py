@@ -4,10 +4,21 @@ import math
 
 import numpy as np
 
-from hedgerow.arrays import Record
+from hedgerow.arrays import Array, Floats, Record
 from hedgerow.compiled.jit import subroutine
-from hedgerow.compiled.lanes import LANES, lane_sum, load_quad, quad, splat, store_quad
+from hedgerow.compiled.lanes import (
+    LANES,
+    blend,
+    lane_sum,
+    lanes_at_least,
+    load_quad,
+    quad,
+    splat,
+    store_quad,
+    trailing_zeros,
+)
 from hedgerow.compiled.pointers import skip
+from hedgerow.compiled.stretches import BYTES, first_bits
 from hedgerow.trees.growth.absolute import running_errors
 from hedgerow.trees.growth.chores import require_values
 from hedgerow.trees.growth.criteria import best_answer, cell_score, least_weight, moments_of
@@ -47,22 +58,13 @@ def summarise(growth: Growth, position: int) -> None:
 @subroutine(inline=True)
 def _count_classes(growth: Growth, node: Record) -> None:
     here, total, answers = growth.here[0], growth.total, skip(growth.terms, node.first_output)
-    weights, targets = growth.weights, growth.targets
-    entry, end, n_present, weight = node.start, node.start + node.size, 0, 0.0
-    while entry < end:
-        label, sums = targets[entry], splat(0.0)
-        while entry + LANES <= end and targets[entry + LANES - 1] == label:
-            sums += load_quad(weights, entry)
-            entry += LANES
-        class_weight = lane_sum(sums)
-        while entry < end and targets[entry] == label:
-            class_weight += weights[entry]
-            entry += 1
-        growth.class_slots[int(label)], growth.class_ends[n_present] = n_present, entry - node.start
-        answers[n_present].index = int(label)
-        total[LANES + n_present] = class_weight
-        weight += class_weight
-        n_present += 1
+    weights, targets = skip(growth.weights, node.start), skip(growth.targets, node.start)
+    n_present, first, weight = _find_class_ends(targets, node.size, growth.class_ends), 0, 0.0
+    for slot in range(n_present):
+        label, end = int(targets[first]), growth.class_ends[slot]
+        class_weight = end - first if growth.status[0].has_unit_weights else _sum_weights(weights, first, end)
+        growth.class_slots[label], answers[slot].index, total[LANES + slot] = slot, label, class_weight
+        first, weight = end, weight + class_weight
     for slot in range(n_present):
         answers[slot].value = total[LANES + slot] / weight
     node.n_outputs = here.n_present = n_present
@@ -79,6 +81,37 @@ def _count_classes(growth: Growth, node: Record) -> None:
         here.width = LANES + (n_present + LANES - 1) // LANES * LANES
         here.score = cell_score(growth, total)
         here.impurity = -here.score
+
+
+@subroutine(inline=True)
+def _find_class_ends(labels: Floats, size: int, ends: Array) -> int:
+    """Note where each class's stretch ends, 64 entries at a time. Returns how many there are."""
+    n_ends = 0
+    for first in range(0, size - 1, BYTES):
+        count, changes, place = min(BYTES, size - 1 - first), 0, 0
+        if labels[first] == labels[first + count]:
+            continue
+        while place < count:
+            for _ in range(2):
+                steps = load_quad(labels, first + place + 1) - load_quad(labels, first + place)
+                changes, place = changes | lanes_at_least(steps * steps, splat(1.0)) << place, place + LANES
+        changes &= first_bits(count)
+        while changes:
+            ends[n_ends], n_ends = first + trailing_zeros(changes) + 1, n_ends + 1
+            changes &= changes - 1
+    ends[n_ends] = size
+    return n_ends + 1
+
+
+@subroutine(inline=True)
+def _sum_weights(weights: Floats, first: int, end: int) -> float:
+    sums = splat(0.0)
+    while first < end:
+        is_own = first_bits(end - first)
+        early, late = load_quad(weights, first), load_quad(weights, first + LANES)
+        sums += blend(is_own, early, splat(0.0)) + blend(is_own >> LANES, late, splat(0.0))
+        first += 2 * LANES
+    return lane_sum(sums)
 
 
 @subroutine(inline=True)
