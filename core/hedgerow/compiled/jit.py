@@ -15,6 +15,7 @@ from numba.core.caching import UserProvidedCacheLocator
 from hedgerow.compiled.linking import Subroutine
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Result = TypeVar("Result")
 
 _COMMON_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _ROOT = Path(__file__).parent.parent
@@ -23,11 +24,11 @@ _IMPORT = re.compile(r"^from hedgerow\.([\w.]+) import (\([^)]*\)|.*)", re.MULTI
 
 @functools.cache
 def _source_and_imports(path: Path) -> tuple[str, list[Path]]:
-    """A file's text, and the files that it imports from its own family of models or from this package."""
+    """A file's text, and the files that it imports from its own family of models."""
     source = path.read_text(encoding="utf-8")
     imported = []
     for module, names in _IMPORT.findall(source):
-        if module.split(".")[0] in (path.relative_to(_ROOT).parts[0], "compiled"):
+        if module.split(".")[0] == path.relative_to(_ROOT).parts[0]:
             origin = _ROOT.joinpath(*module.split("."))
             imported += [origin / name for name in re.findall(r"\w+", names)] if origin.is_dir() else [origin]
     return source, [module.with_suffix(".py") for module in imported]
@@ -39,7 +40,7 @@ def _source_digest(path: Path) -> str:
 
     Numba itself notices only edits to a function's own file.
     """
-    paths = [path]
+    paths = [path, *sorted(Path(__file__).parent.glob("*.py"))]  # these also decide how arguments arrive
     for seen in paths:
         paths += [imported for imported in _source_and_imports(seen)[1] if imported not in paths]
     sources = [numba.__version__, *(_source_and_imports(seen)[0] for seen in paths)]
@@ -80,7 +81,14 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
 def entry_point(compiled: Function, *example: Any) -> Function:
     """A kernel's machine code for arguments of exactly the example's types. Calling it checks none of them."""
     dispatcher: Any = compiled
-    return cast(Function, dispatcher.compile(tuple(map(numba.typeof, example))))
+    kinds = tuple(map(numba.typeof, example))
+    compiled_already = dispatcher.overloads.get(kinds)  # without the lock, which another compilation may hold for long
+    return cast(Function, compiled_already.entry_point if compiled_already else dispatcher.compile(kinds))
+
+
+def bound(compiled: Callable[..., Result], first: Any, *example: Any) -> Callable[..., Result]:
+    """The `entry_point`, with its first argument given."""
+    return functools.partial(entry_point(compiled, first, *example), first)
 
 
 def subroutine(*, inline: bool = False, **options: Any) -> Callable[[Function], Function]:

@@ -9,8 +9,7 @@ from typing import Any, Generic, TypeVar
 
 import numba
 import numpy as np
-from numba.core import cgutils, types
-from numba.extending import NativeValue, unbox
+from numba.extending import NativeValue, typeof_impl, unbox
 
 from hedgerow.compiled.pointers import Fields, reference_type
 
@@ -20,11 +19,11 @@ _NUMBER_CODES = {bool: "?", int: "q", float: "d"}
 _types_by_layout: dict[Any, Fields] = {}
 
 
-class _Reference:
-    """Keeps alive all that it points at."""
+class _Reference(int):
+    """An address that keeps alive all that it points at."""
 
-    def __init__(self, address: int, kind: Fields, owned: object) -> None:
-        self.address, self._numba_type_, self._owned = address, kind, owned
+    _numba_type_: Fields
+    owned: object
 
 
 class Pinned(Generic[Contents]):
@@ -43,7 +42,7 @@ class Pinned(Generic[Contents]):
             elif isinstance(member, tuple):
                 nested.append(Pinned(member).reference)
                 codes, kind = codes + "P", nested[-1]._numba_type_
-                words.append(nested[-1].address)
+                words.append(nested[-1])
             else:
                 codes, kind = codes + _NUMBER_CODES[type(member)], type(member)
                 words.append(member)
@@ -51,7 +50,8 @@ class Pinned(Generic[Contents]):
         if (key := tuple(layout)) not in _types_by_layout:
             _types_by_layout[key] = reference_type(numba.typeof(contents))
         memory = np.frombuffer(struct.pack(codes, *words), np.uint8)
-        reference: Any = _Reference(memory.ctypes.data, _types_by_layout[key], (memory, contents, nested))
+        reference: Any = _Reference(memory.ctypes.data)
+        reference._numba_type_, reference.owned = _types_by_layout[key], (memory, contents, nested)
         self.reference: Contents = reference  # what to pass to a kernel, which reads it as it would `contents`
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -59,10 +59,8 @@ class Pinned(Generic[Contents]):
 
 
 def _unbox_address(kind: Fields, pinned: Any, context: Any) -> Any:
-    address = context.pyapi.object_getattr_string(pinned, "address")
-    word = context.unbox(types.intp, address)
-    context.pyapi.decref(address)
-    return NativeValue(context.builder.inttoptr(word.value, cgutils.voidptr_t), is_error=word.is_error)
+    return NativeValue(context.pyapi.long_as_voidptr(pinned))
 
 
 unbox(Fields)(_unbox_address)
+typeof_impl.register(_Reference)(lambda reference, context: reference._numba_type_)

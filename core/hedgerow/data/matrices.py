@@ -10,9 +10,7 @@ from hedgerow.data.cells import CellError
 from hedgerow.data.column import INFINITE
 from hedgerow.data.table import Table, as_values, frame_columns
 from hedgerow.errors import InputError
-from hedgerow.threads import row_blocks, run_parallel
 
-_BLOCK_CELLS = 1 << 20
 _FLOATS = {np.dtype(np.float64), np.dtype(np.float32)}
 
 
@@ -80,14 +78,6 @@ def _canonical_csr(X: Any) -> Matrix:
 
 def stored_values(matrix: Matrix) -> Any:
     return matrix if isinstance(matrix, np.ndarray) else matrix.data
-
-
-def has_infinity(values: Any) -> bool:
-    if values.size < 4000:
-        return 1 in np.isinf(values).tobytes()  # NumPy's reductions are slow to start
-    cells = values.T if values.flags.f_contiguous else values
-    blocks = row_blocks(len(cells), 1 + _BLOCK_CELLS * len(cells) // cells.size)
-    return any(run_parallel(lambda block: np.isinf(cells[block]).any(), blocks, None))
 
 
 def infinity_error(matrix: Matrix, columns: Any) -> CellError:

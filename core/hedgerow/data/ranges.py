@@ -1,14 +1,60 @@
-"""The quick check that spares a server the full inspection of most rows."""
+"""Compiled checks of every cell of a matrix. For one row, a single call of NumPy costs more."""
+
+from typing import Any
+
+import numpy as np
 
 from hedgerow.arrays import Floats
-from hedgerow.compiled.jit import kernel
+from hedgerow.compiled.jit import kernel, subroutine
+from hedgerow.compiled.matrix import View, float_at, for_any_matrices
+from hedgerow.threads import row_blocks, run_parallel
+
+_BLOCK_CELLS = 1 << 20
 
 
 @kernel()
 def is_usual(rows: Floats, ranges: Floats) -> bool:
-    """Whether every cell is within its column's range in training. NumPy would take four calls to tell."""
+    """Whether every cell is within its column's range in training."""
     n_usual = 0
     for row in range(len(rows)):
         for column in range(rows.shape[1]):
             n_usual += (ranges[0, column] <= rows[row, column]) & (rows[row, column] <= ranges[1, column])
     return n_usual == rows.size
+
+
+def has_infinity(matrix: Any) -> bool:
+    """For a two-dimensional array of float32 or float64."""
+    scan = for_any_matrices(_scan, 1)
+    if matrix.size <= _BLOCK_CELLS:
+        return scan(matrix)
+    lines = matrix.T if matrix.flags.f_contiguous else matrix
+    blocks = row_blocks(len(lines), 1 + _BLOCK_CELLS * len(lines) // lines.size)
+    return any(run_parallel(scan, [lines[block] for block in blocks], None))
+
+
+@kernel()
+def _scan(matrix: View) -> bool:
+    n_lines, line_step, count, step = matrix.n_rows, matrix.row_step, matrix.width, matrix.column_step
+    if line_step == matrix.item_size and n_lines > 1:
+        n_lines, line_step, count, step = count, step, n_lines, line_step
+    if line_step == count * step:
+        n_lines, count = 1, n_lines * count
+    for line in range(n_lines):
+        start = matrix.address + line * line_step
+        if step == matrix.item_size == 4:  # with constant steps, the loops are vectorised
+            found = _scan_line(start, count, 4, 4)
+        elif step == matrix.item_size:
+            found = _scan_line(start, count, 8, 8)
+        else:
+            found = _scan_line(start, count, step, matrix.item_size)
+        if found:
+            return True
+    return False
+
+
+@subroutine(inline=True)
+def _scan_line(start: int, count: int, step: int, item_size: int) -> bool:
+    found = False
+    for position in range(count):
+        found |= abs(float_at(start, position * step, item_size)) == np.inf
+    return found

@@ -3,26 +3,27 @@
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from hedgerow.arrays import Floats, Integers, Matrix
-from hedgerow.data.cells import CellError, as_text, fold, match_column
-from hedgerow.data.column import INFINITE, UNSEEN, Column, Feature
+from hedgerow.data.cells import fold, match_column
+from hedgerow.data.column import UNSEEN, Column, Feature
 from hedgerow.data.dates import date_parts
 from hedgerow.data.inference import infer_column, why_useless
 from hedgerow.data.matrices import (
-    has_infinity,
     infinity_error,
     is_float_matrix,
     position_name,
     read_unnamed,
     stored_values,
 )
-from hedgerow.data.table import Table, Text, as_table, as_values, is_one_row
+from hedgerow.data.one_row import PlainRows, read_cell
+from hedgerow.data.ranges import has_infinity, is_usual
+from hedgerow.data.table import Table, Text, as_table, is_one_row
 from hedgerow.errors import InputError
 from hedgerow.storage.state import require, stored_record
 
@@ -61,6 +62,9 @@ class Schema:
         )
         if self.ranges is not None:
             require(self.ranges.dtype == np.float64 and self.ranges.shape == (2, len(self.features)), "the ranges")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @classmethod
     def infer(cls, X: Any) -> Self:
@@ -124,8 +128,11 @@ class Schema:
         if is_float_matrix(X) and X.shape[1] == self.width and self.all_numbers and not has_infinity(X):
             return X
         row = X[0] if type(X) is list and len(X) == 1 else X
-        if type(row) is dict and self.named and is_one_row(row):
-            return self.inspect_row(row).matrix
+        if type(row) is dict and self.named:
+            if (matrix := self._plain_rows.encode(row)) is not None:
+                return matrix
+            if is_one_row(row):
+                return self.inspect_row(row).matrix
         return self._encode(X, model_name, {})
 
     def inspect(self, X: Any) -> Encoded:
@@ -142,6 +149,9 @@ class Schema:
 
     def inspect_row(self, row: Mapping[str, Any]) -> Encoded:
         """`inspect` for one row of raw values by column name, without the cost of making columns."""
+        matrix = self._plain_rows.encode(row)
+        if matrix is not None and is_usual(matrix, self._bounds):
+            return Encoded(matrix, {}, 0, 0)
         features: list[float] = []
         unseen: dict[str, Integers] = {}
         missing = out_of_range = 0
@@ -153,7 +163,7 @@ class Schema:
             if is_number and type(cell) is float and low <= cell <= high:
                 features.append(cell)
                 continue
-            value = _read_cell(column, cell)
+            value = read_cell(column, cell)
             if column.kind == "date":
                 value, *rest = date_parts(np.array([value]))[0, : len(column.feature_names)].tolist()
                 features += [value, *rest]
@@ -188,7 +198,7 @@ class Schema:
             if not isinstance(rows, np.ndarray):
                 raise InputError(f"{model_name} has columns that are not numbers, so it cannot take sparse rows")
             return self._encode_columns(list(rows.T), unseen)
-        if has_infinity(stored_values(rows)):
+        if has_infinity(np.atleast_2d(stored_values(rows))):
             raise infinity_error(rows, self.columns)
         return rows
 
@@ -201,16 +211,18 @@ class Schema:
                 by_feature[first : first + count] = date_parts(numbers).T[:count]
                 continue
             by_feature[first] = numbers
-            if not column.categories:
-                column.require_finite(numbers)
-            elif len(rows := np.flatnonzero(numbers == UNSEEN)):
+            if column.categories and len(rows := (numbers == UNSEEN).nonzero()[0]):
                 unseen[column.name] = rows
                 by_feature[first, rows] = np.nan
+        if has_infinity(by_feature):
+            raise infinity_error(by_feature.T, self.features)
         return by_feature.T
 
     def _sources(self, given: Mapping[str, Any]) -> list[str]:
         """For each column, its name in the input. A name that is exactly one column's is never lent to another."""
         names = [column.name for column in self.columns]
+        if all(map(given.__contains__, names)):
+            return names
         spare = given.keys() - set(names)
         sources = [name if name in given else match_column(name, spare) for name in names]
         absent = [repr(name) for name, source in zip(names, sources, strict=True) if source is None]
@@ -231,11 +243,15 @@ class Schema:
         return np.searchsorted(self.feature_columns, np.arange(self.width))
 
     @cached_property
-    def _bounds(self) -> tuple[Floats, Floats]:
+    def _bounds(self) -> Floats:
         """For each column, the finite range outside which a value counts as out of range."""
         largest = np.finfo(np.float64).max
         ranges = np.full((2, self.width), np.nan) if self.ranges is None else self.ranges[:, self._first_features]
-        return np.nan_to_num(ranges[0], nan=-largest), np.nan_to_num(ranges[1], nan=largest)
+        return np.array([np.nan_to_num(ranges[0], nan=-largest), np.nan_to_num(ranges[1], nan=largest)])
+
+    @cached_property
+    def _plain_rows(self) -> PlainRows:
+        return PlainRows(self.columns)
 
     @cached_property
     def _row_plan(self) -> list[tuple[str, bool, Column, float, float]]:
@@ -249,28 +265,6 @@ def read_input(X: Any, wanted: Callable[[str], bool] = lambda _: True) -> tuple[
     """Any input as a `Table` or a float matrix, and whether its columns came with names."""
     table = as_table(X, wanted)
     return (read_unnamed(X), False) if table is None else (table, True)
-
-
-def _read_cell(column: Column, cell: object) -> float:
-    """`Column.read` for one value."""
-    try:
-        if cell is None:
-            return math.nan
-        if isinstance(cell, str):
-            value = column.read_text(cell)
-        elif column.kind == "number" and isinstance(cell, int | float):
-            value = float(cell)
-        elif column.categories and type(cell) in (int, bool, float):
-            value = column.read_text(as_text(cell)) if cell == cell else math.nan
-        else:
-            value = float(column.read(as_values([cell], column.name))[0])
-    except CellError:
-        raise
-    except (ValueError, OverflowError) as error:
-        raise CellError(column.name, 0, str(error)) from None
-    if math.isinf(value):
-        raise CellError(column.name, 0, INFINITE)
-    return value
 
 
 def _numbered_column(position: int) -> Column:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
-from itertools import compress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -165,10 +164,11 @@ def _from_series(native: Any, name: str) -> Values:
     """A pandas, Polars or Arrow column, with no Python per cell unless it holds Python objects."""
     import narwhals as nw
 
-    if nw.dependencies.is_pandas_series(native) and isinstance(native.dtype, np.dtype):
-        return np.asarray(native.to_numpy())
-    if nw.dependencies.is_pandas_series(native) and native.dtype.name == "category":
-        return _from_categorical(native.array)
+    if nw.dependencies.is_pandas_series(native):
+        if isinstance(cells := native.values, np.ndarray):  # times are in UTC
+            return cells
+        if cells.dtype.name == "category":
+            return _from_categorical(cells)
     series = nw.from_native(native, series_only=True, pass_through=True)
     if not isinstance(series, nw.Series):
         return np.asarray(native)
@@ -193,12 +193,9 @@ def _from_series(native: Any, name: str) -> Values:
 
 
 def _from_categorical(column: Any) -> Text:
-    """A pandas categorical, with only the categories that it uses."""
-    codes = column.codes + np.intp(1)
-    is_used = np.bincount(codes, minlength=len(column.categories) + 1) > 0
-    is_used[0] = False
-    names = [as_text(value) for value in compress(column.categories.tolist(), is_used[1:].tolist())]
-    return Text((is_used.cumsum(dtype=np.int32) - np.int32(1)).take(codes), names, declared=True)
+    """A pandas categorical. Of more categories than rows, only those in use are kept."""
+    column = column.remove_unused_categories() if len(column.categories) > len(column) else column
+    return Text(column.codes.astype(np.int32), list(map(as_text, column.categories.tolist())), declared=True)
 
 
 def _from_cells(cells: Sequence[Any], name: str) -> Values:

@@ -11,6 +11,8 @@ import numpy as np
 
 from hedgerow.arrays import Array, Floats, Integers
 from hedgerow.compiled.jit import kernel
+from hedgerow.compiled.matrix import View, cell_at, float64_cells, for_any_matrices
+from hedgerow.compiled.pointers import skip
 from hedgerow.weighted import group_quantiles, weighted_quantile
 
 _LEAST_CURVATURE = 1e-10
@@ -173,17 +175,24 @@ def _inverse_chances(chances: Floats, y: Array, n_classes: int, inverses: Floats
         inverses[row] = 1.0 / max(own, _LEAST_CHANCE)
 
 
-@kernel()
 def probabilities(scores: Floats, n_classes: int) -> Floats:
     """(n_rows, n_classes) from (n_rows, n_scores): the softmax, where the first of two classes has no score but 0."""
-    chances, n_implied = np.zeros((len(scores), n_classes)), n_classes - scores.shape[1]
-    for row in range(len(scores)):
-        own, highest, total = chances[row], 0.0 if n_implied else -np.inf, 0.0
-        for score in range(scores.shape[1]):
-            own[score + n_implied], highest = scores[row, score], max(highest, scores[row, score])
+    chances = np.empty((len(scores), n_classes))
+    for_any_matrices(_softmax, 2)(scores, chances)
+    return chances
+
+
+@kernel()
+def _softmax(scores: View, chances: View) -> None:
+    n_classes, n_implied = chances.width, chances.width - scores.width
+    for row in range(scores.n_rows):
+        own, highest, total = skip(float64_cells(chances), row * n_classes), 0.0 if n_implied else -np.inf, 0.0
+        own[0] = 0.0
+        for score in range(scores.width):
+            own[score + n_implied] = cell_at(scores, row, score)
+            highest = max(highest, own[score + n_implied])
         for label in range(n_classes):
             own[label] = math.exp(own[label] - highest)
             total += own[label]
         for label in range(n_classes):
             own[label] /= total
-    return chances

@@ -65,11 +65,13 @@ def _flatten_array(array: Array, arrays: list[Array]) -> Any:
     if array.dtype.kind in "OU":
         return {"cells": [array.dtype.kind, flatten(array.tolist(), arrays)]}
     narrow = _narrowest(array)
-    if narrow.itemsize >= 4 and narrow.size > 1000 and len(np.unique(narrow.flat[:: narrow.size // 500])) < 250:
-        distinct = np.unique(narrow)
-        if len(distinct) <= 2**16:
-            positions = np.searchsorted(distinct, narrow)
-            return {"palette": [_stored(distinct.astype(array.dtype), arrays), _stored(positions, arrays)]}
+    may_shrink = narrow.size > 1000 and (narrow.itemsize == 4 or narrow.dtype == np.float64)  # each fits a float64
+    if may_shrink and len(np.unique(narrow.flat[:: narrow.size // 500])) < 250:
+        from hedgerow.compiled.hashing import palette_of  # not for those who only read tables
+
+        if palette := palette_of(np.require(array, np.float64, "CAW").ravel()):
+            distinct, positions = palette[0].astype(array.dtype), palette[1].reshape(array.shape)
+            return {"palette": [_stored(distinct, arrays), _stored(positions, arrays)]}
     return _stored(array, arrays, narrow)
 
 

@@ -1,31 +1,25 @@
-"""Rows through packed trees. A *descent* is one row in one tree; many advance together, without branches.
-
-A row of only known numbers has one key per slot. Otherwise it has two: the key, and how far to shift the node's
-threshold, which brings a category's bit to the top.
-"""
+"""Rows through packed trees. A *descent* is one row in one tree; many advance together, without branches."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.arrays import Array, Floats
+from hedgerow.arrays import Array, Floats, Record
 from hedgerow.compiled.jit import kernel, subroutine
 from hedgerow.compiled.lanes import pick
+from hedgerow.compiled.matrix import View, cell_at, float64_cells, float_at
 from hedgerow.compiled.pointers import local_words, refer, skip
 from hedgerow.trees.packing import (
     CHILD_SHIFT,
-    IS_WIDE,
-    MISSING_KEY,
-    MISSING_LEFT_SHIFT,
+    IS_NUMBER_SHIFT,
     MOST_NARROW_CATEGORIES,
     NOTHING,
-    SIGN,
     SLOT_MASK,
     Packed,
     add_leaf,
     category_of,
-    column_of,
     number_key,
+    value_of,
 )
 
 _TILE = 256  # descents in flight
@@ -33,6 +27,7 @@ _ABREAST = 8  # descents whose steps alternate, so that each one's loads hide be
 _LATER_STEPS = 3
 _TILE_ARRAY = _TILE + _ABREAST
 _TILE_WORDS = 4 * _TILE_ARRAY
+_NUMBERS, _NARROW, _WIDE = range(3)  # the tests that a step must be ready for
 
 
 class _Tile(NamedTuple):
@@ -45,45 +40,41 @@ class _Tile(NamedTuple):
 
 
 @kernel()
-def add_outputs(packed: Packed, rows: Floats, asked: Array, tree_stride: int, sums: Floats) -> None:
+def add_outputs(packed: Packed, rows: View, asked: Array, tree_stride: int, sums: Floats) -> None:
     """Add each tree's outputs for each row to `sums`, tree by tree, so that a row's sum never depends on its batch."""
-    keys = np.empty(2 * len(rows) * (len(packed.used) + 1), np.int64)
-    _add_tiles(packed, refer(rows), rows.shape, refer(keys), refer(asked), tree_stride, refer(sums), sums.shape[1])
+    keys = np.empty(rows.n_rows * _most_keys(packed), np.int64)
+    _add_tiles(packed, rows, rows.n_rows, refer(keys), refer(asked), tree_stride, refer(sums), sums.shape[1])
     keys[0] = 0  # keeps the array alive while it is referred to
 
 
 @kernel()
-def total_for_row(packed: Packed, row: Floats, start: Floats, divisor: float) -> Floats:
+def total_for_row(packed: Packed, row: View, start: View, divisor: float, total: View) -> None:
     """`Grove.total` for one row, where each further call of NumPy would cost as much as the descents."""
-    sums, keys = np.empty((1, len(start))), np.empty(2 * (len(packed.used) + 1), np.int64)
-    for column in range(len(start)):
-        sums[0, column] = start[column]
-    _add_tiles(packed, refer(row), (1, row.shape[1]), refer(keys), packed.every_row, 0, refer(sums), len(start))
+    sums, keys = float64_cells(total), np.empty(_most_keys(packed), np.int64)
+    for column in range(total.width):
+        sums[column] = cell_at(start, 0, column)
+    _add_tiles(packed, row, 1, refer(keys), packed.every_row, 0, sums, total.width)
     keys[0] = 0
-    for column in range(len(start)):
-        sums[0, column] /= divisor
-    return sums
+    for column in range(total.width):
+        sums[column] /= divisor
+
+
+@subroutine(inline=True)
+def _most_keys(packed: Packed) -> int:
+    return packed.second_slots + len(packed.used) + 1
 
 
 @subroutine(inline=True)
 def _add_tiles(
-    packed: Packed,
-    rows: Floats,
-    shape: tuple[int, ...],
-    keys: Array,
-    asked: Array,
-    tree_stride: int,
-    sums: Floats,
-    n_sums: int,
+    packed: Packed, rows: View, n_rows: int, keys: Array, asked: Array, tree_stride: int, sums: Floats, n_sums: int
 ) -> None:
     """A tile is one tree for many rows, or many trees for a few rows."""
-    (n_rows, width), n_slots, n_trees = shape, len(packed.used) + 1, len(packed.roots)
-    words = local_words(_TILE_WORDS)
+    n_trees, words = len(packed.roots), local_words(_TILE_WORDS)
     tile = _Tile(words, skip(words, _TILE_ARRAY), skip(words, 2 * _TILE_ARRAY), skip(words, 3 * _TILE_ARRAY))
-    is_plain = not packed.has_categories and _write_plain_keys(packed, rows, n_rows, width, keys)
-    if not is_plain:
-        _write_key_pairs(packed, rows, n_rows, width, keys)
-    row_keys, tile_rows = n_slots if is_plain else 2 * n_slots, min(n_rows, _TILE)
+    row_keys, slot_mask, tile_rows = len(packed.used) + 1, packed.second_slots - 1, min(n_rows, _TILE)
+    if not _write_keys(packed, rows, keys, row_keys, False):  # without missing numbers, the first slots serve for both
+        row_keys, slot_mask = _most_keys(packed), SLOT_MASK
+        _write_keys(packed, rows, keys, row_keys, True)
     tile_trees = min(_TILE // tile_rows, n_trees)
     _number_tickets(tile, tile_trees, tile_rows, row_keys, n_sums, tree_stride)
     for first_tree in range(0, n_trees, tile_trees):
@@ -91,42 +82,58 @@ def _add_tiles(
             trees, some_rows = min(tile_trees, n_trees - first_tree), min(tile_rows, n_rows - first_row)
             flags = skip(asked, (first_tree * n_rows + first_row) * (len(asked) > 0))
             n_going = _start(tile, skip(packed.roots, first_tree), trees, some_rows, flags)
-            if is_plain:
-                _descend(packed, skip(keys, first_row * row_keys), tile, n_going, True)
+            own_keys = skip(keys, first_row * row_keys)
+            if packed.most_categories == 0:
+                _descend(packed, own_keys, slot_mask, tile, n_going, _NUMBERS)
+            elif packed.most_categories <= MOST_NARROW_CATEGORIES:
+                _descend(packed, own_keys, slot_mask, tile, n_going, _NARROW)
             else:
-                _descend(packed, skip(keys, first_row * row_keys), tile, n_going, False)
+                _descend(packed, own_keys, slot_mask, tile, n_going, _WIDE)
             _add_leaves(packed, tile, trees * some_rows, skip(sums, first_row * n_sums + first_tree * tree_stride))
 
 
-@subroutine(inline=True)
-def _write_plain_keys(packed: Packed, rows: Floats, n_rows: int, width: int, keys: Array) -> bool:
-    """Gives up at the first row with a missing value."""
-    used = packed.used
-    for row in range(n_rows):
-        values, row_keys, n_missing = skip(rows, row * width), skip(keys, row * (len(used) + 1)), 0
-        for slot in range(len(used)):
-            value = values[column_of(packed, slot, width)]
-            row_keys[slot] = number_key(value)
-            n_missing += value != value
-        row_keys[len(used)] = 0
-        if n_missing > 0:
+@subroutine()
+def _write_keys(packed: Packed, rows: View, keys: Array, row_keys: int, with_second: bool) -> bool:
+    """Without second slots, gives up at the first row with a missing number."""
+    n_used = len(packed.used)
+    is_plain = not with_second and packed.most_categories == 0 and rows.width == n_used
+    for row in range(rows.n_rows):
+        own, start = skip(keys, row * row_keys), rows.address + row * rows.row_step
+        if is_plain and rows.column_step == rows.item_size == 4:  # with constant steps, the loops are vectorised
+            n_missing = _write_numbers(start, n_used, 4, own)
+        elif is_plain and rows.column_step == rows.item_size:
+            n_missing = _write_numbers(start, n_used, 8, own)
+        else:
+            n_missing = _write_any(packed, rows, row, own, with_second)
+        own[n_used] = 0
+        if n_missing > 0 and not with_second:
             return False
     return True
 
 
 @subroutine(inline=True)
-def _write_key_pairs(packed: Packed, rows: Floats, n_rows: int, width: int, keys: Array) -> None:
-    used, category_counts = packed.used, packed.category_counts
-    for row in range(n_rows):
-        pairs = skip(keys, 2 * row * (len(used) + 1))
-        for slot in range(len(used)):
-            value, n_categories = rows[row * width + column_of(packed, slot, width)], category_counts[slot]
-            key, shift = pick(value == value, number_key(value), MISSING_KEY), 0
-            if n_categories > 0:
-                category = category_of(value, n_categories)
-                key, shift = (category, 0) if n_categories > MOST_NARROW_CATEGORIES else (SIGN, category)
-            pairs[2 * slot], pairs[2 * slot + 1] = key, shift
-        pairs[2 * len(used)] = pairs[2 * len(used) + 1] = 0
+def _write_numbers(start: int, count: int, item_size: int, keys: Array) -> int:
+    n_missing = 0
+    for slot in range(count):
+        value = float_at(start, slot * item_size, item_size)
+        keys[slot], n_missing = number_key(value), n_missing + (value != value)
+    return n_missing
+
+
+@subroutine(inline=True)
+def _write_any(packed: Packed, rows: View, row: int, keys: Array, with_second: bool) -> int:
+    used, category_counts, second_keys = packed.used, packed.category_counts, skip(keys, packed.second_slots)
+    are_codes, n_missing = packed.most_categories > MOST_NARROW_CATEGORIES, 0
+    for slot in range(len(used)):
+        value = value_of(rows, row, used, slot)
+        if category_counts[slot] > 0:
+            category = category_of(value, category_counts[slot])
+            keys[slot] = category if are_codes else 1 << category
+        else:
+            keys[slot], n_missing = pick(value == value, number_key(value), -1), n_missing + (value != value)
+            if with_second:
+                second_keys[slot] = pick(value == value, number_key(value), 0)
+    return n_missing
 
 
 @subroutine(inline=True)
@@ -156,7 +163,7 @@ def _start(tile: _Tile, roots: Array, n_trees: int, n_rows: int, asked: Array) -
 
 
 @subroutine(inline=True)
-def _descend(packed: Packed, keys: Array, tile: _Tile, n_going: int, is_plain: bool) -> None:
+def _descend(packed: Packed, keys: Array, slot_mask: int, tile: _Tile, n_going: int, tests: int) -> None:
     """Advance all descents some levels at a time, dropping those that have arrived."""
     nodes, goes_right, n_steps = packed.nodes, packed.goes_right, max(packed.usual_depth, 1)
     cursors, key_starts = local_words(_ABREAST), local_words(_ABREAST)
@@ -170,7 +177,9 @@ def _descend(packed: Packed, keys: Array, tile: _Tile, n_going: int, is_plain: b
                 cursors[lane], key_starts[lane] = tile.cursors[ticket], tile.key_starts[ticket]
             for _ in range(n_steps):
                 for lane in range(_ABREAST):
-                    cursors[lane] = _step(nodes, goes_right, skip(keys, key_starts[lane]), cursors[lane], is_plain)
+                    node = nodes[cursors[lane]]
+                    key = keys[key_starts[lane] + (node.link & slot_mask)]
+                    cursors[lane] = (node.link >> CHILD_SHIFT) + _branch(node, key, goes_right, tests)
             for lane in range(_ABREAST):
                 ticket = tile.going[first + lane]
                 tile.cursors[ticket], tile.going[n_left] = cursors[lane], ticket
@@ -179,16 +188,14 @@ def _descend(packed: Packed, keys: Array, tile: _Tile, n_going: int, is_plain: b
 
 
 @subroutine(inline=True)
-def _step(nodes: Array, goes_right: Array, keys: Array, cursor: int, is_plain: bool) -> int:
-    threshold, link = nodes[cursor].threshold, nodes[cursor].link
-    slot, left_child = link & SLOT_MASK, link >> CHILD_SHIFT
-    if is_plain:
-        return int(left_child + (np.uint64(keys[slot]) > np.uint64(threshold)))
-    key, shift = keys[2 * slot], keys[2 * slot + 1]
-    if link & IS_WIDE:
-        return int(left_child + ((goes_right[(threshold + key) >> 3] >> ((threshold + key) & 7)) & 1))
-    wrap = np.uint64((link >> MISSING_LEFT_SHIFT) & 1)  # takes the key of a missing value from the top to zero
-    return int(left_child + (np.uint64(key) + wrap > np.uint64(threshold << shift) + wrap))
+def _branch(node: Record, key: int, goes_right: Array, tests: int) -> int:
+    threshold, if_number = node.threshold, (node.link << (63 - IS_NUMBER_SHIFT)) >> 63  # all ones, or none
+    if tests == _NUMBERS:
+        return int(np.uint64(key) > np.uint64(threshold))
+    if tests == _NARROW:  # for a category, this asks whether key & threshold is above zero
+        return int(np.uint64(key & (threshold | if_number)) > np.uint64(threshold & if_number))
+    bit = (threshold + key) & ~if_number
+    return int(pick(if_number != 0, np.uint64(key) > np.uint64(threshold), (goes_right[bit >> 3] >> (bit & 7)) & 1))
 
 
 @subroutine(inline=True)

@@ -1,6 +1,7 @@
 """Trees that predict together. Every tree model, a single tree included, predicts through a grove."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -8,8 +9,10 @@ from typing import Any, Self
 import numpy as np
 
 from hedgerow.arrays import Array, Floats, Matrix
-from hedgerow.compiled.jit import entry_point
+from hedgerow.compiled.jit import bound
+from hedgerow.compiled.matrix import ANY_MATRIX
 from hedgerow.compiled.pinned import Pinned
+from hedgerow.data.matrices import is_float_matrix, stored_values
 from hedgerow.storage.state import require, stored_record
 from hedgerow.threads import row_blocks, run_parallel, thread_count
 from hedgerow.trees import descent, packing, sweep, walking
@@ -17,36 +20,37 @@ from hedgerow.trees.storage import Columns, check_tree, from_columns, join
 from hedgerow.trees.tree import Tree, is_leaf, level_starts
 
 _EVERY_ROW = np.empty((0, 0), np.bool_)
-_FLOAT64 = np.dtype(np.float64)
-_BLOCK_VALUES = 1 << 17  # a block of rows stays in the cache while all the trees pass over it
-_LEAST_BLOCK_ROWS = 256
+_BLOCK_VALUES = 100_000  # a block of rows stays in the cache while all the trees pass over it
 _LEAST_SWEPT_ROWS = 8
+_MOST_UNPACKED_ROWS, _LEAST_UNPACKED_NODES = 8, 5000  # a first call so small, of trees so large, may be the only one
 _LEAST_SHARED_DESCENTS = 20_000  # fewer are done before a second thread would wake
 
 
 def dense_rows(matrix: Matrix) -> Floats:
-    """C-ordered, writable float64: the one array type that prediction is compiled for, whatever a request holds."""
-    if not isinstance(matrix, np.ndarray):
-        matrix = matrix.toarray()
-    rows: Floats = matrix if matrix.dtype is _FLOAT64 and matrix.flags.carray else matrix.astype(_FLOAT64, "C")
+    """C-ordered, writable float64: the one array type that the walker is compiled for, whatever a request holds."""
+    rows: Floats = np.require(_dense(matrix), np.float64, "CAW")
     return rows
 
 
-def for_row_blocks(
-    matrix: Matrix, work: Callable[[slice, Floats], None], n_threads: int, most_rows: int = 0, used: Array | None = None
-) -> None:
-    """Call `work(block, its dense rows)` for blocks that fit the cache and share evenly among the threads.
+def _dense(matrix: Matrix) -> Array:
+    """Float32 or float64 in any order, as `ANY_MATRIX` needs."""
+    if is_float_matrix(matrix):
+        rows: Array = matrix
+        return rows
+    return np.array(matrix if isinstance(matrix, np.ndarray) else matrix.toarray(), np.float64, copy=None, ndmin=2)
 
-    With `used`, the rows hold only those features.
-    """
-    n_rows, width = matrix.shape[0], matrix.shape[1] if used is None else len(used)
-    columns = slice(None) if width == matrix.shape[1] else used
-    most_rows = most_rows or max(
-        _BLOCK_VALUES // (width + 1), min(_LEAST_BLOCK_ROWS, 1 + 8 * _BLOCK_VALUES // (width + 1))
-    )
+
+def cached_blocks(n_rows: int, width: int, n_threads: int, most_rows: int = 0) -> list[slice]:
+    """Blocks of rows that fit the cache and share evenly among the threads."""
+    most_rows = most_rows or 1 + _BLOCK_VALUES // (width + 1)
     n_blocks = -(-n_rows // (most_rows * n_threads)) * n_threads
-    blocks = row_blocks(n_rows, max(1, -(-n_rows // max(n_blocks, 1))))
-    run_parallel(lambda block: work(block, dense_rows(matrix[block][:, columns])), blocks, n_threads)
+    return row_blocks(n_rows, max(1, -(-n_rows // max(n_blocks, 1))))
+
+
+def for_row_blocks(matrix: Matrix, work: Callable[[slice, Floats], None], n_threads: int, most_rows: int = 0) -> None:
+    """Call `work(block, its dense rows)` for each of the `cached_blocks`."""
+    blocks = cached_blocks(*matrix.shape, n_threads, most_rows)
+    run_parallel(lambda block: work(block, dense_rows(matrix[block])), blocks, n_threads)
 
 
 def walk(tree: Tree, matrix: Matrix, n_outputs: int, asked: Array) -> Floats:
@@ -81,62 +85,94 @@ class Grove:
 
     def total(self, matrix: Matrix, n_jobs: int | None, start: Floats | None = None, divisor: float = 1.0) -> Floats:
         """(n_rows, n_outputs): `start` plus the sum over the trees, over `divisor`."""
-        start = self._zeros if start is None else start
-        if matrix.shape[0] == 1 and (packed := self._packed) is not None:
-            return self._total_for_row(packed.reference, dense_rows(matrix), start, divisor)
-        sums = self._added_to(start[None].repeat(matrix.shape[0], axis=0), matrix, n_jobs, _EVERY_ROW, 0)
-        if divisor != 1.0:
-            sums /= divisor
-        return sums
+        start = self._zeros if start is None else start[None]
+        if matrix.shape[0] == 1 and (for_row := self._total_for_row):
+            for_row(_dense(matrix), start, divisor, total := np.empty(start.shape))
+            return total
+        if 1 < matrix.shape[0] <= _MOST_UNPACKED_ROWS and next(self._calls) == 0 and self._is_slow_to_pack:
+            sums, every_row = start.repeat(matrix.shape[0], axis=0), np.ones(matrix.shape[0], np.bool_)
+            for tree in self.trees:
+                sums += walk(tree, matrix, self.n_outputs, every_row)
+            return sums / divisor
+        return self._summed(matrix, n_jobs, start, divisor, _EVERY_ROW, 0)
 
     def total_asked(self, matrix: Matrix, n_jobs: int | None, asked: Array) -> Floats:
         """(n_rows, n_outputs): the sum over the trees with `asked[tree, row]`."""
-        return self._added_to(np.zeros((matrix.shape[0], self.n_outputs)), matrix, n_jobs, asked, 0)
+        return self._summed(matrix, n_jobs, self._zeros, 1.0, asked, 0)
 
     def each(self, matrix: Matrix, n_jobs: int | None) -> Floats:
         """(n_rows, n_trees, n_outputs): every tree's own outputs."""
-        outputs = np.zeros((matrix.shape[0], len(self.trees) * self.n_outputs))
-        self._added_to(outputs, matrix, n_jobs, _EVERY_ROW, self.n_outputs)
+        outputs = self._summed(
+            matrix, n_jobs, np.zeros(len(self.trees) * self.n_outputs), 1.0, _EVERY_ROW, self.n_outputs
+        )
         return outputs.reshape(-1, len(self.trees), self.n_outputs)
 
-    def _added_to(self, sums: Floats, matrix: Matrix, n_jobs: int | None, asked: Array, tree_stride: int) -> Floats:
-        if len(sums) == 1 and asked is _EVERY_ROW:
-            self._add_outputs(dense_rows(matrix), asked, tree_stride, sums)
-            return sums
-        _ = self._sweep  # packs the trees once, not in every thread
-        for_row_blocks(
-            matrix,
-            lambda block, rows: self._add_outputs(rows, asked[:, block].copy(), tree_stride, sums[block]),
-            thread_count(n_jobs) if len(sums) * (len(self.trees) + 2) >= _LEAST_SHARED_DESCENTS else 1,
-            used=None if self._packed is None else self._packed.contents.used,
-        )
+    def _summed(
+        self, matrix: Matrix, n_jobs: int | None, start: Floats, divisor: float, asked: Array, tree_stride: int
+    ) -> Floats:
+        """Tree t adds output k to column t * tree_stride + k, for the rows with `asked[t, row]`, or all rows."""
+        (n_rows, width), sums = matrix.shape, np.empty((matrix.shape[0], start.size))
+        packed, _ = self._packed, self._sweep  # packs the trees once, not in every thread
+
+        def fill(block: slice) -> None:
+            own = sums[block]
+            own[:] = start
+            self._add_outputs(matrix[block], asked[:, block].copy(), tree_stride, own)
+            if divisor != 1.0:
+                own /= divisor
+
+        if n_rows == 1:
+            fill(slice(None))
+        else:
+            n_threads = thread_count(n_jobs) if n_rows * (len(self.trees) + 2) >= _LEAST_SHARED_DESCENTS else 1
+            is_narrowed = packed is not None and not packed.contents.needs_every_value
+            blocks = cached_blocks(n_rows, len(packed.contents.used) if packed and is_narrowed else width, n_threads)
+            run_parallel(fill, blocks, n_threads)
         return sums
 
-    def _add_outputs(self, rows: Floats, asked: Array, tree_stride: int, sums: Floats) -> None:
-        """Tree t adds output k to column t * tree_stride + k, for the rows with `asked[t, row]`, or all rows."""
-        if self._sweep is not None and len(rows) >= _LEAST_SWEPT_ROWS and not len(asked):
-            sweep.add_outputs(self._sweep.reference, rows, tree_stride, sums)
-        elif self._packed is not None:
-            descent.add_outputs(self._packed.reference, rows, asked, tree_stride, sums)
+    def _add_outputs(self, rows: Matrix, asked: Array, tree_stride: int, sums: Floats) -> None:
+        packed = self._packed
+        if packed is None or (packed.contents.needs_every_value and np.isnan(stored_values(rows)).any()):
+            walking.add_outputs(self.joined.reference, dense_rows(rows), asked, tree_stride, sums)
+            return
+        dense = _dense(rows if isinstance(rows, np.ndarray) else rows[:, packed.contents.used])
+        if self._sweep is not None and len(dense) >= _LEAST_SWEPT_ROWS and not len(asked):
+            self._sweep(dense, tree_stride, sums)
         else:
-            walking.add_outputs(self.joined.reference, rows, asked, tree_stride, sums)
+            self._descent(dense, asked, tree_stride, sums)
 
     @cached_property
-    def _total_for_row(self) -> Callable[..., Floats]:
+    def _total_for_row(self) -> Callable[..., None] | None:
+        if self._packed is None or self._packed.contents.needs_every_value:
+            return None
+        return bound(descent.total_for_row, self._packed.reference, ANY_MATRIX, ANY_MATRIX, 1.0, ANY_MATRIX)
+
+    @cached_property
+    def _descent(self) -> Callable[..., None]:
         assert self._packed is not None
-        return entry_point(descent.total_for_row, self._packed.reference, np.empty((1, 1)), self._zeros, 1.0)
+        return bound(descent.add_outputs, self._packed.reference, ANY_MATRIX, _EVERY_ROW, 0, np.empty((1, 1)))
+
+    @cached_property
+    def _sweep(self) -> Callable[..., None] | None:
+        plan = self._packed and sweep.plan(self._packed.contents)
+        return plan and bound(sweep.add_outputs, plan.reference, ANY_MATRIX, 0, np.empty((1, 1)))
+
+    @cached_property
+    def _calls(self) -> Iterator[int]:
+        return itertools.count()
+
+    @property
+    def _is_slow_to_pack(self) -> bool:
+        n_nodes = sum(len(tree.weight) for tree in self.trees)
+        return "_packed" not in vars(self) and n_nodes > _LEAST_UNPACKED_NODES * len(self.trees)
 
     @cached_property
     def _zeros(self) -> Floats:
-        return np.zeros(self.n_outputs)
+        return np.zeros((1, self.n_outputs))
 
     @cached_property
     def _packed(self) -> Pinned[packing.Packed] | None:
         return packing.pack(self.trees, self.category_counts)
-
-    @cached_property
-    def _sweep(self) -> Pinned[sweep.Sweep] | None:
-        return None if self._packed is None else sweep.plan(self._packed.contents)
 
     @cached_property
     def joined(self) -> Pinned[walking.Joined]:

@@ -4,6 +4,9 @@ Numbers become *keys*: 64-bit words whose unsigned order is that of the floats, 
 to a node's right child if the key in the node's slot is above its threshold. A leaf is its own left child and reads
 a slot whose key is always zero, which leaves its threshold free to hold its output.
 
+A missing number has the highest key in its slot, and the lowest in a second one, `second_slots` later, which the
+nodes that send it left read. A category's key is a bit, and the threshold has the bits of those that go right.
+
 Siblings are adjacent, and the heavier one's children come next, so that most steps stay in a cache line or page.
 """
 
@@ -15,6 +18,7 @@ import numpy as np
 from hedgerow.arrays import Array, Floats, Record, aligned_zeros
 from hedgerow.compiled.jit import kernel, subroutine
 from hedgerow.compiled.lanes import bits_float, float_bits, pick
+from hedgerow.compiled.matrix import View, cell_at
 from hedgerow.compiled.pinned import Pinned
 from hedgerow.compiled.pointers import refer
 from hedgerow.trees.tree import EVERY_BRANCH, LINEAR_FEATURE, Tree
@@ -22,12 +26,11 @@ from hedgerow.trees.walking import branch_of, is_inner
 
 NODE = np.dtype([("threshold", np.int64), ("link", np.int64)])
 # A link is (left child << 32) | (output column << 18) | flags | slot
-SLOT_MASK, MISSING_LEFT_SHIFT, IS_WIDE, COLUMN_SHIFT, CHILD_SHIFT = 0xFFFF, 16, 1 << 17, 18, 32
+SLOT_MASK, IS_NUMBER_SHIFT, COLUMN_SHIFT, CHILD_SHIFT = 0x1FFFF, 17, 18, 32
 LISTED = (1 << (CHILD_SHIFT - COLUMN_SHIFT)) - 1  # as a column: the threshold is (first << 32) | count in `output`
 
 SIGN = -(1 << 63)
-MISSING_KEY = -1  # the highest
-MOST_NARROW_CATEGORIES = 63  # bit 63 - c of the threshold is set if category c goes left; missing is one more
+MOST_NARROW_CATEGORIES = 63  # missing is one more. Beyond that, keys are codes, and thresholds point into `goes_right`
 NOTHING = 0  # a leaf that adds nothing
 
 _DEPTHS = 64
@@ -38,22 +41,26 @@ class Packed(NamedTuple):
     roots: Array
     used: Array  # the feature of each slot but the last, which the leaves read
     category_counts: Array  # by slot
-    has_categories: bool
+    second_slots: int  # a power of two
+    most_categories: int
+    needs_every_value: bool  # a row with a missing one goes down several branches, which only the walker can do
     usual_depth: int  # by which half of the training weight has reached a leaf
-    goes_right: Array  # a bit per category of each wide node, from the bit that its threshold names
+    goes_right: Array  # where categories are many, a bit for each of each node's, from the bit that its threshold names
     output_index: Array
     output: Floats
     every_row: Array = np.empty(0, np.bool_)  # no flags of who is asked
 
 
 def pack(trees: Sequence[Tree], category_counts: Array) -> Pinned[Packed] | None:
-    """None unless every node has one test, on one feature, that sends each row one of two ways."""
+    """None unless every node has one test, on one feature, that sends each known value one of two ways."""
     sizes = np.array([len(tree.weight) for tree in trees])
     is_used, weight_by_depth = np.zeros(len(category_counts), np.bool_), np.zeros(_DEPTHS)
-    n_bits, n_listed, n_odd = np.sum([_measure(tree, category_counts, is_used, weight_by_depth) for tree in trees], 0)
-    is_used |= len(is_used) < SLOT_MASK and is_used.mean() > 0.25  # whole rows are copied faster than parts
-    used = np.flatnonzero(is_used)
-    if n_odd or len(used) > SLOT_MASK or max(n_bits, n_listed, 2 * sizes.sum()) >= 2**31:
+    counts = np.sum([_measure(tree, category_counts, is_used, weight_by_depth) for tree in trees], axis=0)
+    is_used |= 2 * len(is_used) < SLOT_MASK and is_used.mean() > 0.25  # whole rows are read faster than parts
+    used, (n_bits, n_listed, n_odd, n_shared_out) = np.flatnonzero(is_used), counts
+    most_categories = int(category_counts[used].max(initial=0))
+    n_bits *= most_categories > MOST_NARROW_CATEGORIES
+    if n_odd or 2 * len(used) >= SLOT_MASK or max(n_bits, n_listed, 2 * sizes.sum()) >= 2**31:
         return None
     packed = Pinned(
         Packed(
@@ -61,14 +68,16 @@ def pack(trees: Sequence[Tree], category_counts: Array) -> Pinned[Packed] | None
             roots=np.cumsum(sizes + 1) - sizes,  # at odd places, so that siblings share half a cache line
             used=used,
             category_counts=category_counts[used].astype(np.int64),
-            has_categories=bool(category_counts[used].any()),
+            second_slots=1 << len(used).bit_length(),
+            most_categories=most_categories,
+            needs_every_value=bool(n_shared_out),
             usual_depth=int(np.searchsorted(weight_by_depth.cumsum(), weight_by_depth.sum() / 2)),
             goes_right=np.zeros(n_bits // 8 + 1, np.uint8),
             output_index=np.empty(n_listed, np.int32),
             output=np.empty(n_listed),
         )
     )
-    packed.contents.nodes["link"][NOTHING] = len(used)
+    packed.contents.nodes["link"][NOTHING] = (1 << IS_NUMBER_SHIFT) | len(used)
     slots, probe, stack = np.cumsum(is_used) - 1, np.full(len(is_used), np.nan), np.empty(sizes.max() + 1, np.int64)
     filled = (0, 0)
     for tree, root in zip(trees, packed.contents.roots.tolist(), strict=True):
@@ -83,9 +92,9 @@ def number_key(value: float) -> int:
 
 
 @subroutine(inline=True)
-def column_of(packed: Packed, slot: int, width: int) -> int:
+def value_of(rows: View, row: int, used: Array, slot: int) -> float:
     """Rows may come with all their features, or with just the used ones."""
-    return slot if width == len(packed.used) else int(packed.used[slot])
+    return cell_at(rows, row, slot if rows.width == len(used) else used[slot])
 
 
 @subroutine(inline=True)
@@ -111,10 +120,10 @@ def _is_listed(tree: Tree, leaf: int) -> bool:
 
 
 @kernel()
-def _measure(source: Tree, category_counts: Array, is_used: Array, weight_by_depth: Floats) -> tuple[int, int, int]:
-    """Counts the bits of wide nodes, the listed outputs, and the nodes that cannot be packed."""
+def _measure(source: Tree, category_counts: Array, is_used: Array, weight_by_depth: Floats) -> tuple[int, ...]:
+    """Counts categories' bits, listed outputs, nodes that cannot be packed, and those that share out missing values."""
     tree = refer(source)
-    n_bits = n_listed = n_odd = depth = 0
+    n_bits = n_listed = n_odd = n_shared_out = depth = 0
     level_end = 1
     for node in range(len(tree.weight)):
         if node == level_end:
@@ -125,12 +134,14 @@ def _measure(source: Tree, category_counts: Array, is_used: Array, weight_by_dep
             continue
         test, feature = tree.test_start[node], tree.feature[tree.test_start[node]]
         is_plain = tree.test_start[node + 1] == test + 1 and tree.child_start[node + 1] == tree.child_start[node] + 2
-        if is_plain and feature != LINEAR_FEATURE and tree.missing_branch[node] != EVERY_BRANCH:
+        shares_out = tree.missing_branch[node] == EVERY_BRANCH
+        if is_plain and feature != LINEAR_FEATURE and not (shares_out and category_counts[feature] > 0):
+            n_shared_out += shares_out
             is_used[feature] = True
-            n_bits += (category_counts[feature] + 1) * (category_counts[feature] > MOST_NARROW_CATEGORIES)
+            n_bits += (category_counts[feature] + 1) * (category_counts[feature] > 0)
         else:
             n_odd += 1
-    return n_bits, n_listed, n_odd
+    return n_bits, n_listed, n_odd, n_shared_out
 
 
 @kernel()
@@ -145,12 +156,12 @@ def _pack_tree(
         place, position = waiting[n_waiting] >> 32, waiting[n_waiting] & 0xFFFFFFFF
         node = packed.nodes[place]
         if not is_inner(tree, position):
-            node.link = (place << CHILD_SHIFT) | len(packed.used)
+            node.link = (place << CHILD_SHIFT) | (1 << IS_NUMBER_SHIFT) | len(packed.used)
             n_listed = _pack_outputs(tree, position, packed, node, n_listed)
             continue
         slot, left = slots[tree.feature[tree.test_start[position]]], tree.child_start[position]
         node.link = (next_free << CHILD_SHIFT) | slot
-        n_bits = _pack_test(tree, position, packed.category_counts[slot], probe, packed.goes_right, node, n_bits)
+        n_bits = _pack_test(tree, position, packed.category_counts[slot], probe, packed, node, n_bits)
         heavier = int(tree.weight[left + 1] > tree.weight[left])
         waiting[n_waiting] = ((next_free + 1 - heavier) << 32) | (left + 1 - heavier)
         waiting[n_waiting + 1] = ((next_free + heavier) << 32) | (left + heavier)
@@ -161,22 +172,21 @@ def _pack_tree(
 
 @subroutine(inline=True)
 def _pack_test(
-    tree: Tree, position: int, n_categories: int, probe: Floats, goes_right: Array, node: Record, n_bits: int
+    tree: Tree, position: int, n_categories: int, probe: Floats, packed: Packed, node: Record, n_bits: int
 ) -> int:
     """The general walker says which way missing values and categories go."""
     test = tree.test_start[position]
-    node.threshold = n_bits if n_categories > MOST_NARROW_CATEGORIES else 0
+    node.threshold = n_bits if packed.most_categories > MOST_NARROW_CATEGORIES else 0
     for category in range(n_categories + 1):
         probe[tree.feature[test]] = category if category < n_categories else np.nan
         branch = branch_of(tree, position, probe)[0]
         if n_categories == 0:
             node.threshold = number_key(tree.threshold[test])
-            node.link |= (1 - branch) << MISSING_LEFT_SHIFT
-        elif n_categories <= MOST_NARROW_CATEGORIES:
-            node.threshold |= (1 - branch) << (63 - category)
+            node.link |= (1 << IS_NUMBER_SHIFT) | packed.second_slots * (branch == 0)
+        elif packed.most_categories <= MOST_NARROW_CATEGORIES:
+            node.threshold |= branch << category
         else:
-            node.link |= IS_WIDE
-            goes_right[n_bits >> 3] |= branch << (n_bits & 7)
+            packed.goes_right[n_bits >> 3] |= branch << (n_bits & 7)
             n_bits += 1
     return n_bits
 

@@ -12,19 +12,18 @@ from hedgerow.arrays import Array, Floats
 from hedgerow.compiled.jit import kernel, subroutine
 from hedgerow.compiled.lanes import bits_float, float_bits, trailing_zeros
 from hedgerow.compiled.masks import ROWS, clear_if_above, clear_if_disjoint, clear_unless_at_most
+from hedgerow.compiled.matrix import View
 from hedgerow.compiled.pinned import Pinned
 from hedgerow.compiled.pointers import local_words, refer, skip
 from hedgerow.trees.packing import (
     CHILD_SHIFT,
-    MISSING_LEFT_SHIFT,
     MOST_NARROW_CATEGORIES,
     NODE,
     SIGN,
-    SLOT_MASK,
     Packed,
     add_leaf,
     category_of,
-    column_of,
+    value_of,
 )
 
 _MOST_NODES = 2 * 64 - 1
@@ -35,7 +34,7 @@ _N_KINDS = 3
 
 class Sweep(NamedTuple):
     packed: Packed
-    tests: Array  # by tree, and within a tree by kind. Thresholds are the bits of floats, or of categories.
+    tests: Array  # by tree, and within a tree by kind. Thresholds are the bits of floats, or of left categories.
     test_starts: Array
     leaves: Array  # of each tree, from left to right
 
@@ -43,7 +42,7 @@ class Sweep(NamedTuple):
 def plan(packed: Packed) -> Pinned[Sweep] | None:
     """None if a tree has too many leaves, or a feature too many categories."""
     sizes = np.diff(packed.roots, append=len(packed.nodes) + 1) - 1
-    if sizes.max() > _MOST_NODES or (packed.category_counts > MOST_NARROW_CATEGORIES).any():
+    if sizes.max() > _MOST_NODES or packed.most_categories > MOST_NARROW_CATEGORIES:
         return None
     n_tests, starts = int(sizes.sum() - len(sizes)) // 2, np.zeros(_N_KINDS * len(sizes) + 1, np.int64)
     sweep = Pinned(Sweep(packed, np.empty(n_tests, _TEST), starts, np.empty(n_tests + len(sizes), NODE)))
@@ -64,29 +63,29 @@ def _list_tests(sweep: Sweep, sizes: Array) -> None:
         for kind in range(_N_KINDS):
             for node in range(sizes[tree]):
                 threshold, link = nodes[node].threshold, nodes[node].link
-                left, slot = (link >> CHILD_SHIFT) - root, link & SLOT_MASK
+                left, slot = (link >> CHILD_SHIFT) - root, link & (sweep.packed.second_slots - 1)
                 if left == node:
                     leaves[first_leaf[node]].threshold, leaves[first_leaf[node]].link = threshold, link
                     continue
                 first_leaf[left], first_leaf[left + 1] = first_leaf[node], first_leaf[node] + n_leaves[left]
                 is_number = sweep.packed.category_counts[slot] == 0
-                if kind == (_MISSING_RIGHT - ((link >> MISSING_LEFT_SHIFT) & 1) if is_number else _CATEGORIES):
+                if kind == (_MISSING_RIGHT - (link & sweep.packed.second_slots != 0) if is_number else _CATEGORIES):
                     test = sweep.tests[n_tests]
-                    test.threshold = (threshold ^ SIGN if threshold < 0 else ~threshold) if is_number else threshold
+                    test.threshold = threshold ^ SIGN if is_number and threshold < 0 else ~threshold
                     test.left_leaves, test.column = ((1 << n_leaves[left]) - 1) << first_leaf[node], slot * ROWS
                     n_tests += 1
             sweep.test_starts[_N_KINDS * tree + kind + 1] = n_tests
 
 
 @kernel()
-def add_outputs(sweep: Sweep, rows: Floats, tree_stride: int, sums: Floats) -> None:
+def add_outputs(sweep: Sweep, rows: View, tree_stride: int, sums: Floats) -> None:
     """As `descent.add_outputs`, to the last bit."""
-    (n_rows, width), n_sums, tests = rows.shape, sums.shape[1], sweep.tests
+    n_rows, n_sums, tests = rows.n_rows, sums.shape[1], sweep.tests
     memory = np.zeros((len(sweep.packed.used) + 1) * ROWS, np.int64)
     columns, alive = skip(refer(memory), (-int(np.int64(memory.ctypes.data)) % 64) // 8), local_words(ROWS)
     for first_row in range(0, n_rows, ROWS):
         some_rows = min(ROWS, n_rows - first_row)
-        has_missing = _write_columns(sweep.packed, skip(refer(rows), first_row * width), some_rows, width, columns)
+        has_missing = _write_columns(sweep.packed, rows, first_row, some_rows, columns)
         for tree in range(len(sweep.packed.roots)):
             starts = skip(sweep.test_starts, _N_KINDS * tree)
             first_right = starts[_MISSING_RIGHT if has_missing else _CATEGORIES]  # one loop is easier to predict
@@ -106,16 +105,16 @@ def add_outputs(sweep: Sweep, rows: Floats, tree_stride: int, sums: Floats) -> N
 
 
 @subroutine(inline=True)
-def _write_columns(packed: Packed, rows: Floats, n_rows: int, width: int, columns: Array) -> bool:
+def _write_columns(packed: Packed, rows: View, first_row: int, n_rows: int, columns: Array) -> bool:
     """Each slot's values side by side: a number's bits, or a category's bit. Returns whether a number is missing."""
-    n_missing = 0
-    for slot in range(len(packed.used)):
-        values, n_categories = skip(rows, column_of(packed, slot, width)), packed.category_counts[slot]
+    used, n_missing = packed.used, 0
+    for slot in range(len(used)):
+        n_categories = packed.category_counts[slot]
         for row in range(n_rows):
-            value = values[row * width]
+            value = value_of(rows, first_row + row, used, slot)
             if n_categories == 0:
                 columns[slot * ROWS + row] = float_bits(value)
                 n_missing += value != value
             else:
-                columns[slot * ROWS + row] = 1 << (63 - category_of(value, n_categories))
+                columns[slot * ROWS + row] = 1 << category_of(value, n_categories)
     return n_missing > 0

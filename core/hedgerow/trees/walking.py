@@ -95,7 +95,7 @@ def _visit(tree: Tree, root: int, row: Floats, visits: Visits) -> int:
 
 @kernel()
 def add_outputs(joined: Joined, rows: Floats, asked: Array, tree_stride: int, sums: Floats) -> None:
-    """Add each tree's outputs for each row to `sums`. `asked` and `tree_stride` are as in `Grove._add_outputs`."""
+    """Add each tree's outputs for each row to `sums`. `asked` and `tree_stride` are as in `Grove._summed`."""
     room = Visits(np.empty(joined.most_nodes, np.int32), np.empty(joined.most_nodes))
     trees, roots, visits = joined.trees, joined.roots, refer(room)
     for position in range(len(roots)):

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from hedgerow.arrays import Array, Floats, Integers, Matrix
-from hedgerow.data.ranges import is_usual
+from hedgerow.data.ranges import has_infinity, is_usual
 from hedgerow.data.table import Table
 from hedgerow.errors import InputError
 from hedgerow.estimator import Classifier, Estimator
@@ -162,6 +162,7 @@ class ServedModel:
         elif self.schema.all_numbers:
             forms.append(matrix[:1].toarray())
         is_usual(np.zeros((1, 1)), np.zeros((2, 1)))
+        has_infinity(np.zeros((1, 1)))
         # What a model refuses is refused to the request that asks for it: intervals of a one-tree forest, say.
         for rows in forms:
             with suppress(InputError):

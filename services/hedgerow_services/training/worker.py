@@ -18,7 +18,7 @@ import celery.apps.worker
 import joblib
 from celery import signals
 from celery.concurrency import asynpool, prefork
-from celery.exceptions import SecurityWarning
+from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
 from threadpoolctl import threadpool_limits
 
 import hedgerow
@@ -43,6 +43,7 @@ def run_worker(settings: Settings) -> None:
     celery.apps.worker.safe_say = lambda *_: None  # it would announce a shutdown on standard output
     # Celery warns the root user on account of pickled messages, which this worker does not accept.
     warnings.filterwarnings("ignore", category=SecurityWarning)
+    warnings.filterwarnings("ignore", category=CPendingDeprecationWarning)  # of a default that `broker` overrides
     store = Store(settings)
     store.connection.check_when_reachable()
     _share_cores(settings.worker_slots)

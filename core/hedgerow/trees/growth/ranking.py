@@ -11,8 +11,9 @@ import numpy as np
 from scipy import sparse
 
 from hedgerow.arrays import Array, Floats, Matrix
+from hedgerow.compiled.hashing import number_values
 from hedgerow.compiled.jit import kernel, subroutine
-from hedgerow.compiled.lanes import bit_length, float_bits
+from hedgerow.compiled.lanes import bit_length
 from hedgerow.compiled.ordering import order_by
 from hedgerow.compiled.pointers import refer, skip
 from hedgerow.errors import InputError
@@ -25,7 +26,6 @@ _BLOCK_CELLS = 1 << 16
 _CACHED_CELLS = 1 << 19
 _SPARSEST = 32  # a node with one row in so many would use little of each cache line of a column
 _HASH_BITS = 13
-_SPREADER = 0x9E3779B97F4A7C15 - (1 << 64)  # 2**64 over the golden ratio
 
 FEATURE = np.dtype(
     [
@@ -182,7 +182,7 @@ def _rank_by_hashing(block: _RankedBlock) -> Array:
     for position in range(n_columns):
         column, ranks = skip(ranked.columns, position * n_rows), skip(ranked.ranks, position * n_rows)
         values, counts = skip(ranked.values, position * (n_rows + 1)), skip(ranked.counts, position * (n_rows + 1))
-        n_distinct = _number_values(column, n_rows, slots, n_bits, values, ranks)
+        n_distinct = number_values(column, n_rows, slots, n_bits, values, ranks)
         if n_distinct == 0:
             continue
         order_by(values, n_distinct, order)
@@ -195,27 +195,6 @@ def _rank_by_hashing(block: _RankedBlock) -> Array:
         ranked.features[position].n_values, is_ranked[position] = n_distinct, True
     memory[0] = 0  # keeps `memory` alive while it is referred to
     return is_ranked
-
-
-@subroutine(inline=True)
-def _number_values(column: Floats, n_rows: int, slots: Array, n_bits: int, values: Floats, numbers: Array) -> int:
-    """Number the distinct values as they appear. Returns how many, or 0 once they fill an eighth of the table."""
-    for slot in range(1 << n_bits):
-        slots[slot] = -1
-    n_distinct = 0
-    for row in range(n_rows):
-        value = column[row]
-        bits = float_bits(value + 0.0)  # -0.0 + 0.0 is 0.0
-        slot = (((bits ^ (bits >> 29)) * _SPREADER) >> (64 - n_bits)) & ((1 << n_bits) - 1)
-        while slots[slot] >= 0 and values[slots[slot]] != value:
-            slot = (slot + 1) & ((1 << n_bits) - 1)
-        if slots[slot] < 0:
-            if n_distinct >= 1 << n_bits >> 3:
-                return 0
-            slots[slot], values[n_distinct] = n_distinct, value
-            n_distinct += 1
-        numbers[row] = slots[slot]
-    return n_distinct
 
 
 @subroutine(inline=True)

@@ -16,7 +16,7 @@ from hedgerow.trees.growth.features import is_constant, next_feature, note_const
 from hedgerow.trees.growth.histograms import fill_batch, take_cells
 from hedgerow.trees.growth.oblique import search_linear
 from hedgerow.trees.growth.random_cuts import draw_cuts, offer_random_cut
-from hedgerow.trees.growth.shortlist import is_few, make_shortlist, prepare_few
+from hedgerow.trees.growth.shortlist import is_few, make_shortlist
 from hedgerow.trees.growth.sorted_rows import refine, search_ranks, to_ranks
 from hedgerow.trees.growth.state import (
     ABSOLUTE_ERROR,
@@ -49,10 +49,7 @@ def find_split(growth: Growth, node: Record) -> int:
     if node.survey != NONE and n_wanted == n_features and not settings.constrained:
         least = max(least, _surest_gain(growth, node) * (1.0 - 1e-6) - 1e3 * here.tolerance)
     winner, n_tried, to_beat, n_drawn = NONE, 0, least, 0
-    here.is_shortlisted = False
-    if (settings.search != RANDOM or settings.n_classes == 0) and is_few(growth):
-        prepare_few(growth)
-        here.is_shortlisted = settings.search != RANDOM
+    here.is_shortlisted = is_few(growth)
     if here.is_shortlisted:
         n_listed = make_shortlist(growth, node, n_wanted)
         winner, n_tried, to_beat = _try_features(growth, node, 0, n_listed, n_listed, least)
@@ -82,7 +79,7 @@ def _try_features(
     here, settings, winner = growth.here[0], growth.settings, NONE
     while n_tried < n_features and (n_tried < n_wanted or winner == NONE):
         n_left = n_wanted - n_tried
-        count = 1 if n_left <= 0 or here.size == 2 else n_left if n_left <= BATCH else min(BATCH, (n_left + 1) >> 1)
+        count = 1 if n_left <= 0 else n_left if n_left <= BATCH else min(BATCH, (n_left + 1) >> 1)
         _prepare_batch(growth, node, n_tried, count, to_beat)
         for position in range(n_tried, n_tried + count):
             candidate = growth.candidates[position]
@@ -93,7 +90,7 @@ def _try_features(
             if candidate.gain > to_beat:
                 winner, to_beat = position, candidate.gain + here.tolerance
         n_tried += count
-        if winner != NONE and to_beat >= here.most_gain and not settings.gain_ratio:
+        if winner != NONE and to_beat >= here.impurity and not settings.gain_ratio:
             break
     return winner, n_tried, to_beat
 

@@ -13,7 +13,7 @@ from hedgerow.compiled.pointers import skip
 from hedgerow.trees.growth.criteria import squared_error_scores
 from hedgerow.trees.growth.features import is_constant, next_feature, note_constant
 from hedgerow.trees.growth.ranking import bins_for
-from hedgerow.trees.growth.state import FEW_ENTRIES, LEARNED, SQUARED_ERROR, Growth
+from hedgerow.trees.growth.state import FEW_ENTRIES, LEARNED, RANDOM, SQUARED_ERROR, Growth
 
 _MOMENTS, _MEANS = FEW_ENTRIES * LANES, FEW_ENTRIES * (LANES + 1)  # stretches of `growth.few`, after the keys
 _MOST_TO_BOUND = 9  # entries; among more, a feature seldom reaches the bound
@@ -22,28 +22,21 @@ _MOST_TO_BOUND = 9  # entries; among more, a feature seldom reaches the bound
 @subroutine(inline=True)
 def is_few(growth: Growth) -> bool:
     here, settings = growth.here[0], growth.settings
-    is_plain = settings.missing == LEARNED and settings.min_leaf_entries == 1
+    is_plain = settings.missing == LEARNED and settings.min_leaf_entries == 1 and settings.search != RANDOM
     is_special = settings.newton or settings.multiway or settings.oblique
     return bool(here.size <= FEW_ENTRIES and here.criterion == SQUARED_ERROR and is_plain and not is_special)
-
-
-@subroutine(inline=True)
-def prepare_few(growth: Growth) -> None:
-    """Note the entries' moments, and that no split gains more than the best cut in the targets' own order."""
-    here, keys = growth.here[0], growth.few
-    weights, targets = skip(growth.weights, here.start), skip(growth.targets, here.start)
-    for entry in range(here.size):
-        growth.few[_MOMENTS + entry] = weights[entry] * ((targets[entry] - here.centre) * here.unit)
-        store_quad(keys, entry * LANES, splat(targets[entry]))
-    if growth.settings.n_classes == 0 and 2 < here.size <= _MOST_TO_BOUND:
-        here.most_gain = _best_scores(growth, keys)[0]
 
 
 @subroutine()
 def make_shortlist(growth: Growth, node: Record, n_wanted: int) -> int:
     """Draw up to `n_wanted` features, and list in `growth.shortlist` the best number and any category that beats it."""
     here, batch, listed, scores = growth.here[0], growth.batch, growth.shortlist, growth.category_scores
-    unbeatable = here.most_gain - here.tolerance
+    weights, targets, keys = skip(growth.weights, here.start), skip(growth.targets, here.start), growth.few
+    for entry in range(here.size):
+        growth.few[_MOMENTS + entry] = weights[entry] * ((targets[entry] - here.centre) * here.unit)
+        store_quad(keys, entry * LANES, splat(targets[entry]))
+    is_bounded = growth.settings.n_classes == 0 and 2 < here.size <= _MOST_TO_BOUND  # by the targets' own best cut
+    unbeatable = (_best_scores(growth, keys)[0] if is_bounded else here.impurity) - here.tolerance
     surest, n_drawn, n_listed = -np.inf, 0, 0
     while n_drawn < n_wanted and surest < unbeatable:
         count = 0

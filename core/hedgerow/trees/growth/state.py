@@ -135,7 +135,6 @@ HERE = _record(  # the node being examined
     centre=_real,  # cells sum weight * (target - centre) * unit
     unit=_real,
     impurity=_real,
-    most_gain=_real,  # that any split can have
     score=_real,
     tolerance=_real,  # gains closer than this are a tie, which the earlier candidate wins
     min_weight=_real,

@@ -50,7 +50,7 @@ def summarise(growth: Growth, position: int) -> None:
         output = growth.terms[node.first_output]
         output.value = _sum_steps(growth, node, position) if settings.newton else _sum_targets(growth, node)
         output.index, node.n_outputs = 0, 1
-    node.weight, node.impurity, here.most_gain = growth.total[WEIGHT], here.impurity, here.impurity
+    node.weight, node.impurity = growth.total[WEIGHT], here.impurity
     here.tolerance = _NEWTON_TIE * growth.total[SQUARE_SUM] if settings.newton else _TIE * here.impurity
     here.min_weight = least_weight(growth, node.weight)
 

@@ -1,0 +1,93 @@
+"""A two-dimensional array of float32 or float64 in any memory order, as one type, so that none is ever copied.
+
+Numba would compile a kernel once for each type, order and writability. A kernel whose `entry_point` was made with
+`ANY_MATRIX` takes them all; nothing checks what it is then passed.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import NativeValue, intrinsic, models, register_model, unbox
+
+from hedgerow.arrays import Floats
+from hedgerow.compiled.jit import Result, entry_point, subroutine
+from hedgerow.compiled.pointers import Pointer
+
+
+class View(NamedTuple):
+    """Addresses and steps are in bytes."""
+
+    address: int
+    n_rows: int
+    width: int
+    row_step: int
+    column_step: int
+    item_size: int
+
+
+class _Unopened(types.NamedUniTuple):  # type: ignore[misc]
+    """A `View` to compiled code, and an array to Python."""
+
+
+def _unbox_array(kind: _Unopened, given: Any, context: Any) -> Any:
+    builder = context.builder
+    array = context.context.make_array(types.Array(types.float64, 2, "A"))(context.context, builder)
+    adapt = ir.FunctionType(cgutils.int32_t, [given.type, cgutils.voidptr_t])  # Numba's, which takes no reference
+    adapt = cgutils.get_or_insert_function(builder.module, adapt, "numba_adapt_ndarray")
+    failed = builder.call(adapt, [given, builder.bitcast(array._getpointer(), cgutils.voidptr_t)])
+    shape, steps = (cgutils.unpack_tuple(builder, pair) for pair in (array.shape, array.strides))
+    fields = [builder.ptrtoint(array.data, cgutils.intp_t), *shape, *steps, array.itemsize]
+    return NativeValue(cgutils.pack_array(builder, fields), is_error=cgutils.is_not_null(builder, failed))
+
+
+register_model(_Unopened)(models.UniTupleModel)
+unbox(_Unopened)(_unbox_array)
+ANY_MATRIX = SimpleNamespace(_numba_type_=_Unopened(types.intp, len(View._fields), View))
+
+
+@cache
+def for_any_matrices(compiled: Callable[..., Result], count: int) -> Callable[..., Result]:
+    """The entry point of a kernel whose arguments are `count` matrices."""
+    return entry_point(compiled, *[ANY_MATRIX] * count)
+
+
+if TYPE_CHECKING:
+
+    def float_at(address: int, offset: int, item_size: int) -> float: ...
+    def float64_cells(matrix: View) -> Floats: ...
+
+else:
+
+    @intrinsic
+    def float_at(typing_context, address, offset, item_size):
+        def generate(context, builder, signature, args):
+            value = cgutils.alloca_once(builder, ir.DoubleType())
+            address = builder.gep(builder.inttoptr(args[0], cgutils.voidptr_t), [args[1]])
+            with builder.if_else(builder.icmp_signed("==", args[2], args[2].type(4))) as branches:
+                for branch, kind in zip(branches, (ir.FloatType(), ir.DoubleType()), strict=True):
+                    with branch:
+                        item = builder.load(builder.bitcast(address, kind.as_pointer()), align=1)
+                        builder.store(builder.fpext(item, ir.DoubleType()), value)
+            return builder.load(value)
+
+        return types.float64(types.intp, types.intp, types.intp), generate
+
+    @intrinsic
+    def float64_cells(typing_context, matrix):
+        """`pointers.refer` for a matrix that is known to be C-ordered float64."""
+
+        def generate(context, builder, signature, args):
+            address, n_rows, width, *_ = cgutils.unpack_tuple(builder, args[0])
+            data = builder.inttoptr(address, cgutils.voidptr_t)
+            return cgutils.make_anonymous_struct(builder, [data, builder.mul(n_rows, width)])
+
+        return Pointer(types.float64)(matrix), generate
+
+
+@subroutine(inline=True)
+def cell_at(matrix: View, row: int, column: int) -> float:
+    return float_at(matrix.address, row * matrix.row_step + column * matrix.column_step, matrix.item_size)
