@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from hedgerow.data.training_input import make_dataset
 from hedgerow.selection.recipe import Recipe
 from hedgerow.selection.training import train
 from hedgerow_services import Client
-from hedgerow_services.client.client import JobFailedError
+from hedgerow_services.client.manager import JobFailedError
 from hedgerow_services.local.private_redis import private_redis
 from hedgerow_services.local.processes import Service
 from hedgerow_services.settings import Settings
@@ -90,6 +91,7 @@ def run(data_dir: Path | None, quick: bool) -> Iterator[Row]:
     with deployment() as stack:
         yield _small_job(stack)
         yield _large_job(stack, *large)
+    yield from faults(table(*large))
     yield _second_up()
     yield from _second_worker(table(*large), table(*generated(1000 if quick else 10_000)))
     yield from large_table(20_000 if quick else 1_000_000)
@@ -113,6 +115,42 @@ def _small_job(stack: Deployment) -> Row:
     return Row(
         "small job", "400 x 8, upload to first prediction", seconds(train_and_predict, 5), 0.5, "the limit", target=1
     )
+
+
+def faults(rows: Table) -> Iterator[Row]:
+    """With the default settings: how soon a cancelled job's work stops, and how soon a killed worker's job goes on."""
+    with deployment(2) as stack:
+        dataset, jobs = stack.client.upload(rows).dataset, stack.store.jobs
+
+        def long_job() -> str:
+            job = stack.client.submit(
+                dataset, "y", "long", algorithm="boosting", parameters={"n_estimators": 10**6}
+            ).job
+            eventually(lambda: jobs.get(job).note == "boosting")
+            return job
+
+        def until_idle() -> None:
+            while stack.store.leases.backlog().idle_slots < 2 or _is_busy(stack):
+                pass
+
+        job = long_job()
+        taken = seconds(lambda: (stack.client.cancel(job), until_idle()), most=1)
+        yield Row("fault", "cancel, until the worker is idle", taken, 2, "the limit", target=1)
+        for victim in ("child", "worker"):
+            job = long_job()
+            leader = psutil.Process(int(jobs.get(job).worker.split(":")[1]))
+            (leader if victim == "worker" else leader.children()[0]).kill()
+            taken = seconds(partial(eventually, lambda job=job: jobs.get(job).attempts == 2), most=1)
+            yield Row("fault", f"SIGKILL of the {victim}, until the job resumes", taken, 30, "the limit", target=1)
+            stack.client.cancel(job)
+
+
+def _is_busy(stack: Deployment) -> bool:
+    """Whether the workers' children use a tenth of a core over the next 0.1 s."""
+    children = [child for worker in stack.workers for child in psutil.Process(worker.process.pid).children()]
+    before = sum(sum(child.cpu_times()[:2]) for child in children)
+    time.sleep(0.1)
+    return sum(sum(child.cpu_times()[:2]) for child in children) - before > 0.01
 
 
 def _second_up() -> Row:

@@ -1,5 +1,7 @@
 """Names for the array types that cross module boundaries, and memory laid out for speed."""
 
+import math
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,14 +11,13 @@ Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.integer[Any]]
 Record: TypeAlias = Any  # one item of a structured array, whose fields compiled code reads as attributes
+Allocate: TypeAlias = Callable[[Any, Any], Array]  # `np.empty`, or its like: (shape, dtype)
 
 Matrix: TypeAlias = Any
 """Encoded rows, (n_rows, n_features): a float32 or float64 array in any memory order, or a SciPy CSR array.
 
 A category is its position in the feature's list of categories. NaN is a missing value or an unseen category.
 """
-
-_SLAB_BYTES = 1 << 24
 
 
 def aligned_zeros(size: int, dtype: Any = np.float64) -> Array:
@@ -29,17 +30,17 @@ def aligned_zeros(size: int, dtype: Any = np.float64) -> Array:
 
 
 class Slabs:
-    """Hands out arrays cut from large blocks, which the system maps in huge pages rather than one small page at a time.
+    """Hands out arrays cut from large blocks of bytes. A block lives as long as any of its arrays does."""
 
-    A block lives as long as any of its arrays does.
-    """
-
-    def __init__(self) -> None:
+    def __init__(
+        self, slab_bytes: int, new_slab: Callable[[int], Array] = lambda size: np.empty(size, np.uint8)
+    ) -> None:
+        self._slab_bytes, self._new_slab = slab_bytes, new_slab
         self._rest: Array = np.empty(0, np.uint8)
 
-    def empty(self, size: int, dtype: Any) -> Array:
-        n_bytes = size * np.dtype(dtype).itemsize
+    def empty(self, shape: int | tuple[int, ...], dtype: Any) -> Array:
+        n_bytes = (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
         if n_bytes > len(self._rest):
-            self._rest = np.empty(max(n_bytes, _SLAB_BYTES), np.uint8)
+            self._rest = self._new_slab(max(n_bytes, self._slab_bytes))
         taken, self._rest = self._rest[:n_bytes], self._rest[n_bytes + -n_bytes % 8 :]
-        return taken.view(dtype)
+        return taken.view(dtype).reshape(shape)

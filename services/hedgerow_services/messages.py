@@ -1,4 +1,4 @@
-"""Records and class labels as messages, and back.
+"""Records as messages, and back.
 
 A record and its message have the same fields. One that takes any JSON value has `_json` after its name in the message.
 """
@@ -7,11 +7,9 @@ import json
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-import numpy as np
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
-from hedgerow.arrays import Array
 from hedgerow.catalogue import Task
 from hedgerow.errors import InputError
 from hedgerow_services.store.records import ColumnRecord, Label, Record
@@ -82,20 +80,3 @@ def _record_value(value: Any, field: FieldDescriptor) -> Any:
     if isinstance(value, str | int | float):
         return value
     return dict(sorted(value.items())) if hasattr(value, "items") else [_record_value(item, field) for item in value]
-
-
-def plain_labels(classes: Array) -> list[Label]:
-    """The labels as Python values, all of one type. What has no type on the wire, such as a date, becomes text."""
-    labels: list[Label] = classes.tolist()
-    typed = np.array(labels)  # labels held as objects have a type too
-    return typed.tolist() if typed.dtype.kind in "bif" else [str(label) for label in labels]
-
-
-def labels_message(labels: list[Label]) -> prediction_pb2.Labels:
-    fields: dict[str, Any] = {f"{LABEL_FIELDS[type(labels[0])]}s": labels}
-    return prediction_pb2.Labels(**fields)
-
-
-def read_labels(message: prediction_pb2.Labels) -> Array:
-    [(field, values)] = message.ListFields()
-    return np.array(values[:], object if field.name == "texts" else None)

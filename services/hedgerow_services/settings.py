@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import platformdirs
-from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BaseModel, ByteSize, ConfigDict, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
 
 from hedgerow_services.errors import ConfigurationError
 
@@ -16,10 +15,10 @@ ENVIRONMENT_PREFIX = "HEDGEROW_"
 _LONGEST_SOCKET_PATH = 100
 
 
-class Settings(BaseSettings):
+class Settings(BaseModel):
     """What the client, the server and the workers share. A role with settings of its own extends this."""
 
-    model_config = SettingsConfigDict(env_prefix=ENVIRONMENT_PREFIX, env_ignore_empty=True, frozen=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, protected_namespaces=())
 
     address: str = "127.0.0.1:50051"
     token: SecretStr | None = None
@@ -42,8 +41,9 @@ class Settings(BaseSettings):
     job_retention: PositiveFloat = 7 * 24 * 3600  # seconds after it ended
 
     def __init__(self, **values: Any) -> None:
+        found = {name: os.environ.get(ENVIRONMENT_PREFIX + name.upper()) for name in type(self).model_fields}
         try:
-            super().__init__(**values)
+            super().__init__(**{name: text for name, text in found.items() if text} | values)
         except ValidationError as error:
             problem = error.errors()[0]
             name = "".join(map(str, problem["loc"][:1])).upper()

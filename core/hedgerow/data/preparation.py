@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hedgerow.arrays import Array, Floats, Matrix
+from hedgerow.arrays import Allocate, Array, Floats, Matrix
 from hedgerow.catalogue import Task
 from hedgerow.data.cells import CellError, find_column, fold, match_column
 from hedgerow.data.column import Column
@@ -57,10 +57,12 @@ def prepare(
     validation: Table | tuple[Matrix, Values] | None = None,
     column_order: Sequence[str] = (),
     class_order: Sequence[Any] = (),
+    empty: Allocate = np.empty,
 ) -> Prepared:
     """Training rows from a table and the name of its target, or from sparse rows and their targets.
 
-    Columns and classes named in `column_order` and `class_order` come first, in that order.
+    Columns and classes named in `column_order` and `class_order` come first, in that order. `empty` makes the
+    array of encoded rows.
     """
     columns = dict(X.columns) if isinstance(X, Table) else {}
     roles = (roles or Roles()).matched(columns)
@@ -82,6 +84,7 @@ def prepare(
         groups=rows.columns[roles.group] if roles.group else None,
         time=rows.columns[roles.time] if roles.time else None,
         schema=schema,
+        empty=empty,
     )
     if data.classes is not None:
         data = _with_class_order(data, class_order)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from hedgerow.arrays import Floats, Integers, Matrix
+from hedgerow.arrays import Allocate, Floats, Integers, Matrix
 from hedgerow.data.cells import fold, match_column
 from hedgerow.data.column import UNSEEN, Column, Feature
 from hedgerow.data.dates import date_parts
@@ -123,7 +123,7 @@ class Schema:
         """Whether a row of numbers is already encoded."""
         return all(column.kind == "number" for column in self.described)
 
-    def encode(self, X: Any, model_name: str = "the model") -> Matrix:
+    def encode(self, X: Any, model_name: str = "the model", empty: Allocate = np.empty) -> Matrix:
         """Rows as the model's features. A plain float array passes through uncopied."""
         if is_float_matrix(X) and X.shape[1] == self.width and self.all_numbers and not has_infinity(X):
             return X
@@ -133,12 +133,12 @@ class Schema:
                 return matrix
             if is_one_row(row):
                 return self.inspect_row(row).matrix
-        return self._encode(X, model_name, {})
+        return self._encode(X, model_name, {}, empty)
 
     def inspect(self, X: Any) -> Encoded:
         """`encode`, with the unseen categories and counts of the missing and out-of-range cells."""
         unseen: dict[str, Integers] = {}
-        matrix = self._encode(X, "the model", unseen)
+        matrix = self._encode(X, "the model", unseen, np.empty)
         cells = stored_values(matrix)
         dense = cells is matrix
         if dense and len(self.features) > self.width:
@@ -182,28 +182,28 @@ class Schema:
         sources = self._sources(row)
         return self.inspect_row({column.name: row[name] for column, name in zip(self.columns, sources, strict=True)})
 
-    def _encode(self, X: Any, model_name: str, unseen: dict[str, Integers]) -> Matrix:
+    def _encode(self, X: Any, model_name: str, unseen: dict[str, Integers], empty: Allocate) -> Matrix:
         if is_float_matrix(X):
             rows, named = X, False
         else:
             rows, named = read_input(X, self._is_wanted) if self.named else read_input(X)
         if named and (self.named or position_name(0) in rows.columns):
-            return self._encode_columns([rows.columns[name] for name in self._sources(rows.columns)], unseen)
+            return self._encode_columns([rows.columns[name] for name in self._sources(rows.columns)], unseen, empty)
         width = len(rows.columns) if type(rows) is Table else rows.shape[1]
         if width != self.width:
             raise InputError(f"X has {width} features, but {model_name} is expecting {self.width} features as input")
         if type(rows) is Table:
-            return self._encode_columns(list(rows.columns.values()), unseen)
+            return self._encode_columns(list(rows.columns.values()), unseen, empty)
         if not self.all_numbers:
             if not isinstance(rows, np.ndarray):
                 raise InputError(f"{model_name} has columns that are not numbers, so it cannot take sparse rows")
-            return self._encode_columns(list(rows.T), unseen)
+            return self._encode_columns(list(rows.T), unseen, empty)
         if has_infinity(np.atleast_2d(stored_values(rows))):
             raise infinity_error(rows, self.columns)
         return rows
 
-    def _encode_columns(self, sources: list[Any], unseen: dict[str, Integers]) -> Floats:
-        by_feature = np.empty((len(self.features), len(sources[0])))
+    def _encode_columns(self, sources: list[Any], unseen: dict[str, Integers], empty: Allocate) -> Floats:
+        by_feature = empty((len(self.features), len(sources[0])), np.float64)
         for column, values, first in zip(self.columns, sources, self._first_features.tolist(), strict=True):
             numbers = column.read(values)
             if column.kind == "date":

@@ -38,7 +38,7 @@ class Text:
 
     def counts(self) -> Integers:
         """How many rows hold each value."""
-        return np.bincount(self.codes.astype(np.intp) + 1, minlength=len(self.values) + 1)[1:]
+        return np.bincount(np.add(self.codes, 1, dtype=np.intp), minlength=len(self.values) + 1)[1:]
 
     def first_row(self, code: int) -> int:
         return int(np.argmax(self.codes == code))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.arrays import Array, Floats, Integers
+from hedgerow.arrays import Allocate, Array, Floats, Integers
 from hedgerow.data.cells import CellError
 from hedgerow.data.dataset import Dataset
 from hedgerow.data.inference import infer_column
@@ -26,6 +26,7 @@ def make_dataset(
     validation: tuple[Any, Any] | None = None,
     schema: Schema | None = None,
     classes: Array | None = None,
+    empty: Allocate = np.empty,
 ) -> Dataset:
     """Check and encode training rows. The schema and the classes are inferred unless given."""
     if y is None:
@@ -35,7 +36,7 @@ def make_dataset(
     if schema is None:
         X, named = read_input(X)
         schema = Schema.of(X, named)
-    matrix = schema.encode(X)
+    matrix = schema.encode(X, empty=empty)
     if not matrix.shape[0]:
         raise InputError("X has no rows")
     classes, targets = encode_labels(y, classes) if classify else (None, encode_numbers(y))

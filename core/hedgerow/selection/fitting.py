@@ -1,6 +1,7 @@
 """Fitting one model, in parts where its members are independent and the runner can share them."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
@@ -9,10 +10,10 @@ from sklearn.base import clone
 from hedgerow.data.dataset import Dataset
 from hedgerow.estimator import Estimator
 from hedgerow.progress import Progress
-from hedgerow.selection.splits import Split
+from hedgerow.selection.splits import Split, numbered, with_inputs
 from hedgerow.selection.work import Runner, Source, Work
 from hedgerow.storage.state import stored_record
-from hedgerow.threads import row_blocks, run_parallel
+from hedgerow.threads import run_parallel
 
 _LEAST_PARTS, _MOST_PARTS = 4, 20
 _MEMBERS_PER_THREAD = 4  # with fewer, threads idle while the last member of each part grows
@@ -92,30 +93,43 @@ def is_worth_sharing_fits(runner: Runner) -> bool:
 def fits_in_parts(model: Any, runner: Runner) -> bool:
     if not hasattr(model, "fit_part"):
         return False
-    if getattr(model, "disjoint", False) or getattr(model, "estimator", None) is not None:
+    if is_disjoint(model) or getattr(model, "estimator", None) is not None:
         return is_worth_sharing_fits(runner)
     return runner.is_worth_sharing(runner.source.data.X.size * model.n_estimators)
 
 
 def fit(model: Estimator, split: Split | None, runner: Runner, progress: Progress) -> Fitted:
     """A fitted copy of the model, which is the same however the work was shared."""
-    data: Dataset = runner.source.fitted_rows(split)
     fresh: Any = clone(model)
+    source = runner.source
     if not fits_in_parts(fresh, runner):
-        data = _watched(data)
+        data = _watched(source.fitted_rows(split))
         return Fitted(fresh.fit_encoded(data, progress), _was_consulted(data))
     shares = _member_shares(fresh, runner)
-
-    def piece(members: range) -> Work:
-        if not getattr(fresh, "disjoint", False):
-            return FitMembers(fresh, split, members.start, members.stop)
-        return FitDisjointMembers(fresh, members.start, [data.take(fresh.member_rows(len(data), n)) for n in members])
-
-    results = runner.run(map(piece, shares), len(shares), progress.part(0, 0.95))
+    if is_disjoint(fresh):
+        pieces = _disjoint_pieces(fresh, shares, split, source.data)
+    else:
+        pieces = (FitMembers(fresh, split, members.start, members.stop) for members in shares)
+    results = runner.run(pieces, len(shares), progress.part(0, 0.95))
     progress.report(0.95, "merging the parts")
-    runner.source.forget_derived()
-    merged = fresh.merge([part for parts, _ in results for part in parts], data)
+    source.forget_derived()
+    needs_rows = fresh.oob_score or not is_disjoint(fresh)  # or else only the schema and the classes
+    merged = fresh.merge(
+        [part for parts, _ in results for part in parts], source.fitted_rows(split if needs_rows else None)
+    )
     return Fitted(merged, any(consulted for _, consulted in results))
+
+
+def is_disjoint(model: Estimator) -> bool:
+    return bool(getattr(model, "disjoint", False))
+
+
+def _disjoint_pieces(model: Any, shares: list[range], split: Split | None, data: Dataset) -> Iterator[Work]:
+    """Only one piece's rows are ever copied from the table at a time."""
+    numbers = numbered(data) if split is None else split.row_numbers(data)[0]
+    for members in shares:
+        own = (numbers.take(model.member_rows(len(numbers), member)) for member in members)
+        yield FitDisjointMembers(model, members.start, [with_inputs(rows, data) for rows in own])
 
 
 def _member_shares(model: Any, runner: Runner) -> list[range]:
@@ -123,4 +137,9 @@ def _member_shares(model: Any, runner: Runner) -> list[range]:
     per_thread = math.ceil(n_members / _MOST_PARTS / n_threads)
     if n_threads > 1:
         per_thread = max(per_thread, min(_MEMBERS_PER_THREAD, n_members // (_LEAST_PARTS * n_threads)))
-    return [range(n_members)[block] for block in row_blocks(n_members, n_threads * per_thread)]
+    shares, start = [], 0
+    while start < n_members:  # the last parts are smaller, so that the workers end together
+        size = n_threads * min(per_thread, math.ceil((n_members - start) / n_threads / _LEAST_PARTS))
+        shares.append(range(start, min(start + size, n_members)))
+        start += size
+    return shares

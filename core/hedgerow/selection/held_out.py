@@ -12,7 +12,7 @@ from hedgerow.arrays import Integers
 from hedgerow.data.dataset import Dataset
 from hedgerow.estimator import Estimator
 from hedgerow.progress import Progress
-from hedgerow.selection.fitting import fit, fits_in_parts, is_worth_sharing_fits
+from hedgerow.selection.fitting import fit, fits_in_parts, is_disjoint, is_worth_sharing_fits
 from hedgerow.selection.metrics import Answers
 from hedgerow.selection.splits import Split, default_folds, describe_split, numbered
 from hedgerow.selection.work import Runner, Source, Work
@@ -84,9 +84,11 @@ def _run_fits(pieces: Sequence[Work], runner: Runner, progress: Progress) -> lis
 
 
 def _hold_out(model: Estimator, splits: Sequence[Split], runner: Runner, progress: Progress) -> HeldOut:
-    if len(splits) == 1:
-        witness = fit(model, splits[0], runner, progress).model
-        results = [(Answers.of(witness, runner.source.split(splits[0])[1]), witness)]
+    if len(splits) == 1 or (is_disjoint(model) and fits_in_parts(model, runner)):
+        results: list[Any] = []
+        for place, split in enumerate(splits):
+            witness = fit(model, split, runner, progress.part(place / len(splits), (place + 1) / len(splits))).model
+            results.append((Answers.of(witness, split.held_rows(runner.source.data)), None if place else witness))
     else:
         results = _run_fits([AnswerFold(model, split) for split in splits], runner, progress)
     return _gathered(results, splits, runner.source.data)
@@ -121,7 +123,7 @@ def _allows_out_of_bag(model: Any, data: Dataset) -> bool:
         and np.count_nonzero(data.row_weights) > 1
         and hasattr(model, "oob_score")
         and model.bootstrap
-        and not getattr(model, "disjoint", False)
+        and not is_disjoint(model)
         and model.n_estimators >= _LEAST_MEMBERS_FOR_OUT_OF_BAG
     )
 

@@ -32,10 +32,10 @@ class Split:
     def apply(self, data: Dataset) -> tuple[Dataset, Dataset]:
         """The (fitted, held-out) rows."""
         fitted, held = self.row_numbers(data)
-        validation = fitted.validation and data.validation and data.validation.take(fitted.validation.X)
-        source = data if len(fitted) == len(data) else data.take(fitted.X)
-        kept = replace(source, validation=validation, time=fitted.time, groups=fitted.groups)
-        return kept, held_out_source(data).take(held.X)
+        return with_inputs(fitted, data), held_out_source(data).take(held.X)
+
+    def held_rows(self, data: Dataset) -> Dataset:
+        return held_out_source(data).take(self.row_numbers(data)[1].X)
 
     def row_numbers(self, data: Dataset) -> tuple[Dataset, Dataset]:
         """`apply` without copying any inputs: in place of X stand the row numbers."""
@@ -68,6 +68,13 @@ def numbered(data: Dataset) -> Dataset:
     """The data with its row numbers in place of X."""
     validation = data.validation and numbered(data.validation)
     return replace(data, X=np.arange(len(data)), validation=validation, derived={})
+
+
+def with_inputs(numbers: Dataset, data: Dataset) -> Dataset:
+    """The rows of `data` that some `numbered` rows stand for, under their rule for further splits."""
+    validation = numbers.validation and data.validation and data.validation.take(numbers.validation.X)
+    source = data if len(numbers) == len(data) else data.take(numbers.X)
+    return replace(source, validation=validation, time=numbers.time, groups=numbers.groups)
 
 
 def held_out_source(data: Dataset) -> Dataset:

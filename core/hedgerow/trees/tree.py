@@ -1,12 +1,11 @@
 """A fitted tree as plain arrays."""
 
-from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.arrays import Array, Floats
+from hedgerow.arrays import Allocate, Array, Floats
 
 EVERY_BRANCH = -1  # as a missing branch: go down all branches, in proportion to their weights
 LINEAR_FEATURE = -1  # as a test's feature: the test is on a linear combination
@@ -42,9 +41,7 @@ class Tree(NamedTuple):
     imputed: Floats  # per feature, the value that stands in for a missing one; empty if none does
 
 
-def empty_tree(
-    n_nodes: int, n_tests: int, n_terms: int, n_outputs: int, empty: Callable[..., Array] = np.empty
-) -> Tree:
+def empty_tree(n_nodes: int, n_tests: int, n_terms: int, n_outputs: int, empty: Allocate = np.empty) -> Tree:
     return Tree(
         child_start=empty(n_nodes + 1, np.int32),
         test_start=empty(n_nodes + 1, np.int32),

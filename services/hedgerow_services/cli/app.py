@@ -1,5 +1,6 @@
 """The commands by name, and the one place where an error becomes a line and an exit status."""
 
+import gc
 import json
 import os
 import sys
@@ -66,4 +67,6 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # or the interpreter would search all that was imported for garbage before it ends
+    sys.exit(status)

@@ -14,6 +14,7 @@ from rich.cells import cell_len
 
 if TYPE_CHECKING:
     from hedgerow_services import Client
+    from hedgerow_services.client.manager import Manager
 
 AsJson: TypeAlias = Annotated[bool, Parameter(name="--json", help="Print one JSON document.")]
 File: TypeAlias = Annotated[str, Parameter(allow_leading_hyphen=True)]
@@ -25,6 +26,12 @@ def connect() -> "Client":
     from hedgerow_services import Client
 
     return Client()
+
+
+def manage() -> "Manager":
+    from hedgerow_services.client.manager import Manager
+
+    return Manager()
 
 
 def printable(text: str) -> str:

@@ -3,24 +3,24 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from hedgerow_services.cli.display import AsJson, conclude, connect, moment, note, progress_bar, table
+from hedgerow_services.cli.display import AsJson, conclude, manage, moment, note, progress_bar, table
 from hedgerow_services.cli.summary import version_lines
 
 if TYPE_CHECKING:
-    from hedgerow_services import Client
+    from hedgerow_services.client.manager import Manager
     from hedgerow_services.store.records import JobRecord
 
 
 def jobs(*, limit: int = 100, as_json: AsJson = False) -> None:
     """List the latest jobs, newest first."""
-    with connect() as client:
+    with manage() as client:
         records = client.jobs(limit)
     conclude(as_json, records, *_job_table(records))
 
 
 def job(id: str, /, *, wait: bool = False, as_json: AsJson = False) -> int:
     """Show a job. With --wait, follow it to its end, and fail unless it succeeds."""
-    with connect() as client:
+    with manage() as client:
         if not wait:
             record = client.job(id)
             conclude(as_json, record, *_job_table([record]))
@@ -32,14 +32,14 @@ def job(id: str, /, *, wait: bool = False, as_json: AsJson = False) -> int:
 
 def cancel(id: str, /, *, as_json: AsJson = False) -> None:
     """Cancel a queued or running job."""
-    with connect() as client:
+    with manage() as client:
         record = client.cancel(id)
     if record.state != "cancelled":
         note(f"job {id} had already {record.state}, so nothing was cancelled")
     conclude(as_json, record, *_job_table([record]))
 
 
-def follow(client: "Client", id: str, show: Callable[[str, float], None]) -> "JobRecord":
+def follow(client: "Manager", id: str, show: Callable[[str, float], None]) -> "JobRecord":
     try:
         return client.wait(id, on_progress=lambda record: show(record.note or record.state, record.progress))
     except KeyboardInterrupt:
@@ -47,9 +47,9 @@ def follow(client: "Client", id: str, show: Callable[[str, float], None]) -> "Jo
         raise
 
 
-def announce(client: "Client", record: "JobRecord", file_notes: list[str], as_json: bool) -> int:
+def announce(client: "Manager", record: "JobRecord", file_notes: list[str], as_json: bool) -> int:
     """Print how a job ended, and return the command's status."""
-    from hedgerow_services.client.client import JobFailedError
+    from hedgerow_services.client.manager import JobFailedError
 
     document: dict[str, Any] = record.model_dump() | {"task": record.spec.task, "notes": file_notes + record.notes}
     if record.state != "succeeded":

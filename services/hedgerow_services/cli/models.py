@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from hedgerow.catalogue import is_single_tree
 from hedgerow.errors import InputError
-from hedgerow_services.cli.display import AsJson, conclude, connect, moment, note, table
+from hedgerow_services.cli.display import AsJson, conclude, manage, moment, note, table
 from hedgerow_services.cli.summary import settings, version_lines
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ Output: TypeAlias = Annotated[Path | None, Parameter(alias=["-o", "--output"], h
 
 def models(*, as_json: AsJson = False) -> None:
     """List the models, with their versions and aliases."""
-    with connect() as client:
+    with manage() as client:
         records = client.models()
     rows = (
         [
@@ -42,7 +42,7 @@ def show(model: str, /, *, tree: Literal["text", "rules", "dot"] = "text", as_js
     tree
         The form of the tree. Graphviz's dot is printed alone, to be piped.
     """
-    with connect() as client:
+    with manage() as client:
         record = client.describe(model)
         drawing = None
         if is_single_tree(record.algorithm):
@@ -71,7 +71,7 @@ def report(model: str, /, output: Output = None, *, columns: str | None = None, 
     from hedgerow.storage.model_file import loads
     from hedgerow_services.report.page import render_page
 
-    with connect() as client:
+    with manage() as client:
         record = client.describe(model)
         reference = f"{record.model}@{record.version}"
         pair = columns.split(",") if columns else None
@@ -81,7 +81,7 @@ def report(model: str, /, output: Output = None, *, columns: str | None = None, 
 
 def export(model: str, /, output: Output = None, *, as_json: AsJson = False) -> None:
     """Write a version as a file that hedgerow.load reads, by default NAME-VERSION.hedgerow."""
-    with connect() as client:
+    with manage() as client:
         record = client.describe(model)
         content = client.export(f"{record.model}@{record.version}")
     _save(output or Path(f"{record.model}-{record.version}.hedgerow"), content, record, as_json)
@@ -97,8 +97,11 @@ def _save(path: Path, content: bytes, record: Any, as_json: bool) -> None:
 
 def import_(file: Path, /, name: str, *, promote: bool = False, force: bool = False, as_json: AsJson = False) -> None:
     """Add a file that hedgerow.save or export wrote as the next version of a model."""
-    with connect() as client:
-        record = client.import_model(name, file)
+    with manage() as client:
+        try:
+            record = client.import_model(name, file)
+        except InputError as error:
+            raise InputError(f"{file}: {error}") from None
         if promote:
             client.promote(name, record.version, force=force)
         live = any(each.model == name and each.aliases.get("live") == record.version for each in client.models())
@@ -109,13 +112,13 @@ def import_(file: Path, /, name: str, *, promote: bool = False, force: bool = Fa
 
 def promote(name: str, version: str, /, *, alias: str = "live", force: bool = False, as_json: AsJson = False) -> None:
     """Point an alias at a version. A change of columns or classes is refused without --force."""
-    with connect() as client:
+    with manage() as client:
         _announce(name, client.promote(name, version, alias=alias, force=force), as_json)
 
 
 def rollback(name: str, /, *, alias: str = "live", as_json: AsJson = False) -> None:
     """Point an alias back at the version that it had before."""
-    with connect() as client:
+    with manage() as client:
         _announce(name, client.rollback(name, alias=alias), as_json)
 
 
@@ -127,7 +130,7 @@ def _announce(name: str, change: "AliasChange", as_json: bool) -> None:
 
 def history(name: str, /, *, as_json: AsJson = False) -> None:
     """List the changes of a model's aliases, oldest first."""
-    with connect() as client:
+    with manage() as client:
         changes = client.history(name)
     rows = ([moment(each.time), each.action, each.alias, each.previous, each.version] for each in changes)
     conclude(as_json, changes, *table(["time", "action", "alias", "from", "to"], rows))
@@ -153,7 +156,7 @@ def delete(
     if bool(at) + (version is not None) + (alias is not None) > 1:
         raise InputError("name one version or one alias to delete")
     version = int(number) if at else version
-    with connect() as client:
+    with manage() as client:
         if alias is not None:
             _announce(name, client.remove_alias(name, alias), as_json)
             return

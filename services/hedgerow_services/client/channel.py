@@ -21,6 +21,9 @@ from hedgerow_services.errors import (
 from hedgerow_services.settings import Settings
 from hedgerow_services.v1 import models_pb2, prediction_pb2, training_pb2
 
+PART_BYTES = 2**20
+"""The most that one request carries. Parts this small leave the server free for other callers in between."""
+
 MAX_ROWS_KEY = "hedgerow-max-rows"
 """The trailing metadata in which a server that refuses a request for its rows says how many it would take."""
 

@@ -12,16 +12,15 @@ from hedgerow.arrays import Array, Floats, Integers
 from hedgerow.data.cells import fold
 from hedgerow.data.table import Table
 from hedgerow.errors import HedgerowError, InputError, unknown_name
-from hedgerow_services.client.channel import LimitError, error_for
+from hedgerow_services.client.channel import PART_BYTES, LimitError, error_for
 from hedgerow_services.client.inputs import as_rows, is_path
-from hedgerow_services.messages import read_labels
+from hedgerow_services.labels import read_labels
 from hedgerow_services.v1.prediction_pb2 import ModelRequest, PredictRequest, PredictResponse, Signature
 from hedgerow_services.v1.rows_pb2 import Array as ArrayMessage
 from hedgerow_services.wire import Rows, SparseRows, array_opening, opening, read_array, row_groups, sendable
 
-PART_BYTES = 2**20
 PART_ROWS = 4096
-"""The most that one request carries. Parts this small leave the server free for other callers in between."""
+"""The most rows that one request carries: see `PART_BYTES`."""
 
 PARTS_IN_FLIGHT = 3
 

@@ -28,7 +28,7 @@ _SEPARATORS = "\t;|,"  # in order of preference: a comma is the likeliest to be 
 _DECLARATION = re.compile(rb'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 _LONGEST_FIELD = 1 << 24
 _MOST_LINES_IN_A_FIELD = 1000
-_CACHE_BYTES = 1 << 16
+_CACHE_BYTES = 1 << 18
 
 
 def delimited_blocks(path: Path, reading: Reading, types: ColumnTypes, notes: list[str]) -> Iterator[Block]:

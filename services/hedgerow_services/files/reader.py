@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,10 +13,11 @@ import polars as pl
 from hedgerow.data import dates
 from hedgerow.data.cells import CellError, find_column, fold
 from hedgerow.data.spelled import StrayValueError, holds_dates, holds_numbers
-from hedgerow.data.table import Table, Text, Values, as_values
+from hedgerow.data.table import Table, Text, Values
 from hedgerow.errors import InputError
 from hedgerow_services.files import formats, source
 from hedgerow_services.files.arff import arff_blocks
+from hedgerow_services.files.collecting import WholeFile, to_values
 from hedgerow_services.files.column_types import ColumnTypes
 from hedgerow_services.files.delimited import delimited_blocks
 from hedgerow_services.files.grid import ROW, Block, data_columns, is_unnamed
@@ -48,14 +48,11 @@ def read_table(path: str | os.PathLike[str], reading: Reading | None = None, tex
 
             return FileTable(read_sparse(file.path, file.reading.first_index), file.notes)
         types = ColumnTypes(file.reading, None, text)
-        blocks = [typed for _, typed in _typed_blocks(file, types)]
-        if mixed := _typed_in_two_ways(blocks):  # a late row showed that they are text, whose spelling must be kept
-            types = ColumnTypes(file.reading, None, types.text | mixed)
-            blocks = [typed for _, typed in _typed_blocks(file, types)]
-        whole = pl.concat(blocks, how="diagonal", rechunk=False) if blocks else pl.DataFrame()
-        if not whole.height:
+        whole = _whole(file, types)
+        if whole.mixed:  # a late row showed that they are text, whose spelling must be kept
+            whole = _whole(file, ColumnTypes(file.reading, None, types.text | whole.mixed))
+        if not whole.n_rows:
             raise InputError("the file has no rows of data")
-        del blocks
         return FileTable(_training_table(whole, set(map(fold, text)), file), list(dict.fromkeys(file.notes)))
 
 
@@ -90,7 +87,7 @@ def _batches(
     wanted = set(map(fold, kinds))
     for raw, typed in _typed_blocks(file, ColumnTypes(file.reading, kinds, carry)):
         names = data_columns(typed)
-        columns = {name: _values(typed[name]) for name in names if fold(name) in wanted}
+        columns = {name: to_values(typed[name]) for name in names if fold(name) in wanted}
         if not columns:
             raise InputError(f"it has none of the model's columns, such as {next(iter(kinds), 'x0')!r}")
         yield Table(columns), pl.DataFrame([raw[name] for name in dict.fromkeys(find_column(n, names) for n in carry)])
@@ -142,37 +139,26 @@ def _typed_blocks(file: _File, types: ColumnTypes) -> Iterator[tuple[Block, Bloc
         yield examples, typed
 
 
-def _typed_in_two_ways(blocks: list[Block]) -> set[str]:
-    pairs = {pair for block in blocks for pair in block.schema.items()}
-    last = dict(pairs)
-    return {name for name, dtype in pairs if dtype != last[name]}
+def _whole(file: _File, types: ColumnTypes) -> WholeFile:
+    return WholeFile((typed for _, typed in _typed_blocks(file, types)), file.path.stat().st_size)
 
 
-def _training_table(whole: Block, text: set[str], file: _File) -> Table:
+def _training_table(whole: WholeFile, text: set[str], file: _File) -> Table:
     kept = []
-    for name in data_columns(whole):
-        column = whole[name]
-        if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
-            file.notes.append(f"left out column {name!r}: it holds {column.dtype}, not single values")
-        elif not (is_unnamed(name) and column.null_count() == len(column)):
+    for name, dtype in whole.dtypes.items():
+        if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
+            file.notes.append(f"left out column {name!r}: it holds {dtype}, not single values")
+        elif name != ROW:
             kept.append(name)
-    waiting = {name: whole.drop_in_place(name) for name in kept}  # each is freed once it is converted
-    with ThreadPoolExecutor(pl.thread_pool_size()) as threads:
-        columns = dict(zip(kept, threads.map(lambda name: _values(waiting.pop(name)), kept), strict=True))
+    columns = {name: values for name, values in whole.columns(kept) if not (is_unnamed(name) and _is_empty(values))}
     for name, values in columns.items():
         if isinstance(values, Text) and not values.declared and fold(name) not in text:
-            _require_one_reading(name, values, whole[ROW])
+            _require_one_reading(name, values, whole.row_numbers)
     return Table(columns)
 
 
-def _values(column: pl.Series) -> Values:
-    if column.dtype == pl.Float64:
-        return column.to_numpy()
-    if column.dtype == pl.String:  # a local set of categories numbers its values as they first appear
-        coded = column.cast(pl.Categorical(categories := pl.Categories.random()))
-        codes = coded.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-        return Text(codes, categories.to_series().to_list())
-    return as_values(column.cast(pl.String) if column.dtype == pl.Time else column, column.name)
+def _is_empty(values: Values) -> bool:
+    return bool((values.codes < 0 if isinstance(values, Text) else values != values).all())
 
 
 def _require_one_reading(name: str, text: Text, rows: pl.Series) -> None:

@@ -16,7 +16,7 @@ from hedgerow.data.ranges import has_infinity, is_usual
 from hedgerow.data.table import Table
 from hedgerow.errors import InputError
 from hedgerow.estimator import Classifier, Estimator
-from hedgerow_services.messages import plain_labels
+from hedgerow_services.labels import plain_labels
 from hedgerow_services.serving.metrics import ModelCounts
 from hedgerow_services.serving.statuses import TooManyRows
 from hedgerow_services.store.records import Label, VersionRecord

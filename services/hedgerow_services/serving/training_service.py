@@ -19,7 +19,7 @@ from hedgerow_services.v1.training_pb2 import Dataset, Job, JobRequest, ListJobs
 SERVICE = training_pb2.DESCRIPTOR.services_by_name["Training"]
 
 # A watched job is read often at first, so that a short one is seen to end at once.
-_FIRST_POLL_SECONDS, _LAST_POLL_SECONDS, _POLL_GROWTH = 0.01, 0.2, 1.1
+_FIRST_POLL_SECONDS, _LAST_POLL_SECONDS, _POLL_GROWTH = 0.01, 0.05, 1.1
 
 
 class TrainingService:

@@ -13,6 +13,7 @@ from hedgerow_services.store.connection import PREFIX, Connection
 
 CHUNK_BYTES = 1_000_000  # with its header, just within a size class of Redis's allocator
 DRAFT_SECONDS = 600
+_CHUNKS_AT_ONCE = 4  # Redis waits for its disk once for each transaction
 
 
 def _key(blob: str) -> str:
@@ -32,10 +33,11 @@ class Draft:
         view = memoryview(content)
         chunks = [view[start : start + CHUNK_BYTES] for start in range(0, len(view) or 1, CHUNK_BYTES)]
         with self._connection.client() as client:
+            writes = client.pipeline()
             for position, chunk in enumerate(chunks):
-                writes = client.pipeline()
                 writes.hset(_key(self.blob), mapping={item: len(chunks), f"{item}:{position}": chunk})
-                writes.expire(_key(self.blob), DRAFT_SECONDS).execute()
+                if len(writes) == _CHUNKS_AT_ONCE or position == len(chunks) - 1:
+                    writes.expire(_key(self.blob), DRAFT_SECONDS).execute()
         self.n_fields += len(chunks) + 1
 
     @property

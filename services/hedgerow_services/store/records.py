@@ -17,7 +17,7 @@ _Share: TypeAlias = Annotated[float, Field(gt=0, le=1)]
 class Record(BaseModel):
     """A stored value. Unknown fields are ignored, so a release can add one without a new format."""
 
-    model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants", protected_namespaces=())
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants", protected_namespaces=(), defer_build=True)
 
 
 class DatasetRecord(Record):

@@ -20,7 +20,6 @@ from hedgerow_services.store.store import Store
 from hedgerow_services.training.heartbeat import Heartbeat
 from hedgerow_services.training.recipes import recipe_of
 from hedgerow_services.training.sharing import PartTaker, SharingRunner, noting_warnings
-from hedgerow_services.training.spilling import spilled_if_large
 from hedgerow_services.training.tables import training_rows
 from hedgerow_services.training.versions import new_version
 
@@ -86,7 +85,7 @@ def _train(
 def _load(store: Store, heartbeat: Heartbeat) -> tuple[Dataset, list[str], Layout]:
     layout = heartbeat.patiently(heartbeat.lease.layout, thread_count(None))
     data, notes = heartbeat.patiently(training_rows, store.datasets, heartbeat.lease.record.spec, layout)
-    return spilled_if_large(data), notes, layout
+    return data, notes, layout
 
 
 def _training_facts(trained: Trained) -> dict[str, Any]:

@@ -1,19 +1,19 @@
-"""Keeping a large table in a temporary file while it is trained on.
+"""Keeping a large table in temporary files while it is trained on.
 
 Models read the table once, into ranks or scaled features that are larger still, and then seldom or never again. In a
 file it takes memory only as the system's cache, which is given up whenever anything else needs the room.
 """
 
 import mmap
+import os
 import tempfile
 import threading
 import time
 import weakref
-from dataclasses import replace
 
 import numpy as np
 
-from hedgerow.data.dataset import Dataset
+from hedgerow.arrays import Allocate, Array, Slabs
 from hedgerow_services.allocator import return_freed_memory
 from hedgerow_services.errors import ConfigurationError
 
@@ -21,20 +21,22 @@ _MOST_BYTES_IN_MEMORY = 200_000_000
 _TIDYING_SECONDS = 0.2
 
 
-def spilled_if_large(data: Dataset) -> Dataset:
-    """The same rows in the same order in memory. The file has no name, and ends with the last reference to them."""
-    X = data.X
-    if not isinstance(X, np.ndarray) or X.nbytes <= _MOST_BYTES_IN_MEMORY:
-        return data
+def room_for(n_cells: int) -> Allocate:
+    """Where to put arrays that hold about so many numbers in all."""
+    return np.empty if 8 * n_cells <= _MOST_BYTES_IN_MEMORY else Slabs(8 * n_cells, _mapped_file).empty
+
+
+def _mapped_file(n_bytes: int) -> Array:
+    """It has no name, and ends with the last reference to its bytes."""
     try:
-        with tempfile.TemporaryFile(buffering=1 << 20) as file:
-            file.write(X.ravel("A").data)
-            file.flush()
-            mapping = mmap.mmap(file.fileno(), X.nbytes)
+        with tempfile.TemporaryFile() as file:
+            # Takes the room now: a write to a mapping that finds the disk full kills the process.
+            getattr(os, "posix_fallocate", lambda *_: file.truncate(n_bytes))(file.fileno(), 0, n_bytes)
+            mapping = mmap.mmap(file.fileno(), n_bytes)
     except OSError as error:
         raise ConfigurationError(f"the worker cannot keep the table in its TMPDIR: {error.strerror}") from None
     threading.Thread(target=_tidy_while_mapped, args=[weakref.ref(mapping)], name="tidying", daemon=True).start()
-    return replace(data, X=np.ndarray(X.shape, X.dtype, mapping, order="F" if np.isfortran(X) else "C"))
+    return np.frombuffer(mapping, np.uint8)
 
 
 def _tidy_while_mapped(reference: "weakref.ref[mmap.mmap]") -> None:

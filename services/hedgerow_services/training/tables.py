@@ -1,12 +1,14 @@
 """From stored row groups back to one table, and from that to a job's training rows."""
 
 from collections.abc import Collection
+from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from hedgerow.arrays import Array
+from hedgerow.arrays import Allocate, Array
 from hedgerow.data.cells import find_column
 from hedgerow.data.dataset import Dataset
 from hedgerow.data.preparation import Roles, prepare
@@ -14,14 +16,15 @@ from hedgerow.data.table import Table, Text, Values, to_text
 from hedgerow.errors import InputError
 from hedgerow_services.store.datasets import Datasets
 from hedgerow_services.store.records import DatasetRecord, JobSpec, Layout
+from hedgerow_services.training.spilling import room_for
 from hedgerow_services.wire import SparseRows
 
 
 class _ColumnBuilder:
     """One column, filled in place so that the table is in memory once. Row groups may differ in its type."""
 
-    def __init__(self, name: str, n_rows: int) -> None:
-        self._name, self._n_rows, self._filled = name, n_rows, 0
+    def __init__(self, name: str, n_rows: int, empty: Allocate) -> None:
+        self._name, self._n_rows, self._empty, self._filled = name, n_rows, empty, 0
         self._cells: Array | None = None
         self._codes: dict[str, int] | None = None  # set once the column is known to be text
         self._declared = False
@@ -34,7 +37,7 @@ class _ColumnBuilder:
                 self.add(earlier)
         cells = values if isinstance(values, np.ndarray) and self._codes is None else self._coded(to_text(values))
         if self._cells is None:
-            self._cells = np.empty(self._n_rows, cells.dtype)
+            self._cells = self._empty(self._n_rows, cells.dtype)
         elif (cells.dtype.kind == "M") != (self._cells.dtype.kind == "M"):
             raise InputError(f"column {self._name!r} holds dates in some row groups and numbers in others")
         self._cells = self._cells.astype(np.promote_types(self._cells.dtype, cells.dtype), copy=False)
@@ -54,7 +57,9 @@ class _ColumnBuilder:
 
 def read_table(datasets: Datasets, record: DatasetRecord, only: Collection[str] | None = None) -> tuple[Table, Any]:
     """A data set's columns, and its sparse matrix if it has one. With `only`, just those columns."""
-    builders = {name: _ColumnBuilder(name, record.rows) for name in (record.columns if only is None else only)}
+    names = record.columns if only is None else only
+    empty = room_for(record.rows * len(names))
+    builders = {name: _ColumnBuilder(name, record.rows, empty) for name in names}
     blocks = []
     for rows in datasets.row_groups(record):
         if isinstance(rows, SparseRows) and only is None:
@@ -78,7 +83,12 @@ def training_rows(datasets: Datasets, spec: JobSpec, layout: Layout) -> tuple[Da
             validation = (validation_matrix, validation.columns[find_column(spec.target, validation.columns)])
     roles = Roles(spec.task, spec.ignore, spec.categorical, spec.exact, spec.weight, spec.time, spec.group)
     if matrix is None:
-        prepared = prepare(table, spec.target, roles, validation, layout.columns, layout.classes)
+        empty = room_for(len(table) * len(table.columns))
+        prepared = prepare(table, spec.target, roles, validation, layout.columns, layout.classes, empty)
+        # These may be views of the raw columns, and would keep all of them.
+        prepared = prepared._replace(
+            data=replace(prepared.data, y=prepared.data.y.copy(), time=copy(prepared.data.time))
+        )
     else:
         prepared = prepare(matrix, table.columns[spec.target], Roles(spec.task), validation, (), layout.classes)
     return prepared.data, prepared.notes

@@ -21,7 +21,7 @@ from hedgerow.trees.tree import Tree, empty_tree
 
 _STEP_VALUES = 1 << 23  # feature values examined between two progress reports
 
-_LEAST_SLAB_NODES = 4096
+_LEAST_SLAB_NODES, _SLAB_BYTES = 4096, 1 << 24  # the system maps a slab in huge pages, and a tree in small ones
 _ENTRY_TYPES = {"rows": "i4", "weights": "f8", "targets": "f8", "branches": "i4", "entry_bins": "u1"}
 _GROWING_ARRAYS = {
     loop.NEEDS_NODES: ("nodes", "waiting", "path", "ranked_gains", "ranked_nodes"),
@@ -58,7 +58,7 @@ class Grower:
     ) -> None:
         self._pin(_allocate(table, settings, monotonic, survey.allocate(table, settings, bundles, n_threads)))
         self._all_features = np.arange(len(table.features), dtype=np.int32)
-        self._slabs = Slabs()
+        self._slabs = Slabs(_SLAB_BYTES)
         self._write_tree: Callable[..., None] | None = None
 
     def _pin(self, growth: Growth) -> None:
