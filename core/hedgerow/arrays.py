@@ -43,4 +43,4 @@ class Slabs:
         if n_bytes > len(self._rest):
             self._rest = self._new_slab(max(n_bytes, self._slab_bytes))
         taken, self._rest = self._rest[:n_bytes], self._rest[n_bytes + -n_bytes % 8 :]
-        return taken.view(dtype).reshape(shape)
+        return np.ndarray(shape, dtype, taken)

@@ -15,7 +15,6 @@ from numba.core.caching import UserProvidedCacheLocator
 from hedgerow.compiled.linking import Subroutine
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Result = TypeVar("Result")
 
 _COMMON_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _ROOT = Path(__file__).parent.parent
@@ -84,11 +83,6 @@ def entry_point(compiled: Function, *example: Any) -> Function:
     kinds = tuple(map(numba.typeof, example))
     compiled_already = dispatcher.overloads.get(kinds)  # without the lock, which another compilation may hold for long
     return cast(Function, compiled_already.entry_point if compiled_already else dispatcher.compile(kinds))
-
-
-def bound(compiled: Callable[..., Result], first: Any, *example: Any) -> Callable[..., Result]:
-    """The `entry_point`, with its first argument given."""
-    return functools.partial(entry_point(compiled, first, *example), first)
 
 
 def subroutine(*, inline: bool = False, **options: Any) -> Callable[[Function], Function]:

@@ -14,7 +14,7 @@ from numba.core import cgutils, types
 from numba.extending import NativeValue, intrinsic, models, register_model, unbox
 
 from hedgerow.arrays import Floats
-from hedgerow.compiled.jit import Result, entry_point, subroutine
+from hedgerow.compiled.jit import entry_point, subroutine
 from hedgerow.compiled.pointers import Pointer
 
 
@@ -50,7 +50,7 @@ ANY_MATRIX = SimpleNamespace(_numba_type_=_Unopened(types.intp, len(View._fields
 
 
 @cache
-def for_any_matrices(compiled: Callable[..., Result], count: int) -> Callable[..., Result]:
+def for_any_matrices(compiled: Callable[..., Any], count: int) -> Callable[..., Any]:
     """The entry point of a kernel whose arguments are `count` matrices."""
     return entry_point(compiled, *[ANY_MATRIX] * count)
 

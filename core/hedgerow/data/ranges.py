@@ -26,7 +26,8 @@ def has_infinity(matrix: Any) -> bool:
     """For a two-dimensional array of float32 or float64."""
     scan = for_any_matrices(_scan, 1)
     if matrix.size <= _BLOCK_CELLS:
-        return scan(matrix)
+        found: bool = scan(matrix)
+        return found
     lines = matrix.T if matrix.flags.f_contiguous else matrix
     blocks = row_blocks(len(lines), 1 + _BLOCK_CELLS * len(lines) // lines.size)
     return any(run_parallel(scan, [lines[block] for block in blocks], None))

@@ -28,6 +28,8 @@ def is_number(word: str) -> bool:
 
 
 def _holds(name: str, text: Text, kind: str, fits: Callable[[str], bool]) -> bool:
+    if len(text.values) <= 1000 and not any(map(fits, text.values)):  # spares a pass over the rows
+        return False
     counts = text.counts().tolist()
     n_rows = sum(counts)
     strays: list[int] = []

@@ -113,7 +113,7 @@ def fit(model: Estimator, split: Split | None, runner: Runner, progress: Progres
     results = runner.run(pieces, len(shares), progress.part(0, 0.95))
     progress.report(0.95, "merging the parts")
     source.forget_derived()
-    needs_rows = fresh.oob_score or not is_disjoint(fresh)  # or else only the schema and the classes
+    needs_rows = getattr(fresh, "oob_score", False) or not is_disjoint(fresh)  # or else only the schema and the classes
     merged = fresh.merge(
         [part for parts, _ in results for part in parts], source.fitted_rows(split if needs_rows else None)
     )

@@ -69,7 +69,7 @@ def _flatten_array(array: Array, arrays: list[Array]) -> Any:
     if may_shrink and len(np.unique(narrow.flat[:: narrow.size // 500])) < 250:
         from hedgerow.compiled.hashing import palette_of  # not for those who only read tables
 
-        if palette := palette_of(np.require(array, np.float64, "CAW").ravel()):
+        if palette := palette_of(np.require(array, np.float64, ["C", "A", "W"]).ravel()):
             distinct, positions = palette[0].astype(array.dtype), palette[1].reshape(array.shape)
             return {"palette": [_stored(distinct, arrays), _stored(positions, arrays)]}
     return _stored(array, arrays, narrow)

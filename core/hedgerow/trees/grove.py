@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from hedgerow.arrays import Array, Floats, Matrix
-from hedgerow.compiled.jit import bound
+from hedgerow.compiled.jit import entry_point
 from hedgerow.compiled.matrix import ANY_MATRIX
 from hedgerow.compiled.pinned import Pinned
 from hedgerow.data.matrices import is_float_matrix, stored_values
@@ -28,7 +28,7 @@ _LEAST_SHARED_DESCENTS = 20_000  # fewer are done before a second thread would w
 
 def dense_rows(matrix: Matrix) -> Floats:
     """C-ordered, writable float64: the one array type that the walker is compiled for, whatever a request holds."""
-    rows: Floats = np.require(_dense(matrix), np.float64, "CAW")
+    rows: Floats = np.require(_dense(matrix), np.float64, ["C", "A", "W"])
     return rows
 
 
@@ -49,7 +49,7 @@ def cached_blocks(n_rows: int, width: int, n_threads: int, most_rows: int = 0) -
 
 def for_row_blocks(matrix: Matrix, work: Callable[[slice, Floats], None], n_threads: int, most_rows: int = 0) -> None:
     """Call `work(block, its dense rows)` for each of the `cached_blocks`."""
-    blocks = cached_blocks(*matrix.shape, n_threads, most_rows)
+    blocks = cached_blocks(matrix.shape[0], matrix.shape[1], n_threads, most_rows)
     run_parallel(lambda block: work(block, dense_rows(matrix[block])), blocks, n_threads)
 
 
@@ -86,8 +86,8 @@ class Grove:
     def total(self, matrix: Matrix, n_jobs: int | None, start: Floats | None = None, divisor: float = 1.0) -> Floats:
         """(n_rows, n_outputs): `start` plus the sum over the trees, over `divisor`."""
         start = self._zeros if start is None else start[None]
-        if matrix.shape[0] == 1 and (for_row := self._total_for_row):
-            for_row(_dense(matrix), start, divisor, total := np.empty(start.shape))
+        if matrix.shape[0] == 1 and (packed := self._packed) and not packed.contents.needs_every_value:
+            self._total_for_row(packed.reference, _dense(matrix), start, divisor, total := np.empty(start.shape))
             return total
         if 1 < matrix.shape[0] <= _MOST_UNPACKED_ROWS and next(self._calls) == 0 and self._is_slow_to_pack:
             sums, every_row = start.repeat(matrix.shape[0], axis=0), np.ones(matrix.shape[0], np.bool_)
@@ -137,25 +137,28 @@ class Grove:
             return
         dense = _dense(rows if isinstance(rows, np.ndarray) else rows[:, packed.contents.used])
         if self._sweep is not None and len(dense) >= _LEAST_SWEPT_ROWS and not len(asked):
-            self._sweep(dense, tree_stride, sums)
+            self._add_by_sweep(self._sweep.reference, dense, tree_stride, sums)
         else:
-            self._descent(dense, asked, tree_stride, sums)
+            self._add_by_descent(packed.reference, dense, asked, tree_stride, sums)
 
     @cached_property
-    def _total_for_row(self) -> Callable[..., None] | None:
-        if self._packed is None or self._packed.contents.needs_every_value:
-            return None
-        return bound(descent.total_for_row, self._packed.reference, ANY_MATRIX, ANY_MATRIX, 1.0, ANY_MATRIX)
-
-    @cached_property
-    def _descent(self) -> Callable[..., None]:
+    def _total_for_row(self) -> Callable[..., None]:
         assert self._packed is not None
-        return bound(descent.add_outputs, self._packed.reference, ANY_MATRIX, _EVERY_ROW, 0, np.empty((1, 1)))
+        return entry_point(descent.total_for_row, self._packed.reference, ANY_MATRIX, ANY_MATRIX, 1.0, ANY_MATRIX)
 
     @cached_property
-    def _sweep(self) -> Callable[..., None] | None:
-        plan = self._packed and sweep.plan(self._packed.contents)
-        return plan and bound(sweep.add_outputs, plan.reference, ANY_MATRIX, 0, np.empty((1, 1)))
+    def _add_by_descent(self) -> Callable[..., None]:
+        assert self._packed is not None
+        return entry_point(descent.add_outputs, self._packed.reference, ANY_MATRIX, _EVERY_ROW, 0, self._zeros)
+
+    @cached_property
+    def _add_by_sweep(self) -> Callable[..., None]:
+        assert self._sweep is not None
+        return entry_point(sweep.add_outputs, self._sweep.reference, ANY_MATRIX, 0, self._zeros)
+
+    @cached_property
+    def _sweep(self) -> Pinned[sweep.Sweep] | None:
+        return None if self._packed is None else sweep.plan(self._packed.contents)
 
     @cached_property
     def _calls(self) -> Iterator[int]:

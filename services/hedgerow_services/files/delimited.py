@@ -9,6 +9,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
 from pathlib import Path
 
@@ -39,7 +40,7 @@ def delimited_blocks(path: Path, reading: Reading, types: ColumnTypes, notes: li
 
 class _Parser:
     def __init__(self, file: io.BufferedReader, reading: Reading, types: ColumnTypes, notes: list[str]) -> None:
-        self.file, self.types = file, types
+        self.file, self.types, self._has_shown_zeros = file, types, False
         declared = _DECLARATION.fullmatch(file.readline())
         start = file.seek(file.tell() if declared else 0)
         lines = [line.decode(errors="replace") for line in islice(file, max(SAMPLE_ROWS, reading.header_row or 0))]
@@ -86,11 +87,7 @@ class _Parser:
             if _count(content, '"') % 2 or self._has_spaced_quotes(content):
                 return None
             content = content.replace(b"\r\n", b"\n") if b"\r" in content else content
-        plain = self.types.plain_numbers(b"." in content)
-        could_be_codes = {name for name in plain if self.types.could_be_codes(name)}
-        if could_be_codes and self._has_leading_zero(content):
-            plain = {name: word for name, word in plain.items() if name not in could_be_codes}
-        frame = self._parse(content, plain) if plain else None
+        frame = self._parse_numbers(content, self.types.plain_numbers(b"." in content))
         frame = self._parse(content, {}) if frame is None else frame
         if frame is None or any(frame[spare].count() for spare in frame.columns[len(self.names) :]):
             return None
@@ -98,6 +95,17 @@ class _Parser:
             return None
         self.next_row += frame.height
         return numbered(frame[:, : len(self.names)], self.next_row - frame.height)
+
+    def _parse_numbers(self, content: bytes, plain: dict[str, str | None]) -> pl.DataFrame | None:
+        """Whole numbers are parsed only while no field of the file has shown a leading zero, which they would lose."""
+        surely = {name: word for name, word in plain.items() if not self.types.could_be_codes(name)}
+        if len(surely) < len(plain) and not self._has_shown_zeros:
+            with ThreadPoolExecutor(1) as thread:
+                scan, frame = thread.submit(self._has_leading_zero, content), self._parse(content, plain)
+            self._has_shown_zeros = scan.result()
+            if not self._has_shown_zeros:
+                return frame
+        return self._parse(content, surely) if surely else None
 
     def _parse(self, content: bytes, plain: dict[str, str | None]) -> pl.DataFrame | None:
         names = [*self.names, *(f"\x01{spare}" for spare in range(len(self.names), self.width))]

@@ -9,6 +9,7 @@ import numpy as np
 
 from hedgerow import catalogue
 from hedgerow.catalogue import ALGORITHMS, Task
+from hedgerow.compiled.hashing import palette_of
 from hedgerow.data.dataset import Dataset
 from hedgerow.data.preparation import Roles, prepare
 from hedgerow.data.table import Table, Text
@@ -28,6 +29,7 @@ def warm_up(idle: threading.Event) -> None:
             _exercise(algorithm, task)
     wide = np.random.default_rng(0).random((_N_ROWS, 1000))  # large enough for threads to share a boosted tree
     catalogue.build("boosting", "regression", {"n_estimators": 3}).fit(wide, wide[:, 0])
+    palette_of(wide[0])  # as a large model is stored
     _log.info("every algorithm is compiled")
 
 

@@ -68,14 +68,17 @@ def least_weight(growth: Growth, node_weight: float) -> float:
 def centred_moments(weight: float, target: float, centre: float, unit: float) -> Quad:
     """One entry as the first quad of a cell."""
     offset = (splat(target) - splat(centre)) * quad(0.0, 0.0, unit, 0.0) + quad(1.0, 1.0, 0.0, 0.0)
-    return blend(0b1101, splat(weight), splat(1.0)) * offset
+    moments: Quad = blend(0b1101, splat(weight), splat(1.0)) * offset
+    return moments
 
 
 @subroutine(inline=True)
 def moments_of(weight: float, target: float) -> Quad:
     """(w, 1, w t, w t t), as products of whole quads: putting lanes together would cost more than all the rest."""
     one = splat(1.0)
-    return blend(0b1101, splat(weight), one) * blend(0b1100, splat(target), one) * blend(0b1000, splat(target), one)
+    first: Quad = blend(0b1101, splat(weight), one) * blend(0b1100, splat(target), one)
+    moments: Quad = first * blend(0b1000, splat(target), one)
+    return moments
 
 
 @subroutine(inline=True)
@@ -121,7 +124,8 @@ def gini_scores(cells: Floats, extra: Floats, whole: Floats, width: int, left_we
     right_weight = splat(whole[WEIGHT]) - left_weight
     crossed = ((left[0] + left[1]) + (left[2] + left[3])) * right_weight
     crossed += ((right[0] + right[1]) + (right[2] + right[3])) * left_weight
-    return crossed / (left_weight * right_weight) - splat(whole[WEIGHT])
+    scores: Quad = crossed / (left_weight * right_weight) - splat(whole[WEIGHT])
+    return scores
 
 
 @subroutine(inline=True)
