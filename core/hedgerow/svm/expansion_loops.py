@@ -6,8 +6,10 @@ import numpy as np
 
 from hedgerow.arrays import Array, Floats
 from hedgerow.compiled.jit import kernel, subroutine
+from hedgerow.compiled.pointers import refer
 from hedgerow.svm.blocks import Points, Scratch, fill_columns, pack_panel
 from hedgerow.svm.simd import PANEL, add_rows
+from hedgerow.svm.sparse_dot import sparse_dot
 
 
 class Functions(NamedTuple):
@@ -22,14 +24,6 @@ class Functions(NamedTuple):
     offsets: Floats
 
 
-@subroutine(fastmath={"reassoc", "contract"})
-def _weighted_sum(values: Array, terms: Array, coefficients: Floats) -> float:
-    total = 0.0
-    for position in range(len(terms)):
-        total += coefficients[position] * values[np.uint32(terms[position])]
-    return total
-
-
 @subroutine()
 def _vectors_as_lanes(
     functions: Functions, queries: Points, numbers: Array, scratch: Scratch, values: Array, out: Floats
@@ -40,9 +34,9 @@ def _vectors_as_lanes(
         lanes, panel = numbers[first : min(first + PANEL, n_vectors)], functions.panels[first // PANEL]
         fill_columns(functions.program, queries, numbers[:n_rows], vectors, lanes, panel, scratch, values, first)
     for row in range(n_rows):
+        own, terms, coefficients = refer(values[row]), refer(functions.terms), refer(functions.coefficients)
         for function in range(len(out)):
-            start, stop = starts[function], starts[function + 1]
-            total = _weighted_sum(values[row], functions.terms[start:stop], functions.coefficients[start:])
+            total = sparse_dot(own, terms, coefficients, starts[function], starts[function + 1])
             out[function, row] = functions.offsets[function] + total
 
 

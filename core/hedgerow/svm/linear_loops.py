@@ -14,8 +14,10 @@ import numpy as np
 
 from hedgerow.arrays import Array, Floats
 from hedgerow.compiled.jit import kernel, subroutine
+from hedgerow.compiled.pointers import refer
 from hedgerow.compiled.random import random_below
 from hedgerow.svm.simd import decay
+from hedgerow.svm.sparse_dot import sparse_dot
 
 PIECEWISE, LOGISTIC, EXPONENTIAL = range(3)
 
@@ -48,9 +50,9 @@ class Loss(NamedTuple):
 def row_dot(rows: Rows, row: int, vector: Floats) -> float:
     total: float = rows.constant * vector[-1]
     if len(rows.starts):
-        columns, entries = rows.columns[rows.starts[row] : rows.starts[row + 1]], rows.entries[rows.starts[row] :]
-        for entry in range(len(columns)):
-            total += entries[entry] * vector[np.uint32(columns[entry])]
+        total += sparse_dot(
+            refer(vector), refer(rows.columns), refer(rows.entries), rows.starts[row], rows.starts[row + 1]
+        )
     else:
         for column in range(rows.dense.shape[1]):
             total += rows.dense[np.uint64(row), column] * vector[column]

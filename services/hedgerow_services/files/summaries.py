@@ -55,9 +55,10 @@ class Summaries:
     def _without_footer(self, block: Block) -> Block:
         """The footer is the longest run of last rows that all summarise the rows above the run."""
         n_footer = min(FOOTER_ROWS, block.height - (self._n_rows == 0)) if block.width > 2 else 0
+        last_rows = block.tail(max(n_footer, 0)).drop(ROW).rows(named=True)
         for size in range(n_footer, 0, -1):
-            body, footer = block[: block.height - size], block[block.height - size :]
-            if all(self._is_summary(row, body) for row in footer.drop(ROW).iter_rows(named=True)):
+            body = block.head(block.height - size)
+            if all(self._is_summary(row, body) for row in last_rows[-size:]):
                 return body
         return block
 
