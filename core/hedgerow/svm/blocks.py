@@ -79,25 +79,27 @@ def _distances_from_products(
     """
     real = out.dtype.type
     lane_norms, exact, share, enough = spare[1], spare[0], real(1 / CANCELLATION), real(reach)
-    for t in range(PANEL):
-        lane_norms[t] = targets.norms[np.uint32(lanes[min(t, len(lanes) - 1)])]
-    for r in range(len(rows)):
-        own, line, n_sound = sources.norms[rows[r]], out[r], np.int32(0)
-        for t in range(len(line)):
-            total = own + lane_norms[t]
-            distance = total - (line[t] + line[t])
-            line[t] = real(0) if distance < 0 else distance
-            n_sound = np.int32(n_sound + (share * total <= line[t] + enough))
+    for lane in range(PANEL):
+        lane_norms[lane] = targets.norms[np.uint32(lanes[min(lane, len(lanes) - 1)])]
+    for position in range(len(rows)):
+        own, line, n_sound = sources.norms[rows[position]], out[position], np.int32(0)
+        for lane in range(len(line)):
+            total = own + lane_norms[lane]
+            distance = total - (line[lane] + line[lane])
+            line[lane] = real(0) if distance < 0 else distance
+            n_sound = np.int32(n_sound + (share * total <= line[lane] + enough))
         if n_sound < PANEL:
-            _compare_dense(sources.values, rows[r : r + 1], panel, True, spare)
-            for t in range(len(line)):
-                line[t] = line[t] if share * (own + lane_norms[t]) <= line[t] + enough else exact[t]
+            _compare_dense(sources.values, rows[position : position + 1], panel, True, spare)
+            for lane in range(len(line)):
+                is_sound = share * (own + lane_norms[lane]) <= line[lane] + enough
+                line[lane] = line[lane] if is_sound else exact[lane]
 
 
 @subroutine()
 def _compare_sparse(
     sources: Points, rows: Array, targets: Points, lanes: Array, distance: bool, scratch: Scratch, out: Array
 ) -> None:
+    """Inner products or squared distances. The lanes are spread into a panel of only the features that they have."""
     slots, spread = scratch.slots, scratch.spread
     n_slots = 0
     for lane in range(len(lanes)):
@@ -127,28 +129,28 @@ def _compare_sparse(
 
 
 @subroutine()
-def _transform(operation: int, count: int, scale: float, offset: float, top: Array, spare: Array) -> None:
+def _transform(operation: int, count: int, scale: float, offset: float, values: Array, spare: Array) -> None:
     """Turn squared distances or inner products into the values of one basic kernel."""
-    real = top.dtype.type
+    real = values.dtype.type
     gamma, coef0, one = real(scale), real(offset), real(1)
     if operation == RBF:
-        for t in range(len(top)):
-            top[t] = decay(gamma * top[t])
+        for entry in range(len(values)):
+            values[entry] = decay(gamma * values[entry])
     elif operation == LAPLACIAN:
-        for t in range(len(top)):
-            top[t] = decay(gamma * np.sqrt(top[t]))
+        for entry in range(len(values)):
+            values[entry] = decay(gamma * np.sqrt(values[entry]))
     elif operation == SIGMOID:
-        for t in range(len(top)):
-            argument = gamma * top[t] + coef0
+        for entry in range(len(values)):
+            argument = gamma * values[entry] + coef0
             falling = decay(abs(argument + argument))
-            top[t] = np.copysign((one - falling) / (one + falling), argument)
+            values[entry] = np.copysign((one - falling) / (one + falling), argument)
     elif operation == POLYNOMIAL:
-        for t in range(len(top)):
-            spare[t] = gamma * top[t] + coef0
-            top[t] = spare[t] if count else one
+        for entry in range(len(values)):
+            spare[entry] = gamma * values[entry] + coef0
+            values[entry] = spare[entry] if count else one
         for _ in range(count - 1):
-            for t in range(len(top)):
-                top[t] *= spare[t]
+            for entry in range(len(values)):
+                values[entry] *= spare[entry]
 
 
 @subroutine()
@@ -161,15 +163,16 @@ def evaluate_block(
     """
     stack = scratch.stack
     if sources.layout == GRAM:
-        for r in range(len(rows)):
-            known, block_row = sources.values[rows[r]], stack[0, r]
-            for t in range(len(lanes)):
-                block_row[t] = known[np.uint32(lanes[t])]
+        for position in range(len(rows)):
+            known, block_row = sources.values[rows[position]], stack[0, position]
+            for lane in range(len(lanes)):
+                block_row[lane] = known[np.uint32(lanes[lane])]
         return
     flat, size, depth = stack.reshape((len(stack), PANEL * PANEL)), len(rows) * PANEL, 0
     for step in range(len(program)):
         instruction = program[step]
         operation = instruction.operation
+        # A basic kernel pushes a block, a sum or product merges the top two, and the rest change the top in place.
         depth += 1 if operation <= SIGMOID else -1 if operation <= PRODUCT else 0
         block, top, above = stack[depth - 1], flat[depth - 1, :size], flat[depth]
         if operation <= SIGMOID:
@@ -184,19 +187,19 @@ def evaluate_block(
                 _compare_sparse(sources, rows, targets, lanes, distance, scratch, block)
             _transform(operation, instruction.count, instruction.scale, instruction.offset, top, above)
         elif operation <= PRODUCT:
-            for t in range(len(top)):
-                top[t] = top[t] + above[t] if operation == SUM else top[t] * above[t]
+            for entry in range(len(top)):
+                top[entry] = top[entry] + above[entry] if operation == SUM else top[entry] * above[entry]
         elif operation == WEIGHT:
             weight = top.dtype.type(instruction.scale)
-            for t in range(len(top)):
-                top[t] *= weight
+            for entry in range(len(top)):
+                top[entry] *= weight
         else:
-            for t in range(len(lanes)):
-                above[t] = targets.factors[instruction.count, lanes[t]]
-            for r in range(len(rows)):
-                factor = sources.factors[instruction.count, rows[r]]
-                for t in range(len(lanes)):
-                    block[r, t] *= factor * above[t]
+            for lane in range(len(lanes)):
+                above[lane] = targets.factors[instruction.count, lanes[lane]]
+            for position in range(len(rows)):
+                factor = sources.factors[instruction.count, rows[position]]
+                for lane in range(len(lanes)):
+                    block[position, lane] *= factor * above[lane]
 
 
 @subroutine()
@@ -215,10 +218,10 @@ def fill_columns(
     for first in range(0, len(rows), PANEL):
         some = rows[first : first + PANEL]
         evaluate_block(program, sources, some, targets, lanes, panel, scratch)
-        for r in range(len(some)):
-            destination = out[first + r, column:]
-            for t in range(len(lanes)):
-                destination[t] = scratch.stack[0, r, t]
+        for position in range(len(some)):
+            destination = out[first + position, column:]
+            for lane in range(len(lanes)):
+                destination[lane] = scratch.stack[0, position, lane]
 
 
 @kernel()

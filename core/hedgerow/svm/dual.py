@@ -12,11 +12,11 @@ from hedgerow.arrays import Array, Floats, Integers, Matrix
 from hedgerow.errors import InputError
 from hedgerow.progress import Progress
 from hedgerow.svm import decomposition, workspace
-from hedgerow.svm.decomposition import MAX_BUCKETS, MAX_WORKING, Round
 from hedgerow.svm.geometry import LOOKUP_COST, SINGLE_RANGE, Geometry
 from hedgerow.svm.gram import Evaluator, aligned, count_panels, empty_panels
 from hedgerow.svm.simd import PANEL
 from hedgerow.svm.smo import WorkingSet
+from hedgerow.svm.working_set import MAX_BUCKETS, MAX_WORKING, Round
 from hedgerow.svm.workspace import Task, Workspace
 from hedgerow.threads import row_blocks, run_parallel, thread_count
 

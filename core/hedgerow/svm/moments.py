@@ -7,6 +7,8 @@ from hedgerow.compiled.jit import kernel
 
 DENSE_SHARE = 0.05  # rows with at least this share of non-zeros are faster to handle as dense ones
 
+_GAP_WEIGHT, _WEIGHT, _FIRST, _SECOND, _REFERENCE = range(5)  # what `_sum_sparse` keeps for each column
+
 
 @kernel()
 def summarise(values: Array, rows: Integers, weights: Floats) -> Floats:
@@ -58,17 +60,17 @@ def target_scale(y: Floats, weights: Floats) -> tuple[float, float]:
 
 @kernel()
 def _sum_sparse(starts: Array, columns: Array, entries: Array, rows: Integers, weights: Floats, sums: Floats) -> None:
-    """For each column: the weight of its gaps and of its non-zeros, and the first two moments of those about one."""
+    """For each column: the weight of its gaps and of its non-zeros, and those values' two moments about the first."""
     for row in range(len(weights)):
         for entry in range(starts[rows[row]], starts[rows[row] + 1]):
             column, value = sums[columns[entry]], entries[entry]
             if value != value:
-                column[0] += weights[row]
+                column[_GAP_WEIGHT] += weights[row]
             elif value != 0:
-                column[4] = column[4] if column[1] else value
-                column[1] += weights[row]
-                column[2] += weights[row] * (value - column[4])
-                column[3] += weights[row] * (value - column[4]) ** 2
+                column[_REFERENCE] = column[_REFERENCE] if column[_WEIGHT] else value
+                column[_WEIGHT] += weights[row]
+                column[_FIRST] += weights[row] * (value - column[_REFERENCE])
+                column[_SECOND] += weights[row] * (value - column[_REFERENCE]) ** 2
 
 
 def summarise_sparse(matrix: Matrix, rows: Integers, weights: Floats) -> tuple[Floats, Floats]:

@@ -22,7 +22,7 @@ _LEAST_CURVATURE = 1e-30
 
 
 class WorkingSet(NamedTuple):
-    """The variables being optimised. The first four arrays have the kernel's precision, and the rest are float64."""
+    """The variables being optimised. `state` is float64, and the other arrays have the kernel's precision."""
 
     kernel: Array  # (capacity, capacity)
     diagonal: Array
@@ -49,46 +49,54 @@ def optimise(working: WorkingSet, size: int, epsilon: float, goal: float, max_st
     alpha, lower, upper, gradient = working.state[0], working.state[1], working.state[2], working.state[3]
     zero = real(0)
     best = ranked(real(-np.inf), 0)
-    for t in range(padded):
-        inside = t < size
-        gain[t] = gradient[t] + rise_offset(alpha[t], upper[t], epsilon) if inside else -np.inf
-        cost[t] = gradient[t] + fall_offset(alpha[t], lower[t], epsilon) if inside else np.inf
-        diagonal[t] = working.kernel[t, t] if inside else zero
-        change[t] = zero
-        best = max(best, ranked(gain[t], t))
+    for variable in range(padded):
+        inside = variable < size
+        gain[variable] = (
+            gradient[variable] + rise_offset(alpha[variable], upper[variable], epsilon) if inside else -np.inf
+        )
+        cost[variable] = (
+            gradient[variable] + fall_offset(alpha[variable], lower[variable], epsilon) if inside else np.inf
+        )
+        diagonal[variable] = working.kernel[variable, variable] if inside else zero
+        change[variable] = zero
+        best = max(best, ranked(gain[variable], variable))
 
     for steps in range(max_steps):
-        i = best & (POSITION_LIMIT - 1)
-        row_i, top, own = working.kernel[i], gain[i] + change[i], diagonal[i]
+        rising = best & (POSITION_LIMIT - 1)
+        rising_row, top, own = working.kernel[rising], gain[rising] + change[rising], diagonal[rising]
         floor = real(_FLAT * abs(own) + _LEAST_CURVATURE)
+        # A step of length s along the pair improves the objective by slope s - curvature s^2 / 2, so the best partner
+        # has the greatest slope^2 / curvature. The greatest slope is the gap.
         widest = partner = ranked(zero, 0)
-        for t in range(padded):
-            slope = max(top - (cost[t] + change[t]), zero)
-            curvature = max((own - row_i[t]) + (diagonal[t] - row_i[t]), floor)
-            widest = max(widest, ranked(slope, t))
-            partner = max(partner, ranked(slope * (slope / curvature), t))
+        for variable in range(padded):
+            slope = max(top - (cost[variable] + change[variable]), zero)
+            curvature = max((own - rising_row[variable]) + (diagonal[variable] - rising_row[variable]), floor)
+            widest = max(widest, ranked(slope, variable))
+            partner = max(partner, ranked(slope * (slope / curvature), variable))
         cheapest = widest & (POSITION_LIMIT - 1)
         if steps and top - (cost[cheapest] + change[cheapest]) < goal:
             return steps
-        j = (partner if partner >= POSITION_LIMIT else widest) & (POSITION_LIMIT - 1)  # else every product underflowed
-        row_j, slope = working.kernel[j], top - (cost[j] + change[j])
+        # Where every product has underflowed, the cheapest variable serves.
+        falling = (partner if partner >= POSITION_LIMIT else widest) & (POSITION_LIMIT - 1)
+        falling_row, slope = working.kernel[falling], top - (cost[falling] + change[falling])
         if not slope > 0:
             return steps + 1
 
         # A step ends at a bound, or at zero, where |a| has its kink. Either is reached exactly.
-        ceiling = 0.0 if alpha[i] < 0 else upper[i]
-        bottom = 0.0 if alpha[j] > 0 else lower[j]
-        shared = np.float64(row_i[j])
-        step = min(slope / max((own - shared) + (diagonal[j] - shared), floor), ceiling - alpha[i], alpha[j] - bottom)
-        alpha[i] = ceiling if step == ceiling - alpha[i] else alpha[i] + step
-        alpha[j] = bottom if step == alpha[j] - bottom else alpha[j] - step
-        for moved in (i, j):
+        ceiling = 0.0 if alpha[rising] < 0 else upper[rising]
+        bottom = 0.0 if alpha[falling] > 0 else lower[falling]
+        shared = np.float64(rising_row[falling])
+        unbounded = slope / max((own - shared) + (diagonal[falling] - shared), floor)
+        step = min(unbounded, ceiling - alpha[rising], alpha[falling] - bottom)
+        alpha[rising] = ceiling if step == ceiling - alpha[rising] else alpha[rising] + step
+        alpha[falling] = bottom if step == alpha[falling] - bottom else alpha[falling] - step
+        for moved in (rising, falling):
             gain[moved] = gradient[moved] + rise_offset(alpha[moved], upper[moved], epsilon)
             cost[moved] = gradient[moved] + fall_offset(alpha[moved], lower[moved], epsilon)
 
         length = real(step)
         best = ranked(real(-np.inf), 0)
-        for t in range(padded):
-            change[t] += length * (row_j[t] - row_i[t])
-            best = max(best, ranked(gain[t] + change[t], t))
+        for variable in range(padded):
+            change[variable] += length * (falling_row[variable] - rising_row[variable])
+            best = max(best, ranked(gain[variable] + change[variable], variable))
     return max_steps

@@ -8,6 +8,7 @@ from hedgerow.arrays import Array
 from hedgerow.compiled.jit import kernel, subroutine
 from hedgerow.svm.blocks import Points, Scratch, evaluate_block, pack_panel
 from hedgerow.svm.simd import PANEL, add_rows
+from hedgerow.svm.smo import fall_offset, rise_offset
 
 # A problem's rows are two runs of points. The second is the negative class, and is empty for regression.
 PROBLEM = np.dtype(
@@ -18,8 +19,14 @@ PROBLEM = np.dtype(
 SETTINGS = np.dtype([(name, "f8") for name in ("epsilon", "tol", "least_margin", "entry_cost")] + [("max_steps", "i8")])
 
 # The rows of `Workspace.variables`. Shrinking reorders the columns, so that the active variables come first.
+# RISE and FALL are the offsets of `smo`. The SAVED rows date from when every variable was last active, ORIGIN is a
+# variable's position in `Task.alphas`, and WORKING is 1 for the members of the working set.
 ALPHA, GRADIENT, RISE, FALL, LOWER, UPPER, TARGET, SAVED_ALPHA, SAVED_GRADIENT, ORIGIN, WORKING = range(11)
 N_FIELDS = WORKING + 1
+
+# A pending sweep adds one kernel row for each alpha that changed. A row is fresh, and has to be computed, or cached.
+FRESH_POINT, FRESH_SLOT, CACHED_SLOT = range(3)  # the rows of `Workspace.sources`
+FRESH, CACHED = range(2)  # the rows of `Workspace.weights`
 
 STATE = np.dtype(
     [(name, "i8") for name in ("next", "size", "active", "n_working", "rounds", "hurry")]
@@ -47,21 +54,19 @@ class Workspace(NamedTuple):
     variables: Array  # (N_FIELDS, padded size)
     point: Array  # of each variable
     panels: Array  # the variables' points, packed
-    cache: Array  # (n, 64): see `slot_line`
+    cache: Array  # (n, 64): laid out by `row_cache`
     slot: Array  # the first line of each variable's cached row, or -1
     owner: Array  # the variable whose row each slot holds
-    sources: Array  # (3, size): the points of a sweep's fresh rows, their slots or -1, and its cached rows' slots
-    weights: Array  # (2, size): minus the change of alpha, for the fresh rows and for the cached ones
+    sources: Array  # (3, size): of the pending sweep. A fresh row that is not to be stored has the slot -1
+    weights: Array  # (2, size): minus the change of alpha, for each row of the pending sweep
     lanes: Array  # 0 to 63
 
 
 @subroutine(inline=True)
-def slot_line(slot: int, n_panels: int) -> int:
-    """The line of the cache that holds a slot's first panel. Each further panel is 64 lines on.
-
-    Slots come in groups of 64, so that a sweep reads neighbouring lines and unused memory is never touched.
-    """
-    return slot // PANEL * PANEL * n_panels + slot % PANEL
+def set_alpha(variables: Array, variable: int, alpha: float, epsilon: float) -> None:
+    variables[ALPHA, variable] = alpha
+    variables[RISE, variable] = rise_offset(alpha, variables[UPPER, variable], epsilon)
+    variables[FALL, variable] = fall_offset(alpha, variables[LOWER, variable], epsilon)
 
 
 @subroutine()
@@ -82,13 +87,13 @@ def sweep(program: Array, points: Points, space: Workspace, scratch: Scratch, st
         first = panel * PANEL
         gradient, lanes = space.variables[GRADIENT, first:], space.point[first : min(first + PANEL, state.size)]
         cached = space.cache[first:]
-        add_rows(gradient, cached, space.sources[2, : state.n_cached], space.weights[1])
+        add_rows(gradient, cached, space.sources[CACHED_SLOT, : state.n_cached], space.weights[CACHED])
         for source in range(0, state.n_fresh, PANEL):
-            rows = space.sources[0, source : min(source + PANEL, state.n_fresh)]
+            rows = space.sources[FRESH_POINT, source : min(source + PANEL, state.n_fresh)]
             evaluate_block(program, points, rows, points, lanes, space.panels[panel], scratch)
-            add_rows(gradient, block, space.lanes[: len(rows)], space.weights[0, source:])
-            for r in range(len(rows)):
-                slot = space.sources[1, source + r]
+            add_rows(gradient, block, space.lanes[: len(rows)], space.weights[FRESH, source:])
+            for position in range(len(rows)):
+                slot = space.sources[FRESH_SLOT, source + position]
                 if slot >= 0:
-                    for t in range(PANEL):
-                        cached[slot, t] = block[r, t]
+                    for lane in range(PANEL):
+                        cached[slot, lane] = block[position, lane]
