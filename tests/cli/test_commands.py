@@ -192,6 +192,9 @@ def test_a_report_needs_only_what_the_job_stored(hedgerow, train, name, stack):
     page = Path("page.html").read_text(encoding="utf-8")
     assert all(title in page for title in ("Confusion matrix", "Permutation importance", "Decision boundary"))
     assert "body_mass_g" in hedgerow("report", name, "--columns", "island,sex", status=1).err
+    misspelt = hedgerow("report", name, "--columns", "bill_length_mm,body_mas", status=1).err
+    assert "unknown column 'body_mas'; did you mean 'body_mass_g'?" in misspelt
+    assert "unknown" not in hedgerow("report", name, "--columns", "bill_length_mm,sex", status=1).err
 
 
 @pytest.mark.parametrize(
@@ -209,12 +212,23 @@ def test_a_wrong_name_gets_one_line_with_the_nearest_and_queues_nothing(options,
     assert name not in json.dumps(hedgerow("jobs", "--json").json)
 
 
+@pytest.mark.parametrize(("command", "nearest"), [("trian a.csv --name a", "train"), ("imp", "import")])
+def test_an_unknown_command_gets_the_nearest(command, nearest, hedgerow):
+    assert f"did you mean {nearest!r}?" in hedgerow(*command.split(), status=2).err
+
+
+def test_a_missing_target_names_the_file(hedgerow, name):
+    error = hedgerow("train", PENGUINS, "--name", name, "--target", "specis", status=1).err
+    assert f"{PENGUINS}: --target: unknown column 'specis'; did you mean 'species'?" in error
+
+
 def test_an_error_in_predicting_names_its_cause_and_leaves_no_output(hedgerow, train, name):
     train(name, "--algorithm cart")
     assert f"did you mean {name!r}" in hedgerow("predict", name + "x", PENGUINS, status=1).err
     assert "absent.csv: No such file" in hedgerow("predict", name, "absent.csv", status=1).err
     TABLE.drop(columns="sex").to_csv("narrow.csv", index=False)
-    assert "missing column 'sex'" in hedgerow("predict", name, "narrow.csv", "-o", "out.csv", status=1).err
+    for command in (["predict", name, "narrow.csv", "-o", "out.csv"], ["compare", name, "1", "live", "narrow.csv"]):
+        assert f"{name}@1 cannot answer narrow.csv: missing column 'sex'" in hedgerow(*command, status=1).err
     assert [path.name for path in Path().iterdir()] == ["narrow.csv"]
     assert "--keep" in hedgerow("predict", name, PENGUINS, "--kep", "a", status=2).err
 

@@ -243,3 +243,8 @@ class DecisionClassifier(Classifier):
         require(inner.schema_ == self.schema_ and len(inner.classes_) == n_classes, "the inner model's columns")
         require(rule.calibration is None or rule.calibration.biases.shape == (n_classes,), "the calibration's size")
         require(rule.threshold is None or (n_classes == 2 and rule.positive in (0, 1)), "the threshold")
+
+
+def inner_model(model: Any) -> Any:
+    """The model without its calibration and threshold."""
+    return model.estimator_ if isinstance(model, DecisionClassifier) else model

@@ -10,6 +10,7 @@ import polars as pl
 from hedgerow.arrays import Floats
 from hedgerow.errors import InputError
 from hedgerow_services import Client
+from hedgerow_services.cli.display import file_name
 from hedgerow_services.client.prediction import Extras, Prediction
 from hedgerow_services.files import Reading, read_batches
 from hedgerow_services.wire import Rows
@@ -20,7 +21,8 @@ _MOST_NUMBERS_AT_ONCE = 1 << 22
 class Answering:
     """Pins a version, so that a promotion meanwhile cannot mix answers."""
 
-    def __init__(self, client: Client, model: str) -> None:
+    def __init__(self, client: Client, model: str, file: str) -> None:
+        self._file = file
         self._client, self.signature = client, client.signature(model)
         self.reference = f"{self.signature.model}@{self.signature.version}"
         self.kinds = {column.name: column.kind for column in self.signature.columns}
@@ -36,26 +38,30 @@ class Answering:
         ]
 
     def answer(self, rows: Rows, **extras: Unpack[Extras]) -> Prediction:
-        answer = self._client.predict(self.reference, rows, first_row=self.n_rows, **extras)
+        try:
+            answer = self._client.predict(self.reference, rows, first_row=self.n_rows, **extras)
+        except InputError as error:
+            raise InputError(f"{self.reference} cannot answer {file_name(self._file)}: {error}") from None
         self.n_rows += len(rows)
         self._unseen.update({column: len(unseen) for column, unseen in answer.unseen.items()})
         return answer
 
-    def frames(
-        self, file: str, reading: Reading | None, keep: Collection[str], extras: Extras
-    ) -> Iterator[pl.DataFrame]:
+    def frames(self, reading: Reading | None, keep: Collection[str], extras: Extras) -> Iterator[pl.DataFrame]:
         width = self.signature.width
         per_row = max(1, len(self.signature.classes)) * (width if extras.get("contributions") else 1)
         size = max(1, _MOST_NUMBERS_AT_ONCE // per_row)
-        for rows, notes, carried in read_batches(file, self.kinds, width, reading, keep):
+        for rows, notes, carried in read_batches(self._file, self.kinds, width, reading, keep):
             self.file_notes += notes
             for start in range(0, len(rows), size):
                 columns = _columns(self.answer(rows.take(slice(start, start + size)), **extras))
                 kept = [] if carried is None else carried.slice(start, size).get_columns()
                 renamed = [each.alias(f"input_{each.name}") if each.name in columns else each for each in kept]
                 yield pl.DataFrame([*renamed, *pl.DataFrame(columns)])
+        self.require_rows()
+
+    def require_rows(self) -> None:
         if not self.n_rows:
-            raise InputError(f"{file}: the file has no rows of data")
+            raise InputError(f"{file_name(self._file)}: the file has no rows of data")
 
 
 def _columns(answer: Prediction) -> dict[str, Any]:

@@ -7,9 +7,9 @@ import sys
 from collections.abc import Callable, Sequence
 from importlib.metadata import PackageNotFoundError, version
 
-from cyclopts import App, CycloptsError, Group, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter, UnknownCommandError
 
-from hedgerow.errors import HedgerowError
+from hedgerow.errors import HedgerowError, unknown_name
 from hedgerow_services.cli import jobs, models, predict, processes, train
 from hedgerow_services.cli.display import printable
 
@@ -58,12 +58,20 @@ def run(arguments: Sequence[str]) -> int:
     except KeyboardInterrupt:
         return 130
     except (CycloptsError, HedgerowError, OSError) as error:
-        named = isinstance(error, OSError) and error.filename and f"{error.filename}: {error.strerror}"
-        message = printable(" ".join((named or str(error)).split("\n")))
+        message = printable(_explain(error).replace("\n", " "))
         print(f"error: {message}", file=sys.stderr)
         if "--json" in arguments:
             print(json.dumps({"error": message}))
         return 2 if isinstance(error, CycloptsError) else 1
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, UnknownCommandError) and error.unused_tokens:
+        names = (name for name in make_app() if not name.startswith("-"))
+        return unknown_name("command", error.unused_tokens[0], names) + " `hedgerow --help` lists them all"
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error)
 
 
 def main() -> None:

@@ -22,7 +22,7 @@ _EXAMPLES = 10
 
 def compare_versions(client: Client, first: str, second: str, file: str, reading: Reading | None) -> dict[str, Any]:
     """The changed answers, with each version's scores where the file has the target."""
-    pair = [Answering(client, first), Answering(client, second)]
+    pair = [Answering(client, first, file), Answering(client, second, file)]
     records = [client.describe(each.reference) for each in pair]
     if records[0].task != records[1].task:
         raise InputError(f"{first} does {records[0].task} and {second} does {records[1].task}")
@@ -40,8 +40,7 @@ def compare_versions(client: Client, first: str, second: str, file: str, reading
             labels[position].append(answer.predictions)
             if truth:
                 scored[position].append(_beside_truth(answer, truth, columns[truth]))
-    if not pair[0].n_rows:
-        raise InputError(f"{file}: the file has no rows of data")
+    pair[0].require_rows()
     scores = [_scores(parts, record) for parts, record in zip(scored, records, strict=True)]
     return {
         "model": records[0].model,

@@ -46,8 +46,8 @@ def show(model: str, /, *, tree: Literal["text", "rules", "dot"] = "text", as_js
         record = client.describe(model)
         drawing = None
         if is_single_tree(record.algorithm):
+            from hedgerow.selection.decision import inner_model
             from hedgerow.storage.model_file import loads
-            from hedgerow_services.report.data import inner_model
 
             fitted = inner_model(loads(client.export(f"{record.model}@{record.version}")))
             drawing = getattr(fitted, f"export_{tree}")()

@@ -66,8 +66,8 @@ def predict(
         "decision_function": decision_function,
     }
     with connect() as client, destination(output) as written:
-        answering = Answering(client, model)
-        frames = answering.frames(file, reading, [part for text in keep for part in text.split(",")], extras)
+        answering = Answering(client, model, file)
+        frames = answering.frames(reading, [part for text in keep for part in text.split(",")], extras)
         identity = {"model": answering.signature.model, "version": answering.signature.version}
         if as_json and output is None:
             with _spooled_until_whole() as spool:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, TypeAlias
 from cyclopts import Parameter
 
 from hedgerow import catalogue
-from hedgerow_services.cli.display import AsJson, File, conclude, connect, note, progress_bar, table
+from hedgerow_services.cli.display import AsJson, File, conclude, connect, file_name, note, progress_bar, table
 from hedgerow_services.cli.job_options import JobOptions
 from hedgerow_services.cli.jobs import announce, follow
 from hedgerow_services.files.options import Reading
@@ -74,7 +74,10 @@ def run_training(
         show(f"reading {file}", 0)
         rows, notes, _ = read_table(file, reading, as_written)
         names = (rows if isinstance(rows, Table) else rows.columns).columns
-        target = find_column(target, names)
+        try:
+            target = find_column(target, names)
+        except InputError as error:
+            raise InputError(f"{file_name(file)}: --target: {error}") from None
         given |= {role: column_list(getattr(spec, role), names) for role in ("ignore", "categorical", "exact")}
         if isinstance(rows, Table):  # what is ignored never leaves this machine
             needed = {find_column(other, names) for other in (target, spec.weight, spec.time, spec.group) if other}

@@ -1,6 +1,6 @@
 """A kernel model's answers over a plane through its feature space, with the rows projected onto that plane."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from copy import copy
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,9 +13,9 @@ from hedgerow import SVC, KernelLDA, LinearSVC
 from hedgerow.arrays import Array, Floats, Integers, Matrix
 from hedgerow.data.cells import match_column
 from hedgerow.data.schema import Schema
-from hedgerow.errors import InputError
+from hedgerow.errors import InputError, unknown_name
+from hedgerow.selection.decision import inner_model
 from hedgerow.svm.votes import worst_margins
-from hedgerow_services.report.data import inner_model
 from hedgerow_services.report.figures import COLOURS, Panel, colour, new_axes, short, svg
 
 _GRID = 110
@@ -144,9 +144,7 @@ def _choose_plane(
     spread = values.std(axis=0) * (schema.category_counts[features] == 0)
     names = {schema.features[int(features[each])].name: int(each) for each in np.flatnonzero(spread)}
     if columns or len(names) == 2:
-        pair = [match_column(name, names) for name in columns or names]
-        if len(pair) != 2 or not (pair[0] and pair[1]) or pair[0] == pair[1]:
-            raise InputError(f"--columns takes two of these columns of numbers, as A,B: {', '.join(names) or 'none'}")
+        pair = _two_columns(columns, names, schema) if columns else list(names)
         directions = np.eye(len(features))[[names[pair[0]], names[pair[1]]]]
         return _Plane(centre * ~directions.any(axis=0), directions, directions.T, [short(name) for name in pair])
     if len(names) < 2:
@@ -156,6 +154,20 @@ def _choose_plane(
     return _Plane(
         centre, components * spread, (components * scale).T, ["principal component 1", "principal component 2"]
     )
+
+
+def _two_columns(given: Sequence[str], drawable: Collection[str], schema: Schema) -> list[str]:
+    """The names as the model spells them."""
+    usage = f"--columns takes two of these columns of numbers, as A,B: {', '.join(drawable) or 'none'}"
+    pair = []
+    for name in given:
+        if found := match_column(name, drawable):
+            pair.append(found)
+        elif drawable and not (schema.described and match_column(name, [column.name for column in schema.columns])):
+            raise InputError(f"{unknown_name('column', name, drawable)} {usage}")
+    if not len(given) == len(set(pair)) == 2:
+        raise InputError(usage)
+    return pair
 
 
 def _whole_rows(values: Floats, features: Integers, typical: Floats | None, schema: Schema) -> Matrix:

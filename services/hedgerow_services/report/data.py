@@ -10,7 +10,7 @@ from sklearn.base import clone
 from hedgerow.arrays import Array, Floats
 from hedgerow.data.dataset import Dataset
 from hedgerow.errors import InputError
-from hedgerow.selection.decision import DecisionClassifier
+from hedgerow.selection.decision import DecisionClassifier, inner_model
 from hedgerow.selection.held_out import HeldOut
 from hedgerow.selection.metrics import Answers
 from hedgerow.selection.splits import HELD_OUT_SHARE, held_out_source
@@ -46,11 +46,6 @@ def report_data(trained: Trained, data: Dataset) -> dict[str, Any]:
             report["error_curve"] = _error_curve(*witness)
     plain: dict[str, Any] = _plain(report)
     return plain
-
-
-def inner_model(model: Any) -> Any:
-    """The model without its calibration and threshold."""
-    return model.estimator_ if isinstance(model, DecisionClassifier) else model
 
 
 def _some(n_rows: int, most: int) -> Array:

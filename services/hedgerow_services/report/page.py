@@ -8,9 +8,10 @@ from jinja2 import Environment, StrictUndefined
 
 from hedgerow.catalogue import is_single_tree
 from hedgerow.errors import InputError
+from hedgerow.selection.decision import inner_model
 from hedgerow_services.report import charts, tree
 from hedgerow_services.report.boundary import boundary
-from hedgerow_services.report.data import FORMAT, inner_model
+from hedgerow_services.report.data import FORMAT
 from hedgerow_services.report.figures import Panel, report_style
 from hedgerow_services.store.records import VersionRecord
 

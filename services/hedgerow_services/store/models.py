@@ -61,7 +61,7 @@ class Models:
         return content
 
     def probes(self, record: VersionRecord) -> bytes:
-        """What `training.probes.check_probes` compares a loaded model with."""
+        """What `probes.check_probes` compares a loaded model with."""
         return self._read(record, "probes")
 
     def report(self, record: VersionRecord) -> bytes:
