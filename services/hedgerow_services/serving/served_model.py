@@ -16,6 +16,7 @@ from hedgerow.data.ranges import has_infinity, is_usual
 from hedgerow.data.table import Table
 from hedgerow.errors import InputError
 from hedgerow.estimator import Classifier, Estimator
+from hedgerow.selection.decision import inner_model
 from hedgerow_services.labels import plain_labels
 from hedgerow_services.serving.metrics import ModelCounts
 from hedgerow_services.serving.statuses import TooManyRows
@@ -172,6 +173,8 @@ class ServedModel:
                 result = getattr(self.estimator, _ABILITIES[name][0])(matrix[:1], *[0.9] * (name == "interval"))
                 if name != "paths":  # whose size depends on the row
                     self._extra_bytes[name] = (result.values if name == "contributions" else result).nbytes
+        if "contributions" in self.abilities:
+            _release_joined_trees(self.estimator)
         fits_one = self._seconds(matrix[:1]) < INLINE_SECONDS
         self.inline_rows = max(int(_TIMED_ROWS * INLINE_SECONDS / self._seconds(few)), int(fits_one))
 
@@ -221,6 +224,17 @@ class ServedModel:
         if self._choose is None:
             return Answers(outputs, None, unseen)
         return Answers(self._choose(outputs), outputs if self.has_probabilities else None, unseen)
+
+
+def _release_joined_trees(estimator: Estimator) -> None:
+    """Free the second copy of the trees that contributions read. A request for them, on its thread, joins them again.
+
+    Some groves also predict from that copy, at least for missing values. Those join it again here, not on the loop.
+    """
+    grove = getattr(inner_model(estimator), "grove_", None)
+    if grove is not None and "joined" in vars(grove):
+        del grove.joined
+        grove.total(np.full((1, len(grove.category_counts)), np.nan), n_jobs=1)
 
 
 def _by_block(compute: Callable[[Matrix], Any], matrix: Matrix, size: int, abandoned: threading.Event) -> Iterator[Any]:
