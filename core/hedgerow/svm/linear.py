@@ -109,16 +109,11 @@ class LinearSVC(LinearMachine, KernelClassifier):
     ) -> str | None:
         objective = Objective(self.loss, self.penalty == "l1", 0.0, self.tol, self.max_iter, deadline)
         positives = self._positive_classes()
-        return self._solve(
-            data,
-            sample,
-            costs,
-            len(positives),
-            lambda k: 2.0 * (sample.y == positives[k]) - 1,
-            objective,
-            seed,
-            progress,
-        )
+
+        def signs(function: int) -> Floats:
+            return np.where(sample.y == positives[function], 1.0, -1.0)
+
+        return self._solve(data, sample, costs, len(positives), signs, objective, seed, progress)
 
     def _positive_classes(self) -> Integers:
         return self.fitted_classes_ if len(self.fitted_classes_) > 2 else self.fitted_classes_[1:]

@@ -79,10 +79,8 @@ class SupportVectorMachine(KernelMethod):
             else:
                 cause = "rounding hides the rest"
             return alphas, f"the KKT gap is {(problems['gap'] + problems['noise']).max():.3g}, and {cause}{advice}"
-        geometry, uncentred = (
-            space.geometry,
-            not self.standardize and space.origin is None and self.kernel != "precomputed",
-        )
+        geometry = space.geometry
+        uncentred = not self.standardize and space.origin is None and self.kernel != "precomputed"
         if uncentred and len(space) > 1 and geometry.spread**2 < _LEAST_RESOLUTION * geometry.diagonal.max():
             return alphas, f"the kernel's values differ only in their last digits{advice}"
         return alphas, None

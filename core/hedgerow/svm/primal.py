@@ -53,7 +53,7 @@ class LinearProblem:
         self.iterations = 0
         self._random_state = np.array([seed % 2**64], np.uint64)
         self._can_factor = not design.is_sparse and design.width <= min(MAX_FACTORED_WIDTH, 2 * design.n_rows)
-        self._factors = self._can_factor and (design.width < 4 * _COLUMNS_PER_PRODUCT or objective.sparsify)
+        self._will_factor = self._can_factor and (design.width < 4 * _COLUMNS_PER_PRODUCT or objective.sparsify)
         self._damping = 1.0
         self._fraction = 0.0
         self._best_dual = -math.inf  # every dual objective bounds the optimum from below
@@ -129,9 +129,8 @@ class LinearProblem:
         if self.weights.any():
             gradient = self._refresh()
         while (violation := self._violation(gradient, self.weights)) > goal * first:
-            if not self._may_continue(violation / first, goal, "gradient") or not self._step(
-                gradient, violation, first
-            ):
+            in_limits = self._may_continue(violation / first, goal, "gradient")
+            if not (in_limits and self._step(gradient, violation, first)):
                 return False
             gradient = -self.design.combine(self.pulls)
         return True
@@ -151,10 +150,9 @@ class LinearProblem:
                 enough = math.sqrt(2 * allowed * primal)
             first = self._violation(gradient, self.weights)
             self.iterations += first <= enough
-            while (in_limits := self._may_continue(gap, goal, "duality gap")) and (
-                violation := self._violation(gradient, self.weights)
-            ) > enough:
-                if not self._step(gradient, violation, first):
+            while in_limits := self._may_continue(gap, goal, "duality gap"):
+                violation = self._violation(gradient, self.weights)
+                if not (violation > enough and self._step(gradient, violation, first)):
                     break
                 gradient = -self.design.combine(self.pulls)
             gap, primal = self._duality_gap(self.pulls, -gradient)
@@ -201,10 +199,10 @@ class LinearProblem:
 
     def _newton_direction(self, descent: Floats, accuracy: float) -> Floats:
         """Conjugate gradients while they are quicker than factorising the Hessian."""
-        if not self._factors:
+        if not self._will_factor:
             budget = self.design.width // _COLUMNS_PER_PRODUCT if self._can_factor else _MAX_PRODUCTS
             direction, solved = self._conjugate_gradients(descent, accuracy, budget)
-            self._factors = self._can_factor and not solved
+            self._will_factor = self._can_factor and not solved
             return direction
         exact: Floats = linalg.lapack.dpotrs(factorise_damped(self.design.hessian(self.curvatures), 1.0), descent)[0]
         return exact
@@ -231,7 +229,7 @@ class LinearProblem:
     def _sparse_direction(self, gradient: Floats, goal: float) -> Floats:
         """A factor of the Hessian stands in for a tall dense X."""
         design = self.design
-        if self._factors:
+        if self._will_factor:
             factor = factorise_damped(design.hessian(self.curvatures), 1e-12)
             parts = as_rows(factor.T, 0.0), np.ones(design.width), (factor**2).sum(axis=0)
         else:
