@@ -18,9 +18,10 @@ from onnxmltools import convert_lightgbm
 from onnxmltools.convert.common.data_types import FloatTensorType
 from skl2onnx import to_onnx
 from sklearn import ensemble, svm, tree
+from sklearn.base import is_classifier
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.kernel_approximation import Nystroem
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 CORES = len(os.sched_getaffinity(0))
@@ -101,7 +102,8 @@ def onnx_of(model: Any, row: np.ndarray) -> bytes:
     if isinstance(model, lightgbm.LGBMModel):
         kinds = [("X", FloatTensorType([None, row.shape[1]]))]
         return convert_lightgbm(model, initial_types=kinds, zipmap=False).SerializeToString()
-    options = {"zipmap": False} if hasattr(model, "predict_proba") else None
+    last = model[-1] if isinstance(model, Pipeline) else model
+    options = {id(last): {"zipmap": False}} if is_classifier(last) and not isinstance(last, svm.LinearSVC) else None
     return to_onnx(model, row.astype(np.float32), options=options).SerializeToString()
 
 

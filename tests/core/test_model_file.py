@@ -8,6 +8,7 @@ from sklearn.base import clone
 
 import hedgerow as h
 from hedgerow.storage import model_file
+from hedgerow.storage.state import flatten, rebuild
 from tests.core.model_fixtures import FIXTURES
 from tests.trees import naive
 
@@ -93,3 +94,16 @@ def test_the_files_of_every_format_give_the_answers_that_they_gave_when_written(
         for name, answers in recorded["answers"].items():
             model = h.load(folder / f"{name}.hedgerow")
             assert model.predict_encoded(model.encode(recorded["rows"])) == pytest.approx(np.array(answers), rel=1e-4)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8", "i4"])
+@pytest.mark.parametrize("n_distinct", [3, 300, 70_000])
+def test_an_array_of_mostly_one_value_comes_back_the_same(dtype, n_distinct):
+    rng = np.random.default_rng(0)
+    array = np.full((500, 400), 10**6 + 1 / 3).astype(dtype)
+    array.flat[rng.permutation(array.size)[:n_distinct]] = (rng.permutation(n_distinct) * 1001.1).astype(dtype)
+    array[0, 0] = np.nan if array.dtype.kind == "f" else -7
+    stored = []
+    restored = rebuild(flatten(array.T, stored), stored.__getitem__)
+    np.testing.assert_array_equal(restored, array.T, strict=True)
+    assert (sum(each.nbytes for each in stored) < 3 * array.size) == (n_distinct < 2**16)

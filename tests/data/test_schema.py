@@ -111,3 +111,10 @@ def test_a_row_is_encoded_the_same_alone_and_in_any_company(rows):
     assert together.missing == sum(each.missing for each in alone)
     assert together.out_of_range == sum(each.out_of_range for each in alone)
     assert sum(map(len, together.unseen.values())) == sum(len(each.unseen) for each in alone)
+
+
+def test_a_time_zone_changes_no_instant():
+    moments = pd.Series(pd.date_range("2024-03-30 22:00", periods=6, freq="5h"))
+    schema = Schema.infer(pd.DataFrame({"at": moments}))
+    elsewhere = moments.dt.tz_localize("UTC").dt.tz_convert("Europe/Berlin")
+    assert_array_equal(schema.encode(pd.DataFrame({"at": elsewhere})), schema.encode(pd.DataFrame({"at": moments})))

@@ -191,3 +191,10 @@ def test_a_file_with_wrong_bytes_is_read_or_refused_but_never_crashes(saved, blo
             assert sum(len(part.rows) for part in read()) > 70
         except InputError as error:
             assert str(error).startswith(str(path))
+
+
+def test_json_keys_that_first_appear_late_are_missing_before(saved):
+    lines = ['{"a": 1}'] * 9 + ['{"a": 2, "b": 0.5, "c": "x"}'] * 3
+    columns = read_table(saved("\n".join(lines))).rows.columns
+    assert_array_equal(columns["b"], [np.nan] * 9 + [0.5] * 3)
+    assert (columns["c"].codes.tolist(), columns["c"].values) == ([-1] * 9 + [0] * 3, ["x"])

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from sklearn.base import clone
 
 import hedgerow as h
+from hedgerow.errors import InputError
 from tests.trees import naive
 
 MODELS = [
@@ -15,6 +16,7 @@ MODELS = [
     h.RandomForestRegressor(3, missing="surrogate"),
     h.RandomForestRegressor(3, missing="impute"),
     h.RandomForestRegressor(3, oblique=True),
+    h.RandomForestRegressor(3, missing="fractional"),
     h.ExtraTreesRegressor(33, max_depth=2),
     h.GradientBoostingClassifier(7, min_samples_leaf=2),
     h.GradientBoostingRegressor(21, min_samples_leaf=2),
@@ -40,8 +42,35 @@ def test_a_row_gets_its_trees_answers_in_a_batch_of_any_size(model, seed, n_colu
     assert grove.each(matrix, None).sum(axis=1) == pytest.approx(whole)
 
 
-def test_float32_rows_are_answered_as_the_numbers_that_they_hold():
-    X = np.random.default_rng(0).normal(size=(500, 3))
-    forest = h.RandomForestRegressor(5, random_state=0).fit(X, X.sum(axis=1))
-    narrow = np.asfortranarray(X, np.float32)
-    assert np.array_equal(forest.predict(narrow), forest.predict(narrow.astype(np.float64)))
+LAYOUTS = {
+    "float32": lambda X: X.astype(np.float32),
+    "by columns": np.asfortranarray,
+    "float32 by columns": lambda X: np.asfortranarray(X, np.float32),
+    "backwards": lambda X: X[::-1, ::-1].copy()[::-1, ::-1],
+    "every other": lambda X: X.repeat(2, axis=0).repeat(2, axis=1)[::2, ::2],
+    "big-endian": lambda X: X.astype(">f8"),
+    "read-only": lambda X: np.frombuffer(X.tobytes()).reshape(X.shape),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("model", [h.RandomForestRegressor(5), h.GradientBoostingRegressor(5)], ids=repr)
+def test_rows_get_the_same_answers_however_they_lie_in_memory(model, layout):
+    X = np.random.default_rng(0).normal(size=(500, 9)).astype(np.float32).astype(np.float64)
+    X[400:, 1] = np.nan
+    model = clone(model).set_params(random_state=0).fit(X, np.nansum(X, axis=1))
+    expected, given = model.predict(X), LAYOUTS[layout](X)
+    for rows in (slice(1), slice(400), slice(None), slice(499, None)):
+        assert np.array_equal(model.predict(given[rows]), expected[rows])
+    X[498, 8] = -np.inf
+    for rows in (slice(None), slice(498, 499)):
+        with pytest.raises(InputError, match="infinity"):
+            model.predict(LAYOUTS[layout](X)[rows])
+
+
+def test_a_large_forest_answers_its_first_few_rows_without_packing_itself():
+    X = np.random.default_rng(0).normal(size=(8000, 3))
+    forest = h.RandomForestRegressor(3, random_state=0).fit(X, X.sum(axis=1))
+    first = forest.predict(X[:5])
+    assert "_packed" not in vars(forest.grove_)
+    assert np.array_equal(first, forest.predict(X)[:5])
