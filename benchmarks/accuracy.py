@@ -1,5 +1,6 @@
 """Test scores beside the matching model of scikit-learn, or of LightGBM, over several splits and seeds."""
 
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from hedgerow.catalogue import build
 
 ALGORITHMS = ("forest", "extra-trees", "bagging", "adaboost", "boosting")
 _MOST_CELLS = 400_000  # of training data, so that the slower peers end
+_SECONDS = 4  # after which a comparison of five splits takes no more
 
 
 def run(data_dir: Path | None, quick: bool) -> Iterator[Row]:
@@ -34,7 +36,8 @@ def coverage(name: str, data_dir: Path | None) -> Row:
 
 def compare(algorithm: str, name: str, data_dir: Path | None, generated_rows: int = 10_000) -> Row:
     peer, scores = "LightGBM" if algorithm == "boosting" else "scikit-learn", []
-    for seed in range(8):
+    enough = time.monotonic() + _SECONDS
+    for seed in range(30):
         data = load(name, data_dir, generated_rows, seed)
         n_rows = _MOST_CELLS // data.X_train.shape[1]
         # Of scikit-learn's ensembles, AdaBoost takes no missing values.
@@ -49,7 +52,7 @@ def compare(algorithm: str, name: str, data_dir: Path | None, generated_rows: in
                 for model, (train, test) in contenders
             ]
         )
-        if seed >= 2 and data.X_train.size > 100_000:
+        if len(scores) >= 5 and time.monotonic() > enough:
             break
     (ours, theirs), differences = np.mean(scores, axis=0), -np.diff(scores)
     error = differences.std(ddof=1) / np.sqrt(len(scores))

@@ -15,6 +15,9 @@ from typing import Any
 
 import numpy as np
 import tritonclient.grpc as triton
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from benchmarks import peers, servers
 from benchmarks.harness import Row, load, seconds
@@ -81,6 +84,8 @@ def _calls(client: Client, algorithms: list[str], folder: Path, rows: np.ndarray
         model = pickle.loads((folder / f"{algorithm}.pickle").read_bytes())
         if algorithm == "boosting":
             model = peers.models(algorithm, False)["LightGBM"].fit(rows, model.predict(rows))
+        elif algorithm == "linear-svm":  # a pipeline that ends in LinearSVC does not convert; this is the same product
+            model = make_pipeline(StandardScaler(), LogisticRegression()).fit(rows, model.predict(rows))
         converted[algorithm] = peers.onnx_of(model, rows[:1])
     with servers.mlserver(converted, folder / "mlserver") as address, triton.InferenceServerClient(address) as standard:
 

@@ -103,7 +103,7 @@ def onnx_of(model: Any, row: np.ndarray) -> bytes:
         kinds = [("X", FloatTensorType([None, row.shape[1]]))]
         return convert_lightgbm(model, initial_types=kinds, zipmap=False).SerializeToString()
     last = model[-1] if isinstance(model, Pipeline) else model
-    options = {id(last): {"zipmap": False}} if is_classifier(last) and not isinstance(last, svm.LinearSVC) else None
+    options = {id(last): {"zipmap": False}} if is_classifier(last) else None
     return to_onnx(model, row.astype(np.float32), options=options).SerializeToString()
 
 

@@ -41,7 +41,8 @@ class Settings(BaseModel):
     job_retention: PositiveFloat = 7 * 24 * 3600  # seconds after it ended
 
     def __init__(self, **values: Any) -> None:
-        found = {name: os.environ.get(ENVIRONMENT_PREFIX + name.upper()) for name in type(self).model_fields}
+        environment = {name.upper(): text for name, text in os.environ.items()}
+        found = {name: environment.get(ENVIRONMENT_PREFIX + name.upper()) for name in type(self).model_fields}
         try:
             super().__init__(**{name: text for name, text in found.items() if text} | values)
         except ValidationError as error:

@@ -160,3 +160,13 @@ def test_adaboost_stays_finite_at_any_learning_rate(family, rate):
 @pytest.mark.parametrize("X", [[[0], [0], [1], [1]], [[0], [1], [0], [1]]], ids=["perfect", "useless"])
 def test_adaboost_stops_at_a_perfect_or_useless_member(X):
     assert len(h.AdaBoostClassifier().fit(X, [0, 0, 1, 1]).estimator_weights_) == 1
+
+
+@pytest.mark.parametrize("seed", [1, 5])
+def test_threads_agree_however_they_bundle_a_column_with_gaps(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(8000, 3))
+    X[rng.random(8000) < 0.3, 0], X[:, 1] = np.nan, X[:, 1] > 0
+    y = np.sin(9 * np.nan_to_num(X[:, 0])) + rng.normal(size=8000)
+    alone, shared = (h.GradientBoostingRegressor(10, n_jobs=count, random_state=0).fit(X, y) for count in (1, 2))
+    assert np.array_equal(alone.predict(X), shared.predict(X))

@@ -9,10 +9,10 @@ from numba.extending import intrinsic
 from hedgerow.arrays import Array
 from hedgerow.compiled.pointers import item_address
 
-BYTES = 64  # that are compared at once
+STRETCH = 64  # items that one mask covers
 GROUP = 8  # items that are parted at once
 
-_BYTES = ir.VectorType(cgutils.int8_t, BYTES)
+_BYTES = ir.VectorType(cgutils.int8_t, STRETCH)
 _WORDS = ir.VectorType(cgutils.int32_t, 8)  # the most that AVX2 permutes at once
 
 
@@ -36,14 +36,14 @@ else:
         return builder.bitcast(item, kind.as_pointer())
 
     def _load_bytes(context, builder, signature, args):
-        return builder.load(_address(context, builder, signature.args[0], *args[:2], _BYTES, BYTES), align=1)
+        return builder.load(_address(context, builder, signature.args[0], *args[:2], _BYTES, STRETCH), align=1)
 
     @intrinsic
     def first_bits(typing_context, count):
         """The mask of the first `count` items, of which there is at least one; or of all 64."""
 
         def generate(context, builder, signature, args):
-            word, spare = args[0].type, builder.sub(args[0].type(BYTES), args[0])
+            word, spare = args[0].type, builder.sub(args[0].type(STRETCH), args[0])
             return builder.lshr(word(-1), builder.select(builder.icmp_signed("<", spare, word(0)), word(0), spare))
 
         return types.int64(types.int64), generate
@@ -57,9 +57,9 @@ else:
         """Which of the 64 bytes from `pointer[index]` are in [low, high], where both ends are bytes in order."""
 
         def generate(context, builder, signature, args):
-            low, high = (in_every_lane(builder, builder.trunc(end, cgutils.int8_t), BYTES) for end in args[2:])
+            low, high = (in_every_lane(builder, builder.trunc(end, cgutils.int8_t), STRETCH) for end in args[2:])
             offsets = builder.sub(_load_bytes(context, builder, signature, args), low)
-            return builder.bitcast(builder.icmp_unsigned("<=", offsets, builder.sub(high, low)), ir.IntType(BYTES))
+            return builder.bitcast(builder.icmp_unsigned("<=", offsets, builder.sub(high, low)), ir.IntType(STRETCH))
 
         return types.int64(pointer, types.intp, types.int64, types.int64), generate
 
@@ -69,10 +69,10 @@ else:
 
         def generate(context, builder, signature, args):
             values, ends = _load_bytes(context, builder, signature, args), []
-            counts = builder.bitcast(args[2], ir.VectorType(cgutils.bool_t, BYTES))
+            counts = builder.bitcast(args[2], ir.VectorType(cgutils.bool_t, STRETCH))
             for name, neutral in (("umin", -1), ("umax", 0)):
-                kind, name = ir.FunctionType(cgutils.int8_t, [_BYTES]), f"llvm.vector.reduce.{name}.v{BYTES}i8"
-                kept = builder.select(counts, values, _BYTES([neutral] * BYTES))
+                kind, name = ir.FunctionType(cgutils.int8_t, [_BYTES]), f"llvm.vector.reduce.{name}.v{STRETCH}i8"
+                kept = builder.select(counts, values, _BYTES([neutral] * STRETCH))
                 end = builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [kept])
                 ends.append(builder.zext(end, ir.IntType(64)))
             return context.make_tuple(builder, signature.return_type, ends)

@@ -18,7 +18,7 @@ _NUMBER_TYPES = frozenset([float, int, np.float64, np.int64])
 
 
 class PlainRows:
-    """Encodes, with no Python for each cell, a row that needs no reading: finite numbers and exact categories."""
+    """Encodes, with no Python for each cell, a row that needs no reading: numbers or NaN, and exact categories."""
 
     def __init__(self, columns: Sequence[Column]) -> None:
         numbers, others = ([each for each in columns if (each.kind == "number") == wanted] for wanted in (True, False))

@@ -165,10 +165,10 @@ def _from_series(native: Any, name: str) -> Values:
     import narwhals as nw
 
     if nw.dependencies.is_pandas_series(native):
-        if isinstance(cells := native.values, np.ndarray):  # times are in UTC
-            return cells
-        if cells.dtype.name == "category":
-            return _from_categorical(cells)
+        if isinstance(kind := native.dtype, np.dtype):
+            return np.asarray(native.values)
+        if kind.name == "category":
+            return _from_categorical(native.array)
     series = nw.from_native(native, series_only=True, pass_through=True)
     if not isinstance(series, nw.Series):
         return np.asarray(native)

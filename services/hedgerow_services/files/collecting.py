@@ -29,7 +29,10 @@ def _text(coded: pl.Series, categories: pl.Categories) -> Text:
 
 
 class WholeFile:
-    """Takes each block's numbers and text out of it while the next is parsed, which then reuses its memory."""
+    """Takes each block's numbers and text out of it while the next is parsed, which then reuses its memory.
+
+    A block has every column of the blocks before it.
+    """
 
     def __init__(self, blocks: Iterable[Block], file_bytes: int) -> None:
         self.n_rows, self._file_bytes = 0, file_bytes
@@ -78,11 +81,13 @@ class WholeFile:
         self.n_rows += block.height
 
     def _add_numbers(self, column: pl.Series, width: int) -> None:
-        """In a text file a cell takes a byte at least. Room that is never written to takes no memory."""
+        """Few files have under four bytes to a cell. Room that is never written to takes no memory."""
         numbers, start = self._numbers.get(column.name), self.n_rows
         if numbers is None or len(numbers) < start + len(column):
             earlier = np.nan if numbers is None else numbers[:start]  # a key of JSON Lines may first appear late
-            numbers = self._numbers[column.name] = np.empty(max(self._file_bytes // width, 2 * (start + len(column))))
+            numbers = self._numbers[column.name] = np.empty(
+                max(self._file_bytes // (4 * width), 2 * (start + len(column)))
+            )
             numbers[:start] = earlier
         for chunk in column.get_chunks():
             numbers[start : start + len(chunk)] = chunk.to_numpy()

@@ -7,7 +7,7 @@ from hedgerow.arrays import Record
 from hedgerow.compiled import crew
 from hedgerow.compiled.jit import kernel, subroutine
 from hedgerow.compiled.pointers import local_words, skip
-from hedgerow.compiled.stretches import BYTES
+from hedgerow.compiled.stretches import STRETCH
 from hedgerow.trees.growth.passes import copy_bins, copy_values, whole_groups
 from hedgerow.trees.growth.state import NONE, Growth
 from hedgerow.trees.growth.survey import survey_bundle
@@ -105,7 +105,7 @@ def _take_tasks(growth: Growth, round_: int, thread: int) -> None:
             if chore.kind == _SURVEY:
                 survey_bundle(growth, chore.node, task, thread)
             else:
-                part = (chore.size // (n_tasks * BYTES) + 1) * BYTES
+                part = (chore.size // (n_tasks * STRETCH) + 1) * STRETCH
                 _copy_part(growth, chore, task * part, min((task + 1) * part, chore.size))
             n_done += 1
     crew.report_done(memory.crew, n_done)

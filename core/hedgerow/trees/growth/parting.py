@@ -7,7 +7,7 @@ from hedgerow.arrays import Record
 from hedgerow.compiled.jit import subroutine
 from hedgerow.compiled.lanes import pick, trailing_zeros
 from hedgerow.compiled.pointers import skip
-from hedgerow.compiled.stretches import BYTES, GROUP, bytes_between, count_bits, first_bits, part_group
+from hedgerow.compiled.stretches import GROUP, STRETCH, bytes_between, count_bits, first_bits, part_group
 from hedgerow.trees.growth.chores import is_surveyed, require_bins
 from hedgerow.trees.growth.ranking import MAX_BINS
 from hedgerow.trees.growth.state import NONE, Growth
@@ -26,7 +26,7 @@ def part_entries(growth: Growth, node: Record) -> int:
     with_weights = with_targets and not growth.status[0].has_unit_weights
     entry, end, left, right = node.start, node.start + node.size, node.spare, node.spare + node.size - 1
     while entry < end:
-        stop = min(entry + BYTES, end)
+        stop = min(entry + STRETCH, end)
         go_right = _which_go_right(growth, node, entry, stop - entry)
         while entry < stop and entry + 2 * GROUP <= end:  # a group overwrites what is still free at both ends
             part_group(rows, entry, go_right, left, right)

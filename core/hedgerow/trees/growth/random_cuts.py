@@ -4,7 +4,7 @@ from hedgerow.arrays import Array, Floats, Record
 from hedgerow.compiled.jit import subroutine
 from hedgerow.compiled.lanes import LANES, Quad, blend, lane_sum, load_quad, quad, splat, store_quad
 from hedgerow.compiled.pointers import local_words, skip
-from hedgerow.compiled.stretches import BYTES, byte_range, bytes_between, count_bits, first_bits
+from hedgerow.compiled.stretches import STRETCH, byte_range, bytes_between, count_bits, first_bits
 from hedgerow.trees.growth.criteria import squared_error_scores
 from hedgerow.trees.growth.cuts import draw_threshold, scan_cuts
 from hedgerow.trees.growth.features import note_constant
@@ -26,7 +26,7 @@ def draw_cuts(growth: Growth, node: Record, count: int) -> None:
     copy_bins(growth, node, features, count, 0, whole_groups(node.size), growth.drawn_bins, step)
     for place in range(count):
         candidate, lowest, highest = growth.candidates[growth.drawn_batch[place]], MAX_BINS, 0
-        for first in range(0, node.size, BYTES):
+        for first in range(0, node.size, STRETCH):
             low, high = byte_range(_drawn_bins(growth, place), first, first_bits(node.size - first))
             lowest, highest = min(lowest, low), max(highest, high)
         candidate.low, candidate.high = lowest, highest
@@ -92,8 +92,8 @@ def _count_classes(bins: Array, pivot: int, ends: Array, n_classes: int, counts:
     """Count the entries of each class whose bin is at most `pivot`. Returns the sum."""
     start, is_left, before_start, through = 0, bytes_between(bins, 0, 0, pivot), 0, 0
     for slot in range(n_classes):
-        while ends[slot] > start + BYTES:
-            start, before_start = start + BYTES, before_start + count_bits(is_left)
+        while ends[slot] > start + STRETCH:
+            start, before_start = start + STRETCH, before_start + count_bits(is_left)
             is_left = bytes_between(bins, start, 0, pivot)
         before, through = through, before_start + count_bits(is_left & first_bits(ends[slot] - start))
         counts[slot] = through - before
@@ -106,10 +106,10 @@ def _sum_stretch(growth: Growth, bins: Array, pivot: int, first: int, end: int, 
     here = growth.here[0]
     weights, targets, centre = skip(growth.weights, here.start), skip(growth.targets, here.start), splat(here.centre)
     weight, moment, n_entries = splat(0.0), splat(0.0), 0
-    for start in range(first, end, BYTES):
+    for start in range(first, end, STRETCH):
         is_left = bytes_between(bins, start, 0, pivot) & first_bits(end - start)
         n_entries += count_bits(is_left)
-        place, stop = start, min(start + BYTES, end)
+        place, stop = start, min(start + STRETCH, end)
         while place < stop:
             early = blend(is_left, load_quad(weights, place), splat(0.0))
             late = blend(is_left >> LANES, load_quad(weights, place + LANES), splat(0.0))

@@ -18,7 +18,7 @@ from hedgerow.compiled.lanes import (
     trailing_zeros,
 )
 from hedgerow.compiled.pointers import skip
-from hedgerow.compiled.stretches import BYTES, first_bits
+from hedgerow.compiled.stretches import STRETCH, first_bits
 from hedgerow.trees.growth.absolute import running_errors
 from hedgerow.trees.growth.chores import require_values
 from hedgerow.trees.growth.criteria import best_answer, cell_score, least_weight, moments_of
@@ -87,8 +87,8 @@ def _count_classes(growth: Growth, node: Record) -> None:
 def _find_class_ends(labels: Floats, size: int, ends: Array) -> int:
     """Note where each class's stretch ends, 64 entries at a time. Returns how many there are."""
     n_ends = 0
-    for first in range(0, size - 1, BYTES):
-        count, changes, place = min(BYTES, size - 1 - first), 0, 0
+    for first in range(0, size - 1, STRETCH):
+        count, changes, place = min(STRETCH, size - 1 - first), 0, 0
         if labels[first] == labels[first + count]:
             continue
         while place < count:

@@ -18,7 +18,7 @@ from hedgerow.trees.growth.state import ENTRIES, MOMENT_HISTOGRAM, NONE, WEIGHT,
 
 _BUNDLE_HISTOGRAM = LANES * MOMENT_HISTOGRAM
 _CACHED_BYTES = 1 << 19  # of one histogram
-_FEWEST_BINS = 4  # with fewer occupied, cuts between bins may say nothing of those inside
+_FEWEST_BINS = 4  # with fewer occupied by known values, cuts between bins may say nothing of those inside
 
 
 def bundle(table: RankedTable, n_threads: int) -> tuple[Array, Array]:
@@ -42,7 +42,7 @@ def allocate(table: RankedTable, settings: Settings, bundles: tuple[Array, Array
     starts = np.append(0, np.cumsum(cells * LANES * LANES))
     feature_starts = np.zeros(len(table.features), np.int64)
     feature_starts[members[is_member]] = (starts[:-1, None] + cells[:, None] * LANES * np.arange(LANES))[is_member]
-    # These two decide how sums are rounded, so they must not depend on the bundling, which depends on the threads.
+    # These two can change the tree, so they must not depend on the bundling, which depends on the threads.
     mean_cells = int(own_cells.mean()) + 1
     least_kept = mean_cells * (2 if 8 * LANES * own_cells.sum() <= _CACHED_BYTES else 8)
     n_kept = min(settings.max_leaves, table.n_rows // least_kept + 1)
@@ -148,7 +148,7 @@ def _write_ceilings(growth: Growth, position: int, histogram: Floats, stride: in
     settings, min_weight = growth.settings, least_weight(growth, sums[WEIGHT])
     min_entries, zero, one = float(settings.min_leaf_entries), splat(0.0), splat(1.0)
     weight, entries, moment, n_occupied, best = zero, zero, zero, zero, splat(-np.inf)
-    for slot in range(0, stride - 2 * LANES, LANES):
+    for slot in range(0, stride - LANES, LANES):
         cell = transposed(
             load_quad(histogram, slot),
             load_quad(histogram, slot + stride),
@@ -163,5 +163,6 @@ def _write_ceilings(growth: Growth, position: int, histogram: Floats, stride: in
             best = larger(squared_error_scores(*left, sums, min_weight, min_entries, settings.l2), best)
     for place in range(last + 1):
         column = features[members[place]]
-        is_unknown = column.n_categories > 0 or (column.rank_start >= 0 and n_occupied[place] < _FEWEST_BINS)
+        n_bins = n_occupied[place] - (missing[ENTRIES][place] > 0.0)
+        is_unknown = column.n_categories > 0 or (column.rank_start >= 0 and n_bins < _FEWEST_BINS)
         growth.survey.ceilings[turn * len(features) + members[place]] = np.inf if is_unknown else best[place]
