@@ -59,6 +59,7 @@ if TYPE_CHECKING:
     def store_quad(pointer: Array, index: int, value: Quad) -> None: ...
     def lane_sum(value: Quad) -> float: ...
     def where_at_least(value: Quad, least: Quad, if_so: Quad, if_not: Quad) -> Quad: ...
+    def where_equal(value: Quad, other: Quad, if_so: Quad, if_not: Quad) -> Quad: ...
     def larger(first: Quad, second: Quad) -> Quad: ...
     def smaller(first: Quad, second: Quad) -> Quad: ...
     def lanes_at_least(value: Quad, least: Quad) -> int: ...
@@ -124,12 +125,13 @@ else:
 
         return types.float64(_QUAD), generate
 
-    @intrinsic
-    def where_at_least(typing_context, value, least, if_so, if_not):
+    def _where(comparison):
         def generate(context, builder, signature, args):
-            return builder.select(builder.fcmp_ordered(">=", *args[:2]), *args[2:])
+            return builder.select(builder.fcmp_ordered(comparison, *args[:2]), *args[2:])
 
-        return _QUAD(*[_QUAD] * 4), generate
+        return intrinsic(lambda _, value, other, if_so, if_not: (_QUAD(*[_QUAD] * 4), generate))
+
+    where_at_least, where_equal = _where(">="), _where("==")
 
     def _extreme(comparison):
         def generate(context, builder, signature, args):

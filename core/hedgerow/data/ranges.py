@@ -1,10 +1,10 @@
-"""Compiled checks of every cell of a matrix. For one row, a single call of NumPy costs more."""
+"""Looks at every cell of a matrix. The checks are compiled: for one row, a single call of NumPy costs more."""
 
 from typing import Any
 
 import numpy as np
 
-from hedgerow.arrays import Floats
+from hedgerow.arrays import Array, Floats
 from hedgerow.compiled.jit import kernel, subroutine
 from hedgerow.compiled.matrix import View, float_at, for_any_matrices
 from hedgerow.threads import row_blocks, run_parallel
@@ -20,6 +20,16 @@ def is_usual(rows: Floats, ranges: Floats) -> bool:
         for column in range(rows.shape[1]):
             n_usual += (ranges[0, column] <= rows[row, column]) & (rows[row, column] <= ranges[1, column])
     return n_usual == rows.size
+
+
+def column_ranges(matrix: Array) -> Floats:
+    """(2, n_columns): the least and the greatest value of each column, or NaN if it has none."""
+    (n_rows, width), parts = matrix.shape, [matrix]
+    if matrix.flags.c_contiguous and (fold := min(1024 // width, n_rows)) > 1:  # NumPy is slow along short rows
+        folded = matrix[: n_rows - n_rows % fold].reshape(-1, fold * width)
+        parts = [end.reduce(folded).reshape(fold, width) for end in (np.fmin, np.fmax)] + [matrix[-fold:]]
+    rows = np.concatenate(parts) if len(parts) > 1 else matrix
+    return np.array([np.fmin.reduce(rows), np.fmax.reduce(rows)], np.float64)
 
 
 def has_infinity(matrix: Any) -> bool:

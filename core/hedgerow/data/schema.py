@@ -22,7 +22,7 @@ from hedgerow.data.matrices import (
     stored_values,
 )
 from hedgerow.data.one_row import PlainRows, read_cell
-from hedgerow.data.ranges import has_infinity, is_usual
+from hedgerow.data.ranges import column_ranges, has_infinity, is_usual
 from hedgerow.data.table import Table, Text, as_table, is_one_row
 from hedgerow.errors import InputError
 from hedgerow.storage.state import require, stored_record
@@ -90,7 +90,7 @@ class Schema:
         """This schema, with the ranges of its encoded training rows. Sparse rows leave none."""
         if not isinstance(matrix, np.ndarray):
             return self
-        return replace(self, ranges=np.array([np.fmin.reduce(matrix), np.fmax.reduce(matrix)], np.float64))
+        return replace(self, ranges=column_ranges(matrix))
 
     @cached_property
     def columns(self) -> Sequence[Column]:

@@ -13,6 +13,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from hedgerow.arrays import Array, Floats, Matrix
+from hedgerow.compiled.jit import kernel
 from hedgerow.data.dataset import Dataset
 from hedgerow.ensembles.members import as_estimators, check_member, fit_member, opinion, require_member
 from hedgerow.ensembles.sampling import member_seeds
@@ -207,6 +208,20 @@ def _as_scores(votes: Floats) -> Floats:
 
 def _weighted_medians(values: Floats, says: Floats) -> Floats:
     """(n_rows, 1): in each row, the least value that has at least half of the say at or below it."""
-    order = values.argsort(axis=1)
-    place = (says[order].cumsum(axis=1) < 0.5 * says.sum()).sum(axis=1, keepdims=True)
-    return np.take_along_axis(values, np.take_along_axis(order, place, axis=1), axis=1)
+    medians = np.empty((len(values), 1))
+    _select_medians(np.ascontiguousarray(values), says, 0.5 * says.sum(), medians)
+    return medians
+
+
+@kernel(fastmath={"reassoc"})
+def _select_medians(values: Floats, says: Floats, half: float, medians: Floats) -> None:
+    """The median lies in (low, high]. Only a value between the two is weighed, which is about 2 ln n of them."""
+    for row in range(len(values)):
+        own, low, high = values[row], -np.inf, np.inf
+        for value in own:
+            if low < value < high:
+                at_or_below = 0.0
+                for member in range(len(own)):
+                    at_or_below += says[member] * (own[member] <= value)
+                low, high = (low, value) if at_or_below >= half else (value, high)
+        medians[row, 0] = high

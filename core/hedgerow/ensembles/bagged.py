@@ -248,7 +248,7 @@ class Bagged(Estimator):
         return opinion(self.members_[member], matrix if features is None else matrix[:, features], hard=self._votes)
 
     def predict_encoded(self, matrix: Matrix) -> Floats:
-        n_members = float(len(self.member_features_))
+        n_members = len(self.member_features_)
         if self.grove_:
             sums = self.grove_.total(matrix, self.n_jobs, None, n_members)
         else:

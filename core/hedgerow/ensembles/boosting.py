@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import field, replace
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -137,7 +138,11 @@ class GradientBoosting(Sequential):
         return by_feature
 
     def _scores(self, matrix: Matrix) -> Floats:
-        return self.grove_.total(matrix, self.n_jobs, self.baseline_)
+        return self.grove_.total(matrix, self.n_jobs, self._first_scores)
+
+    @cached_property
+    def _first_scores(self) -> Floats:
+        return self.baseline_[None]
 
     def _staged_scores(self, matrix: Matrix) -> Iterator[Floats]:
         scores, per_round = np.zeros((matrix.shape[0], len(self.baseline_))), len(self.baseline_)

@@ -7,9 +7,9 @@ import numpy as np
 from hedgerow.arrays import Array, Floats
 from hedgerow.compiled.jit import kernel, subroutine
 from hedgerow.compiled.pointers import refer
+from hedgerow.compiled.sparse_dot import sparse_dot
 from hedgerow.svm.blocks import Points, Scratch, fill_columns, pack_panel
 from hedgerow.svm.simd import PANEL, add_rows
-from hedgerow.svm.sparse_dot import sparse_dot
 
 
 class Functions(NamedTuple):

@@ -16,8 +16,8 @@ from hedgerow.arrays import Array, Floats
 from hedgerow.compiled.jit import kernel, subroutine
 from hedgerow.compiled.pointers import refer
 from hedgerow.compiled.random import random_below
+from hedgerow.compiled.sparse_dot import sparse_dot
 from hedgerow.svm.simd import decay
-from hedgerow.svm.sparse_dot import sparse_dot
 
 PIECEWISE, LOGISTIC, EXPONENTIAL = range(3)
 

@@ -43,7 +43,7 @@ class _Tile(NamedTuple):
 def add_outputs(packed: Packed, rows: View, asked: Array, tree_stride: int, sums: Floats) -> None:
     """Add each tree's outputs for each row to `sums`, tree by tree, so that a row's sum never depends on its batch."""
     keys = np.empty(rows.n_rows * _most_keys(packed), np.int64)
-    _add_tiles(packed, rows, rows.n_rows, refer(keys), refer(asked), tree_stride, refer(sums), sums.shape[1])
+    _add_tiles(packed, rows, False, refer(keys), refer(asked), tree_stride, refer(sums), sums.shape[1])
     keys[0] = 0  # keeps the array alive while it is referred to
 
 
@@ -53,7 +53,7 @@ def total_for_row(packed: Packed, row: View, start: View, divisor: float, total:
     sums, keys = float64_cells(total), np.empty(_most_keys(packed), np.int64)
     for column in range(total.width):
         sums[column] = cell_at(start, 0, column)
-    _add_tiles(packed, row, 1, refer(keys), packed.every_row, 0, sums, total.width)
+    _add_tiles(packed, row, True, refer(keys), packed.every_row, 0, sums, total.width)
     keys[0] = 0
     for column in range(total.width):
         sums[column] /= divisor
@@ -66,10 +66,10 @@ def _most_keys(packed: Packed) -> int:
 
 @subroutine(inline=True)
 def _add_tiles(
-    packed: Packed, rows: View, n_rows: int, keys: Array, asked: Array, tree_stride: int, sums: Floats, n_sums: int
+    packed: Packed, rows: View, is_one_row: bool, keys: Array, asked: Array, tree_stride: int, sums: Floats, n_sums: int
 ) -> None:
     """A tile is one tree for many rows, or many trees for a few rows."""
-    n_trees, words = len(packed.roots), local_words(_TILE_WORDS)
+    n_rows, n_trees, words = 1 if is_one_row else rows.n_rows, len(packed.roots), local_words(_TILE_WORDS)
     tile = _Tile(words, skip(words, _TILE_ARRAY), skip(words, 2 * _TILE_ARRAY), skip(words, 3 * _TILE_ARRAY))
     row_keys, slot_mask, tile_rows = len(packed.used) + 1, packed.second_slots - 1, min(n_rows, _TILE)
     if not _write_keys(packed, rows, keys, row_keys, False):  # without missing numbers, the first slots serve for both
@@ -84,11 +84,11 @@ def _add_tiles(
             n_going = _start(tile, skip(packed.roots, first_tree), trees, some_rows, flags)
             own_keys = skip(keys, first_row * row_keys)
             if packed.most_categories == 0:
-                _descend(packed, own_keys, slot_mask, tile, n_going, _NUMBERS)
+                _descend(packed, own_keys, slot_mask, tile, n_going, _NUMBERS, is_one_row)
             elif packed.most_categories <= MOST_NARROW_CATEGORIES:
-                _descend(packed, own_keys, slot_mask, tile, n_going, _NARROW)
+                _descend(packed, own_keys, slot_mask, tile, n_going, _NARROW, is_one_row)
             else:
-                _descend(packed, own_keys, slot_mask, tile, n_going, _WIDE)
+                _descend(packed, own_keys, slot_mask, tile, n_going, _WIDE, is_one_row)
             _add_leaves(packed, tile, trees * some_rows, skip(sums, first_row * n_sums + first_tree * tree_stride))
 
 
@@ -163,7 +163,9 @@ def _start(tile: _Tile, roots: Array, n_trees: int, n_rows: int, asked: Array) -
 
 
 @subroutine(inline=True)
-def _descend(packed: Packed, keys: Array, slot_mask: int, tile: _Tile, n_going: int, tests: int) -> None:
+def _descend(
+    packed: Packed, keys: Array, slot_mask: int, tile: _Tile, n_going: int, tests: int, is_one_row: bool
+) -> None:
     """Advance all descents some levels at a time, dropping those that have arrived."""
     nodes, goes_right, n_steps = packed.nodes, packed.goes_right, max(packed.usual_depth, 1)
     cursors, key_starts = local_words(_ABREAST), local_words(_ABREAST)
@@ -174,7 +176,7 @@ def _descend(packed: Packed, keys: Array, slot_mask: int, tile: _Tile, n_going: 
         for first in range(0, n_going, _ABREAST):
             for lane in range(_ABREAST):
                 ticket = tile.going[first + lane]
-                cursors[lane], key_starts[lane] = tile.cursors[ticket], tile.key_starts[ticket]
+                cursors[lane], key_starts[lane] = tile.cursors[ticket], 0 if is_one_row else tile.key_starts[ticket]
             for _ in range(n_steps):
                 for lane in range(_ABREAST):
                     node = nodes[cursors[lane]]

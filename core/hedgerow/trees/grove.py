@@ -40,6 +40,10 @@ def _dense(matrix: Matrix) -> Array:
     return np.array(matrix if isinstance(matrix, np.ndarray) else matrix.toarray(), np.float64, copy=None, ndmin=2)
 
 
+def _must_walk(packed: packing.Packed, matrix: Matrix) -> bool:
+    return packed.needs_every_value and 1 in np.isnan(stored_values(matrix)).tobytes()  # `any` is slow to start
+
+
 def cached_blocks(n_rows: int, width: int, n_threads: int, most_rows: int = 0) -> list[slice]:
     """Blocks of rows that fit the cache and share evenly among the threads."""
     most_rows = most_rows or 1 + _BLOCK_VALUES // (width + 1)
@@ -84,9 +88,9 @@ class Grove:
         return self.of(trees, self.category_counts, self.n_outputs)
 
     def total(self, matrix: Matrix, n_jobs: int | None, start: Floats | None = None, divisor: float = 1.0) -> Floats:
-        """(n_rows, n_outputs): `start` plus the sum over the trees, over `divisor`."""
-        start = self._zeros if start is None else start[None]
-        if matrix.shape[0] == 1 and (packed := self._packed) and not packed.contents.needs_every_value:
+        """(n_rows, n_outputs): the one row of `start` plus the sum over the trees, over `divisor`."""
+        start = self._zeros if start is None else start
+        if matrix.shape[0] == 1 and (packed := self._packed) and not _must_walk(packed.contents, matrix):
             self._total_for_row(packed.reference, _dense(matrix), start, divisor, total := np.empty(start.shape))
             return total
         if 1 < matrix.shape[0] <= _MOST_UNPACKED_ROWS and next(self._calls) == 0 and self._is_slow_to_pack:
@@ -132,7 +136,7 @@ class Grove:
 
     def _add_outputs(self, rows: Matrix, asked: Array, tree_stride: int, sums: Floats) -> None:
         packed = self._packed
-        if packed is None or (packed.contents.needs_every_value and np.isnan(stored_values(rows)).any()):
+        if packed is None or _must_walk(packed.contents, rows):
             walking.add_outputs(self.joined.reference, dense_rows(rows), asked, tree_stride, sums)
             return
         dense = _dense(rows if isinstance(rows, np.ndarray) else rows[:, packed.contents.used])

@@ -8,6 +8,7 @@ from hedgerow.arrays import Array, Floats
 from hedgerow.compiled.jit import kernel, subroutine
 from hedgerow.compiled.ordering import last_at_most
 from hedgerow.compiled.pointers import refer, skip
+from hedgerow.compiled.sparse_dot import sparse_dot
 from hedgerow.trees.tree import EVERY_BRANCH, LINEAR_FEATURE, OTHER_CATEGORIES, Tree
 
 CANNOT_TELL = -1
@@ -40,10 +41,12 @@ def _value(tree: Tree, row: Floats, feature: int) -> float:
 @subroutine(inline=True)
 def _answer_test(tree: Tree, test: int, row: Floats) -> int:
     feature, first, end = tree.feature[test], tree.term_start[test], tree.term_start[test + 1]
-    value = 0.0
     if feature == LINEAR_FEATURE:
-        for term in range(first, end):
-            value += tree.term_value[term] * _value(tree, row, tree.term_index[term])
+        value = sparse_dot(row, tree.term_index, tree.term_value, first, end)
+        if value != value and len(tree.imputed) > 0:
+            value = 0.0
+            for term in range(first, end):
+                value += tree.term_value[term] * _value(tree, row, tree.term_index[term])
     else:
         value = _value(tree, row, feature)
     if value != value:

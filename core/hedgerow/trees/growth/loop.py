@@ -13,7 +13,7 @@ from hedgerow.trees.growth.passes import home
 from hedgerow.trees.growth.search import find_split
 from hedgerow.trees.growth.splits import adopt
 from hedgerow.trees.growth.state import FRACTIONAL, LINEAR, MAX_LINEAR_TERMS, MAX_SURROGATES, NONE, SURROGATE, Growth
-from hedgerow.trees.growth.summary import summarise
+from hedgerow.trees.growth.summary import keep_answer, summarise
 from hedgerow.trees.growth.surrogates import add_surrogates
 
 GROWN, PAUSED, NEEDS_NODES, NEEDS_TERMS, NEEDS_ENTRIES = range(5)
@@ -132,7 +132,7 @@ def _examine(growth: Growth, position: int) -> None:
     is_splittable = node.impurity > 0.0 and node.weight >= 2.0 * growth.here[0].min_weight and _may_split(growth, node)
     winner = find_split(growth, node) if is_splittable else NONE
     if winner == NONE or settings.describe or settings.max_leaves > 0:
-        status.n_terms += node.n_outputs
+        keep_answer(growth, node)
     if node.histogram != NONE and (winner == NONE or node.size < growth.survey.least_kept):
         _release_histogram(growth, node)
     if winner == NONE:

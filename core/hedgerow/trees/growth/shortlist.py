@@ -8,7 +8,7 @@ import numpy as np
 
 from hedgerow.arrays import Floats, Record
 from hedgerow.compiled.jit import subroutine
-from hedgerow.compiled.lanes import LANES, Quad, larger, load_quad, splat, store_quad, where_at_least
+from hedgerow.compiled.lanes import LANES, Quad, larger, load_quad, splat, store_quad, where_at_least, where_equal
 from hedgerow.compiled.pointers import skip
 from hedgerow.trees.growth.criteria import squared_error_scores
 from hedgerow.trees.growth.features import is_constant, next_feature, note_constant
@@ -77,9 +77,9 @@ def _score_batch(growth: Growth, count: int) -> Quad:
             key = own_bins[rows[entry] * row_step] if is_binned else own_ranks[rows[entry] * n_ranked]
             keys[entry * LANES + place] = key
             entry += 1
-    ordered = _by_mean(growth, load_quad(is_category, 0)) if has_categories else keys
+    ordered = _by_mean(growth, load_quad(is_category, 0)) if has_categories and here.size > 2 else keys
     best = _best_scores(growth, ordered)
-    if has_missing:
+    if has_missing and here.size > 2:  # two entries have only one split, whatever their order
         for slot in range(0, here.size * LANES, LANES):
             own = load_quad(keys, slot)
             store_quad(keys, slot, where_at_least(own, load_quad(missing_keys, 0), splat(-1.0), own))
@@ -94,9 +94,9 @@ def _by_mean(growth: Growth, is_category: Quad) -> Floats:
     for entry in range(here.size):
         own, weight, moment = load_quad(keys, entry * LANES), splat(0.0), splat(0.0)
         for other in range(here.size):
-            offset = load_quad(keys, other * LANES) - own
-            weight += where_at_least(splat(0.0), offset * offset, splat(weights[here.start + other]), splat(0.0))
-            moment += where_at_least(splat(0.0), offset * offset, splat(growth.few[_MOMENTS + other]), splat(0.0))
+            key = load_quad(keys, other * LANES)
+            weight += where_equal(key, own, splat(weights[here.start + other]), splat(0.0))
+            moment += where_equal(key, own, splat(growth.few[_MOMENTS + other]), splat(0.0))
         store_quad(means, entry * LANES, where_at_least(is_category, splat(1.0), moment / weight, own))
     return means
 

@@ -56,17 +56,24 @@ def summarise(growth: Growth, position: int) -> None:
 
 
 @subroutine(inline=True)
+def keep_answer(growth: Growth, node: Record) -> None:
+    """Make the node's answer part of the tree. Only now do its classes' weights become shares."""
+    for output in range(node.first_output, node.first_output + node.n_outputs * (growth.settings.n_classes > 0)):
+        growth.terms[output].value /= node.weight
+    growth.status[0].n_terms += node.n_outputs
+
+
+@subroutine(inline=True)
 def _count_classes(growth: Growth, node: Record) -> None:
     here, total, answers = growth.here[0], growth.total, skip(growth.terms, node.first_output)
     weights, targets = skip(growth.weights, node.start), skip(growth.targets, node.start)
-    n_present, first, weight = _find_class_ends(targets, node.size, growth.class_ends), 0, 0.0
+    n_present, first, weight, squares = _find_class_ends(targets, node.size, growth.class_ends), 0, 0.0, 0.0
     for slot in range(n_present):
         label, end = int(targets[first]), growth.class_ends[slot]
         class_weight = end - first if growth.status[0].has_unit_weights else _sum_weights(weights, first, end)
         growth.class_slots[label], answers[slot].index, total[LANES + slot] = slot, label, class_weight
-        first, weight = end, weight + class_weight
-    for slot in range(n_present):
-        answers[slot].value = total[LANES + slot] / weight
+        answers[slot].value = class_weight  # see `keep_answer`
+        first, weight, squares = end, weight + class_weight, squares + class_weight * class_weight
     node.n_outputs = here.n_present = n_present
     store_quad(total, 0, quad(weight, node.size, 0.0, 0.0))
     here.impurity = here.score = 0.0
@@ -74,12 +81,12 @@ def _count_classes(growth: Growth, node: Record) -> None:
         # The Gini impurity of two classes is the variance of a target that differs between them by sqrt(2).
         step = answers[1].index - answers[0].index
         here.criterion, here.unit = SQUARED_ERROR, math.sqrt(2.0) / step
-        here.centre = answers[0].index + step * answers[1].value
-        here.impurity = 2.0 * total[LANES] * answers[1].value
+        here.centre = answers[0].index + step * (answers[1].value / weight)
+        here.impurity = 2.0 * total[LANES] * (answers[1].value / weight)
     elif n_present > 1:
         store_quad(total, LANES + n_present, splat(0.0))
         here.width = LANES + (n_present + LANES - 1) // LANES * LANES
-        here.score = cell_score(growth, total)
+        here.score = squares / weight - weight if here.criterion == GINI else cell_score(growth, total)
         here.impurity = -here.score
 
 
