@@ -22,7 +22,7 @@ from hedgerow.progress import Progress
 from hedgerow.storage.state import require
 from hedgerow.threads import row_blocks, run_parallel
 from hedgerow.trees.estimators import DecisionTree
-from hedgerow.trees.grove import Grove, dense_rows, walk
+from hedgerow.trees.grove import Grove, walk
 from hedgerow.trees.nursery import Nursery, as_shares, in_row_units
 from hedgerow.trees.parameters import refuse_together
 from hedgerow.trees.shapley import Contributions, contributions
@@ -157,9 +157,6 @@ class Bagged(Estimator):
         nursery = Nursery(template.recipe(data, alone=False), data, self.n_jobs, progress)
         calibration_rows = _calibration_rows(data) if self._has_intervals else None
         calibration = None if calibration_rows is None else data.X[calibration_rows]
-
-        if isinstance(calibration, np.ndarray):
-            calibration = dense_rows(calibration)  # once, and not for every tree
 
         def grow_tree(member: int, quiet: Progress) -> _Fitted:
             weights = weights_of(member)
