@@ -126,7 +126,7 @@ def faults(rows: Table) -> Iterator[Row]:
             job = stack.client.submit(
                 dataset, "y", "long", algorithm="boosting", parameters={"n_estimators": 10**6}
             ).job
-            eventually(lambda: jobs.get(job).note == "boosting")
+            eventually(lambda: jobs.get(job).progress > 0.02, 30)
             return job
 
         def until_idle() -> None:
