@@ -122,11 +122,13 @@ def faults(rows: Table) -> Iterator[Row]:
     with deployment(2) as stack:
         dataset, jobs = stack.client.upload(rows).dataset, stack.store.jobs
 
+        # With validation rows a job is one fit, which leaves the other worker idle.
+        held = stack.client.upload(rows.take(slice(1000))).dataset
+        options = {"algorithm": "boosting", "parameters": {"n_estimators": 10**6}, "validation": held}
+
         def long_job() -> str:
-            job = stack.client.submit(
-                dataset, "y", "long", algorithm="boosting", parameters={"n_estimators": 10**6}
-            ).job
-            eventually(lambda: jobs.get(job).progress > 0.02, 30)
+            job = stack.client.submit(dataset, "y", "long", **options).job
+            eventually(lambda: jobs.get(job).note == "boosting", 30)
             return job
 
         def until_idle() -> None:
@@ -140,7 +142,7 @@ def faults(rows: Table) -> Iterator[Row]:
             job = long_job()
             leader = psutil.Process(int(jobs.get(job).worker.split(":")[1]))
             (leader if victim == "worker" else leader.children()[0]).kill()
-            taken = seconds(partial(eventually, lambda job=job: jobs.get(job).attempts == 2), most=1)
+            taken = seconds(partial(eventually, lambda job=job: jobs.get(job).attempts == 2, 60), most=1)
             yield Row("fault", f"SIGKILL of the {victim}, until the job resumes", taken, 30, "the limit", target=1)
             stack.client.cancel(job)
 
