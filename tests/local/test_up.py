@@ -69,6 +69,18 @@ def test_up_keeps_its_models_through_crashes_and_restarts_and_leaves_no_process(
             eventually(lambda: not any(map(is_alive, family)))
 
 
+def test_starting_a_service_runs_no_fork_handler():
+    """gRPC's start threads in the child, which can crash it."""
+    program = """
+import os
+from hedgerow_services.local.processes import Service
+os.register_at_fork(before=lambda: print("forked", flush=True))
+Service("echo", ["echo", "started"]).run()
+"""
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
+    assert (ended.stdout, ended.stderr) == ("", "started\n")
+
+
 def test_a_home_in_use_is_refused(stack):
     with pytest.raises(ConfigurationError, match="already running"), running_stack(stack.settings, port=0):
         pass

@@ -1,20 +1,14 @@
 """Child processes that never outlive their supervisor."""
 
-import ctypes
 import os
 import signal
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 
-_PR_SET_PDEATHSIG = 1
-_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
-
-
-def _end_with_parent() -> None:
-    if _prctl is not None:
-        _prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+_TETHER = [sys.executable, "-I", "-S", str(Path(__file__).with_name("tether.py"))]
 
 
 class Service:
@@ -34,12 +28,11 @@ class Service:
     def start(self) -> None:
         self.kill()
         self.process = subprocess.Popen(
-            self._command,
+            [*_TETHER, str(os.getpid()), *self._command],
             env=self._environment,
             stdin=subprocess.DEVNULL,
             stdout=2,  # standard output is kept for the command's own result
             start_new_session=True,
-            preexec_fn=_end_with_parent,
         )
 
     def run(self) -> None:
