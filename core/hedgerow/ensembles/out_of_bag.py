@@ -18,7 +18,7 @@ from hedgerow.storage.state import stored_record
 from hedgerow.threads import row_blocks, run_parallel
 from hedgerow.trees.grove import Grove
 
-_FLAGS = 1 << 26  # (member, row) pairs held at once
+_FLAGS = 1 << 24  # (member, row) pairs held at once
 
 
 @stored_record
