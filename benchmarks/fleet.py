@@ -3,6 +3,7 @@
 import itertools
 import math
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -51,6 +52,11 @@ class Deployment:
         if job.state != "succeeded":
             raise JobFailedError(job)
         return time.perf_counter() - start
+
+    def warm_job_seconds(self, rows: Table, **options: Any) -> float:
+        """The median of three, of which the first may have to compile."""
+        dataset = self.client.upload(rows).dataset
+        return statistics.median(self.job_seconds(dataset, **options) for _ in range(3))
 
     def latest(self) -> VersionRecord:
         return self.store.models.version("timed", self.store.models.get("timed").versions[-1])
@@ -175,9 +181,9 @@ def _large_job(stack: Deployment, X: np.ndarray, y: np.ndarray) -> Row:
 
     train(Recipe("forest"), make_dataset(X[:500], y[:500], classify=True))
     stack.job_seconds(stack.client.upload(table(X[:500], y[:500])).dataset)  # the live one, which the server loads
-    queued = stack.job_seconds(stack.client.upload(table(X, y)).dataset)
+    queued, alone = stack.warm_job_seconds(table(X, y)), seconds(in_library, budget=math.inf, most=3)
     case, note = f"forest, {len(y):,} x 28", stack.timings()
-    return Row("large job", case, queued, seconds(in_library), "the library", target=1 / 1.25, note=note)
+    return Row("large job", case, queued, alone, "the library", target=1 / 1.25, note=note)
 
 
 def _second_worker(forest_rows: Table, search_rows: Table) -> list[Row]:
@@ -186,10 +192,7 @@ def _second_worker(forest_rows: Table, search_rows: Table) -> list[Row]:
     for n_workers in (1, 2):
         with deployment(n_workers, cores=1) as stack:
             for case, (rows, options) in cases.items():
-                stack.job_seconds(
-                    stack.client.upload(rows.take(slice(20_000 if case == "forest" else 500))).dataset, **options
-                )
-                times[case, n_workers] = stack.job_seconds(stack.client.upload(rows).dataset, **options)
+                times[case, n_workers] = stack.warm_job_seconds(rows, **options)
     return [
         Row("two one-core workers", case, times[case, 2], times[case, 1], "one worker", target=1.7) for case in cases
     ]
