@@ -8,7 +8,7 @@ from hedgerow.arrays import Array, Floats, Record
 from hedgerow.compiled.jit import kernel, subroutine
 from hedgerow.compiled.lanes import pick
 from hedgerow.compiled.matrix import View, cell_at, float64_cells, float_at
-from hedgerow.compiled.pointers import local_words, refer, skip
+from hedgerow.compiled.pointers import local_words, prefetch, refer, skip
 from hedgerow.trees.packing import (
     CHILD_SHIFT,
     IS_NUMBER_SHIFT,
@@ -25,6 +25,8 @@ from hedgerow.trees.packing import (
 _TILE = 256  # descents in flight
 _ABREAST = 8  # descents whose steps alternate, so that each one's loads hide behind the others'
 _LATER_STEPS = 3
+_MOST_FETCHED_FOR_A_ROW = 64  # nodes; of a tree that is larger still, most lines would go unread
+_NODES_IN_A_LINE = 4
 _TILE_ARRAY = _TILE + _ABREAST
 _TILE_WORDS = 4 * _TILE_ARRAY
 _NUMBERS, _NARROW, _WIDE = range(3)  # the tests that a step must be ready for
@@ -83,6 +85,8 @@ def _add_tiles(
             flags = skip(asked, (first_tree * n_rows + first_row) * (len(asked) > 0))
             n_going = _start(tile, skip(packed.roots, first_tree), trees, some_rows, flags)
             own_keys = skip(keys, first_row * row_keys)
+            if tile_trees == 1 and first_tree + 2 < n_trees:
+                _fetch_share(packed, first_tree + 1, first_row, some_rows, n_rows)
             if packed.most_categories == 0:
                 _descend(packed, own_keys, slot_mask, tile, n_going, _NUMBERS, is_one_row)
             elif packed.most_categories <= MOST_NARROW_CATEGORIES:
@@ -90,6 +94,15 @@ def _add_tiles(
             else:
                 _descend(packed, own_keys, slot_mask, tile, n_going, _WIDE, is_one_row)
             _add_leaves(packed, tile, trees * some_rows, skip(sums, first_row * n_sums + first_tree * tree_stride))
+
+
+@subroutine(inline=True)
+def _fetch_share(packed: Packed, tree: int, first_row: int, some_rows: int, n_rows: int) -> None:
+    """Each tile brings its share of the next tree into the cache. Read in order, a line comes several times faster."""
+    root, size = packed.roots[tree], packed.roots[tree + 1] - packed.roots[tree]
+    if size <= _MOST_FETCHED_FOR_A_ROW * n_rows:
+        for node in range(size * first_row // n_rows, size * (first_row + some_rows) // n_rows, _NODES_IN_A_LINE):
+            prefetch(packed.nodes, root + node)
 
 
 @subroutine()

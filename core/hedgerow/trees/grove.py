@@ -116,7 +116,7 @@ class Grove:
     ) -> Floats:
         """Tree t adds output k to column t * tree_stride + k, for the rows with `asked[t, row]`, or all rows."""
         (n_rows, width), sums = matrix.shape, np.empty((matrix.shape[0], start.size))
-        packed, _ = self._packed, self._sweep  # packs the trees once, not in every thread
+        block_rows, _ = self._block_rows, self._sweep  # packs the trees once, not in every thread
 
         def fill(block: slice) -> None:
             own = sums[block]
@@ -129,9 +129,7 @@ class Grove:
             fill(slice(None))
         else:
             n_threads = thread_count(n_jobs) if n_rows * (len(self.trees) + 2) >= _LEAST_SHARED_DESCENTS else 1
-            is_narrowed = packed is not None and not packed.contents.needs_every_value
-            blocks = cached_blocks(n_rows, len(packed.contents.used) if packed and is_narrowed else width, n_threads)
-            run_parallel(fill, blocks, n_threads)
+            run_parallel(fill, cached_blocks(n_rows, width, n_threads, block_rows), n_threads)
         return sums
 
     def _add_outputs(self, rows: Matrix, asked: Array, tree_stride: int, sums: Floats) -> None:
@@ -163,6 +161,14 @@ class Grove:
     @cached_property
     def _sweep(self) -> Pinned[sweep.Sweep] | None:
         return None if self._packed is None else sweep.plan(self._packed.contents)
+
+    @cached_property
+    def _block_rows(self) -> int:
+        """0 for the walker. Every block reads all the trees, so trees too large for the cache get larger blocks."""
+        if self._packed is None or (packed := self._packed.contents).needs_every_value:
+            return 0
+        n_values = np.clip(8 * len(packed.nodes) // len(packed.roots), _BLOCK_VALUES, 4 * _BLOCK_VALUES)
+        return 1 + int(n_values) // (len(packed.used) + 1)
 
     @cached_property
     def _calls(self) -> Iterator[int]:
