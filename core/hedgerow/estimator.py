@@ -11,8 +11,9 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.metaestimators import available_if
 
-from hedgerow.arrays import Array, Floats, Integers, Matrix
+from hedgerow.arrays import Array, Floats, Integers, Matrix, Shortcut
 from hedgerow.data.dataset import Dataset
+from hedgerow.data.matrices import FLOATS
 from hedgerow.data.schema import Schema
 from hedgerow.data.training_input import make_dataset
 from hedgerow.errors import InputError, unknown_name
@@ -131,6 +132,19 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             require(isinstance(self.schema_, Schema), "it has no schema")
             self._check_state()
 
+    def _outputs(self, X: Any) -> Floats:
+        """`predict_encoded` for raw rows."""
+        schema = self.__dict__.get("schema_")
+        is_plain_row = schema and type(X) is np.ndarray and X.shape == schema.plain_row_shape and X.dtype in FLOATS
+        if is_plain_row and (shortcut := self._row_shortcut) and (outputs := shortcut(X)) is not None:
+            return outputs if isinstance(self, Classifier) else outputs[0]
+        return self.predict_encoded(self.encode(X))
+
+    @cached_property
+    def _row_shortcut(self) -> Shortcut | None:
+        """What checks one row of numbers and gives its (1, n_outputs) in one compiled call, or None if it cannot."""
+        return None
+
     def _start_fit(self, data: Dataset) -> None:
         """Forget the last fit, and record what this one is given."""
         for name in [name for name in vars(self) if name.endswith("_") or self._is_derived(name)]:
@@ -181,12 +195,12 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return chosen
 
     def predict(self, X: Any) -> Array:
-        chosen = self.choose(self.predict_encoded(self.encode(X)))
+        chosen = self.choose(self._outputs(X))
         return self.classes_[chosen]
 
     def predict_proba(self, X: Any) -> Floats:
         """One column per class of `classes_`."""
-        return self.predict_encoded(self.encode(X))
+        return self._outputs(X)
 
     def __init_subclass__(cls, **options: Any) -> None:
         """A class that may lack probabilities has `predict_proba` only where its settings give them."""
@@ -209,7 +223,7 @@ class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
     """A model whose output is one number per row."""
 
     def predict(self, X: Any) -> Floats:
-        return self.predict_encoded(self.encode(X))
+        return self._outputs(X)
 
 
 def class_weights(data: Dataset, class_weight: ClassWeight) -> Floats:

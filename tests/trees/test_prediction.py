@@ -42,6 +42,20 @@ def test_a_row_gets_its_trees_answers_in_a_batch_of_any_size(model, seed, n_colu
     assert grove.each(matrix, None).sum(axis=1) == pytest.approx(whole)
 
 
+@pytest.mark.parametrize("n_classes", [1, 2, 3])
+@pytest.mark.parametrize("model", [*MODELS, h.DecisionTreeClassifier("c45"), h.BaggingClassifier()], ids=repr)
+def test_one_row_of_an_array_gets_its_answer_in_a_batch_to_the_last_bit(model, n_classes):
+    rng = np.random.default_rng(n_classes)
+    X, model = np.where(rng.random((200, 3)) < 0.1, np.nan, rng.normal(size=(200, 3))), clone(model)
+    for width in (3, 2):  # nothing of the first fit may answer for the second
+        rows = X[:, :width]
+        model.fit(rows, np.digitize(np.nansum(rows, axis=1), [-0.5, 0.5]) % n_classes)
+        for answer in (model.predict, getattr(model, "predict_proba", model.predict)):
+            assert np.array_equal(np.concatenate([answer(row[None]) for row in rows[:40]]), answer(rows)[:40])
+    with pytest.raises(InputError, match="3 features"):
+        model.predict(X[:1])
+
+
 LAYOUTS = {
     "float32": lambda X: X.astype(np.float32),
     "by columns": np.asfortranarray,

@@ -4,6 +4,7 @@ Numba would compile a kernel once for each type, order and writability. A kernel
 `ANY_MATRIX` takes them all; nothing checks what it is then passed.
 """
 
+import math
 from collections.abc import Callable
 from functools import cache
 from types import SimpleNamespace
@@ -91,3 +92,31 @@ else:
 @subroutine(inline=True)
 def cell_at(matrix: View, row: int, column: int) -> float:
     return float_at(matrix.address, row * matrix.row_step + column * matrix.column_step, matrix.item_size)
+
+
+@subroutine(inline=True)
+def holds_infinity(matrix: View) -> bool:
+    n_lines, line_step, count, step = matrix.n_rows, matrix.row_step, matrix.width, matrix.column_step
+    if line_step == matrix.item_size and n_lines > 1:
+        n_lines, line_step, count, step = count, step, n_lines, line_step
+    if line_step == count * step:
+        n_lines, count = 1, n_lines * count
+    for line in range(n_lines):
+        start = matrix.address + line * line_step
+        if step == matrix.item_size == 4:  # with constant steps, the loops are vectorised
+            found = _line_holds_infinity(start, count, 4, 4)
+        elif step == matrix.item_size:
+            found = _line_holds_infinity(start, count, 8, 8)
+        else:
+            found = _line_holds_infinity(start, count, step, matrix.item_size)
+        if found:
+            return True
+    return False
+
+
+@subroutine(inline=True)
+def _line_holds_infinity(start: int, count: int, step: int, item_size: int) -> bool:
+    found = False
+    for position in range(count):
+        found |= abs(float_at(start, position * step, item_size)) == math.inf
+    return found

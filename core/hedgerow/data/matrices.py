@@ -11,7 +11,7 @@ from hedgerow.data.column import INFINITE
 from hedgerow.data.table import Table, as_values, frame_columns
 from hedgerow.errors import InputError
 
-_FLOATS = {np.dtype(np.float64), np.dtype(np.float32)}
+FLOATS = {np.dtype(np.float64), np.dtype(np.float32)}
 
 
 def position_name(position: int) -> str:
@@ -19,7 +19,7 @@ def position_name(position: int) -> str:
 
 
 def is_float_matrix(X: Any) -> bool:
-    return type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOATS
+    return type(X) is np.ndarray and X.ndim == 2 and X.dtype in FLOATS
 
 
 def read_unnamed(X: Any) -> Matrix | Table:
@@ -32,7 +32,7 @@ def read_unnamed(X: Any) -> Matrix | Table:
     array = _as_array(X)
     _require_two_dimensions(array)
     if array.dtype.kind in "fiub":
-        return array if array.dtype in _FLOATS else array.astype(np.float64)
+        return array if array.dtype in FLOATS else array.astype(np.float64)
     return _numbered(list(array.T))
 
 
@@ -65,7 +65,7 @@ def _require_two_dimensions(X: Any) -> None:
 def _canonical_csr(X: Any) -> Matrix:
     """A CSR array of floats with sorted, distinct and valid indices. The caller's matrix is left as it was."""
     _require_two_dimensions(X)
-    matrix = sparse.csr_array(X, dtype=X.dtype if X.dtype in _FLOATS else np.float64)
+    matrix = sparse.csr_array(X, dtype=X.dtype if X.dtype in FLOATS else np.float64)
     try:
         matrix.check_format(full_check=True)
     except ValueError as error:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from hedgerow.arrays import Array, Floats
-from hedgerow.compiled.jit import kernel, subroutine
-from hedgerow.compiled.matrix import View, float_at, for_any_matrices
+from hedgerow.compiled.jit import kernel
+from hedgerow.compiled.matrix import View, for_any_matrices, holds_infinity
 from hedgerow.threads import row_blocks, run_parallel
 
 _BLOCK_CELLS = 1 << 20
@@ -45,27 +45,4 @@ def has_infinity(matrix: Any) -> bool:
 
 @kernel()
 def _scan(matrix: View) -> bool:
-    n_lines, line_step, count, step = matrix.n_rows, matrix.row_step, matrix.width, matrix.column_step
-    if line_step == matrix.item_size and n_lines > 1:
-        n_lines, line_step, count, step = count, step, n_lines, line_step
-    if line_step == count * step:
-        n_lines, count = 1, n_lines * count
-    for line in range(n_lines):
-        start = matrix.address + line * line_step
-        if step == matrix.item_size == 4:  # with constant steps, the loops are vectorised
-            found = _scan_line(start, count, 4, 4)
-        elif step == matrix.item_size:
-            found = _scan_line(start, count, 8, 8)
-        else:
-            found = _scan_line(start, count, step, matrix.item_size)
-        if found:
-            return True
-    return False
-
-
-@subroutine(inline=True)
-def _scan_line(start: int, count: int, step: int, item_size: int) -> bool:
-    found = False
-    for position in range(count):
-        found |= abs(float_at(start, position * step, item_size)) == np.inf
-    return found
+    return holds_infinity(matrix)

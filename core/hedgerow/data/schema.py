@@ -123,6 +123,11 @@ class Schema:
         """Whether a row of numbers is already encoded."""
         return all(column.kind == "number" for column in self.described)
 
+    @cached_property
+    def plain_row_shape(self) -> tuple[int, int] | None:
+        """The shape of an array that is one encoded row, if there are `all_numbers`."""
+        return (1, self.width) if self.all_numbers else None
+
     def encode(self, X: Any, model_name: str = "the model", empty: Allocate = np.empty) -> Matrix:
         """Rows as the model's features. A plain float array passes through uncopied."""
         if is_float_matrix(X) and X.shape[1] == self.width and self.all_numbers and not has_infinity(X):

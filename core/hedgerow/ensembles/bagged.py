@@ -3,13 +3,14 @@
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import field
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
-from hedgerow.arrays import Array, Floats, Integers, Matrix
+from hedgerow.arrays import Array, Floats, Integers, Matrix, Shortcut
 from hedgerow.data.dataset import Dataset
 from hedgerow.ensembles.intervals import CALIBRATION_ROWS, Intervals
 from hedgerow.ensembles.members import as_estimators, check_member, fit_member, opinion, require_member, with_features
@@ -257,6 +258,10 @@ class Bagged(Estimator):
                 sums += self._opinion(member, matrix)
             sums /= n_members
         return sums if isinstance(self, Classifier) else sums[:, 0]
+
+    @cached_property
+    def _row_shortcut(self) -> Shortcut | None:
+        return self.grove_.row_shortcut(divisor=float(len(self.member_features_))) if self.grove_ else None
 
     def _can_explain(self) -> bool:
         return self._grows_grove and not self._template().oblique

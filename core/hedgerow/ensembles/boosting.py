@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from hedgerow.arrays import Array, Floats, Matrix
+from hedgerow.arrays import Array, Floats, Matrix, Shortcut
 from hedgerow.data.dataset import Dataset
 from hedgerow.data.schema import Schema
 from hedgerow.ensembles import losses
@@ -16,7 +16,7 @@ from hedgerow.ensembles.booster import Booster, Plan
 from hedgerow.ensembles.sampling import member_seeds
 from hedgerow.ensembles.sequential import Sequential, SequentialClassifier
 from hedgerow.errors import InputError, unknown_name
-from hedgerow.estimator import Regressor, apply_class_weight, estimator
+from hedgerow.estimator import Classifier, Regressor, apply_class_weight, estimator
 from hedgerow.parameters import ClassWeight, Count, NonNegative, ProperShare, Share
 from hedgerow.progress import Progress
 from hedgerow.storage.state import require
@@ -138,11 +138,11 @@ class GradientBoosting(Sequential):
         return by_feature
 
     def _scores(self, matrix: Matrix) -> Floats:
-        return self.grove_.total(matrix, self.n_jobs, self._first_scores)
+        return self.grove_.total(matrix, self.n_jobs, self.baseline_[None])
 
     @cached_property
-    def _first_scores(self) -> Floats:
-        return self.baseline_[None]
+    def _row_shortcut(self) -> Shortcut | None:
+        return self.grove_.row_shortcut(self.baseline_[None], n_chances=self.n_outputs * isinstance(self, Classifier))
 
     def _staged_scores(self, matrix: Matrix) -> Iterator[Floats]:
         scores, per_round = np.zeros((matrix.shape[0], len(self.baseline_))), len(self.baseline_)

@@ -4,7 +4,6 @@ With gradient g and curvature h, a Newton step is a least-squares fit to the tar
 a loss only has to give the grower these two.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +12,7 @@ from hedgerow.arrays import Array, Floats, Integers
 from hedgerow.compiled.jit import kernel
 from hedgerow.compiled.matrix import View, cell_at, float64_cells, for_any_matrices
 from hedgerow.compiled.pointers import skip
+from hedgerow.compiled.softmax import softmax_in_place
 from hedgerow.weighted import group_quantiles, weighted_quantile
 
 _LEAST_CURVATURE = 1e-10
@@ -186,13 +186,8 @@ def probabilities(scores: Floats, n_classes: int) -> Floats:
 def _softmax(scores: View, chances: View) -> None:
     n_classes, n_implied = chances.width, chances.width - scores.width
     for row in range(scores.n_rows):
-        own, highest, total = skip(float64_cells(chances), row * n_classes), 0.0 if n_implied else -np.inf, 0.0
+        own = skip(float64_cells(chances), row * n_classes)
         own[0] = 0.0
         for score in range(scores.width):
             own[score + n_implied] = cell_at(scores, row, score)
-            highest = max(highest, own[score + n_implied])
-        for label in range(n_classes):
-            own[label] = math.exp(own[label] - highest)
-            total += own[label]
-        for label in range(n_classes):
-            own[label] /= total
+        softmax_in_place(own, n_classes)

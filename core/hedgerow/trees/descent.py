@@ -1,14 +1,16 @@
 """Rows through packed trees. A *descent* is one row in one tree; many advance together, without branches."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from hedgerow.arrays import Array, Floats, Record
 from hedgerow.compiled.jit import kernel, subroutine
-from hedgerow.compiled.lanes import pick
-from hedgerow.compiled.matrix import View, cell_at, float64_cells, float_at
+from hedgerow.compiled.lanes import bits_float, pick
+from hedgerow.compiled.matrix import View, cell_at, float64_cells, float_at, holds_infinity
 from hedgerow.compiled.pointers import local_words, prefetch, refer, skip
+from hedgerow.compiled.softmax import softmax_in_place
 from hedgerow.trees.packing import (
     CHILD_SHIFT,
     IS_NUMBER_SHIFT,
@@ -50,15 +52,28 @@ def add_outputs(packed: Packed, rows: View, asked: Array, tree_stride: int, sums
 
 
 @kernel()
-def total_for_row(packed: Packed, row: View, start: View, divisor: float, total: View) -> None:
-    """`Grove.total` for one row, where each further call of NumPy would cost as much as the descents."""
-    sums, keys = float64_cells(total), np.empty(_most_keys(packed), np.int64)
-    for column in range(total.width):
+def answer_row(packed: Packed, row: View, start: View, divisor: float, as_chances: bool, answer: View) -> bool:
+    """`Grove.total` for one row, where each further call from Python would cost as much as the descents.
+
+    `as_chances` takes the softmax, in which the first of two classes has no score but 0. Returns False, with no
+    answer, for a row that holds infinity or needs the walker.
+    """
+    if holds_infinity(row):
+        return False
+    for column in range(row.width * packed.needs_every_value):
+        if math.isnan(cell_at(row, 0, column)):
+            return False
+    cells, keys = float64_cells(answer), np.empty(_most_keys(packed), np.int64)
+    sums, cells[0] = skip(cells, answer.width - start.width), 0.0
+    for column in range(start.width):
         sums[column] = cell_at(start, 0, column)
-    _add_tiles(packed, row, True, refer(keys), packed.every_row, 0, sums, total.width)
+    _add_tiles(packed, row, True, refer(keys), packed.every_row, 0, sums, start.width)
     keys[0] = 0
-    for column in range(total.width):
+    for column in range(start.width):
         sums[column] /= divisor
+    if as_chances:
+        softmax_in_place(cells, answer.width)
+    return True
 
 
 @subroutine(inline=True)
@@ -93,7 +108,8 @@ def _add_tiles(
                 _descend(packed, own_keys, slot_mask, tile, n_going, _NARROW, is_one_row)
             else:
                 _descend(packed, own_keys, slot_mask, tile, n_going, _WIDE, is_one_row)
-            _add_leaves(packed, tile, trees * some_rows, skip(sums, first_row * n_sums + first_tree * tree_stride))
+            own_sums = skip(sums, first_row * n_sums + first_tree * tree_stride)
+            _add_leaves(packed, tile, trees * some_rows, own_sums, is_one_row and n_sums == 1)
 
 
 @subroutine(inline=True)
@@ -214,7 +230,13 @@ def _branch(node: Record, key: int, goes_right: Array, tests: int) -> int:
 
 
 @subroutine(inline=True)
-def _add_leaves(packed: Packed, tile: _Tile, count: int, sums: Floats) -> None:
+def _add_leaves(packed: Packed, tile: _Tile, count: int, sums: Floats, is_one_sum: bool) -> None:
     nodes = packed.nodes
+    if is_one_sum and len(packed.output) == 0:
+        total = sums[0]  # in a register, so that no addition waits for the store of the last
+        for ticket in range(count):
+            total += bits_float(nodes[tile.cursors[ticket]].threshold)
+        sums[0] = total
+        return
     for ticket in range(count):
         add_leaf(packed, nodes[tile.cursors[ticket]], skip(sums, tile.sum_starts[ticket]))

@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.utils import Bunch
 from sklearn.utils.metaestimators import available_if
 
-from hedgerow.arrays import Array, Floats, Matrix
+from hedgerow.arrays import Array, Floats, Matrix, Shortcut
 from hedgerow.data.dataset import Dataset
 from hedgerow.data.training_input import make_dataset
 from hedgerow.errors import InputError
@@ -164,6 +164,10 @@ class DecisionTree(TreeShape):
         self.feature_importances_ = nursery.importances(grown)
         self.had_missing_ = nursery.has_missing
         progress.report(1.0, "grown")
+
+    @cached_property
+    def _row_shortcut(self) -> Shortcut | None:
+        return self.grove_.row_shortcut()
 
     def holding(self, tree: Tree, ensemble: Estimator) -> Self:
         """A fitted copy for one of an ensemble's trees, which keep no impurities."""

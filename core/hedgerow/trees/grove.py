@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from hedgerow.arrays import Array, Floats, Matrix
+from hedgerow.arrays import Array, Floats, Matrix, Shortcut
 from hedgerow.compiled.jit import entry_point
 from hedgerow.compiled.matrix import ANY_MATRIX
 from hedgerow.compiled.pinned import Pinned
@@ -90,15 +90,29 @@ class Grove:
     def total(self, matrix: Matrix, n_jobs: int | None, start: Floats | None = None, divisor: float = 1.0) -> Floats:
         """(n_rows, n_outputs): the one row of `start` plus the sum over the trees, over `divisor`."""
         start = self._zeros if start is None else start
-        if matrix.shape[0] == 1 and (packed := self._packed) and not _must_walk(packed.contents, matrix):
-            self._total_for_row(packed.reference, _dense(matrix), start, divisor, total := np.empty(start.shape))
-            return total
+        if matrix.shape[0] == 1 and (packed := self._packed):
+            total = np.empty(start.shape)
+            if self._answer_row(packed.reference, _dense(matrix), start, divisor, False, total):
+                return total
         if 1 < matrix.shape[0] <= _MOST_UNPACKED_ROWS and next(self._calls) == 0 and self._is_slow_to_pack:
             sums, every_row = start.repeat(matrix.shape[0], axis=0), np.ones(matrix.shape[0], np.bool_)
             for tree in self.trees:
                 sums += walk(tree, matrix, self.n_outputs, every_row)
             return sums / divisor
         return self._summed(matrix, n_jobs, start, divisor, _EVERY_ROW, 0)
+
+    def row_shortcut(self, start: Floats | None = None, divisor: float = 1.0, n_chances: int = 0) -> Shortcut | None:
+        """`total` for one row that nothing has checked, or with `n_chances` its softmax over so many classes."""
+        if self._packed is None:
+            return None
+        start = self._zeros if start is None else start
+        answer_row, packed, shape = self._answer_row, self._packed.reference, (1, n_chances or self.n_outputs)
+
+        def shortcut(row: Array) -> Floats | None:
+            answer = np.empty(shape)
+            return answer if answer_row(packed, row, start, divisor, n_chances > 0, answer) else None
+
+        return shortcut
 
     def total_asked(self, matrix: Matrix, n_jobs: int | None, asked: Array) -> Floats:
         """(n_rows, n_outputs): the sum over the trees with `asked[tree, row]`."""
@@ -144,9 +158,9 @@ class Grove:
             self._add_by_descent(packed.reference, dense, asked, tree_stride, sums)
 
     @cached_property
-    def _total_for_row(self) -> Callable[..., None]:
+    def _answer_row(self) -> Callable[..., bool]:
         assert self._packed is not None
-        return entry_point(descent.total_for_row, self._packed.reference, ANY_MATRIX, ANY_MATRIX, 1.0, ANY_MATRIX)
+        return entry_point(descent.answer_row, self._packed.reference, ANY_MATRIX, ANY_MATRIX, 1.0, True, ANY_MATRIX)
 
     @cached_property
     def _add_by_descent(self) -> Callable[..., None]:
