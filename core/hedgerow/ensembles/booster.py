@@ -20,6 +20,7 @@ from hedgerow.trees.growth.state import Settings
 from hedgerow.trees.tree import Tree
 
 _CACHED_SCORES = 1 << 15
+_LEAST_SHARED_BLOCKS = 8  # fewer are done before a second thread would wake
 _LEAST_THREAD_VALUES = 20_000  # of the table, for each thread that shares a round
 
 
@@ -53,6 +54,7 @@ class Booster:
         self._threads_per_tree = self._n_threads if len(self.baseline) == 1 else 1
         self._bundles = survey.bundle(table, self._threads_per_tree) if is_surveyed else None
         self._threads = threading.local()
+        self.training_losses: list[float] = []  # after each round
 
     def on_all_threads(self) -> AbstractContextManager[None]:
         """Add rounds inside this. With one score the threads share each tree; with more, each takes whole trees."""
@@ -63,14 +65,15 @@ class Booster:
         progress.report(0.0, "boosting")
         weights, scores = self._sampler.draw(seed), range(len(self.baseline))
         trees = run_parallel(lambda score: self._add_tree(score, weights, seed, progress), scores, self._n_threads)
-        run_parallel(self._prepare_rows, self._row_blocks, self._n_threads if len(scores) > 1 else 1)
+        is_shared = len(scores) > 1 or len(self._row_blocks) >= _LEAST_SHARED_BLOCKS
+        losses = run_parallel(self._prepare_rows, self._row_blocks, self._n_threads if is_shared else 1)
+        self.training_losses.append(sum(losses) / self._total_weight)
         return trees
 
-    def _prepare_rows(self, rows: slice) -> None:
-        self._plan.loss.prepare(self._raw[:, rows], self._fitted.y[rows], self._shared[:, rows])
-
-    def training_loss(self) -> float:
-        return self._plan.loss.total(self._shared, self._fitted.y, self._weights) / self._total_weight
+    def _prepare_rows(self, rows: slice) -> float:
+        """Returns their loss, which is summed while they are in the cache."""
+        loss, y = self._plan.loss, self._fitted.y[rows]
+        return loss.total(loss.prepare(self._raw[:, rows], y, self._shared[:, rows]), y, self._weights[rows])
 
     def validation_loss(self) -> float:
         held, loss = self._held, self._plan.loss

@@ -67,17 +67,15 @@ class GradientBoosting(Sequential):
         fitted, held = self._prepared(fitted, scale), held and self._prepared(held, scale)
         booster = Booster(plan, table, fitted, held)
         rounds: list[list[tuple[Tree, Floats]]] = []
-        training_losses, validation_losses, n_best = [], [], 0
+        validation_losses, n_best = [], 0
         with booster.on_all_threads():
             for number, round_seed in enumerate(member_seeds(seed, self.n_estimators)[:, 0].tolist(), 1):
                 reached = 0.05 + 0.95 * (number - 1) / self.n_estimators
                 rounds.append(booster.add_round(round_seed, progress.part(reached, reached)))
-                training_losses.append(booster.training_loss())
                 if patience:
                     validation_losses.append(booster.validation_loss())
-                if not (patience and n_best) or validation_losses[-1] < validation_losses[n_best - 1] * (
-                    1.0 - self.tol
-                ):
+                is_judged = patience and n_best
+                if not is_judged or validation_losses[-1] < validation_losses[n_best - 1] * (1.0 - self.tol):
                     n_best = number
                 elif number - n_best >= patience:
                     break
@@ -87,7 +85,7 @@ class GradientBoosting(Sequential):
         self.baseline_ = booster.baseline / scale
         self.grove_ = Grove.of(list(trees), data.schema.category_counts, len(self.baseline_))
         self.n_estimators_ = n_best
-        self.train_score_, self.validation_score_ = np.array(training_losses), np.array(validation_losses)
+        self.train_score_, self.validation_score_ = np.array(booster.training_losses), np.array(validation_losses)
         self.feature_importances_ = as_shares(np.bincount(data.schema.feature_columns, sum(gains), data.schema.width))
         progress.report(1.0, f"{n_best} rounds")
 
