@@ -219,3 +219,9 @@ def test_a_model_fitted_in_parts_is_identical_to_one_fitted_whole(algorithm, par
 def test_one_row_gives_a_model_without_scores():
     trained = train(Recipe("forest"), dataset(NOISE[:1], RING[:1]))
     assert (trained.scores, list(trained.model.predict(NOISE[:1]))) == ({}, [RING[0]])
+
+
+def test_validation_rows_too_few_to_halve_are_named():
+    data = dataset(validation=(NOISE[:2] + 1, RING[:2]))
+    with pytest.raises(InputError, match="the validation rows are too few"):
+        train(Recipe("cart", grid={"max_depth": [1, 2]}), data)
