@@ -75,3 +75,14 @@ def test_ensembles_nest_with_any_members_and_are_stored_whole():
 def test_a_member_of_the_wrong_kind_is_named():
     with pytest.raises(h.InputError, match="must be classifiers, not a SVR"):
         h.VotingClassifier([("svm", h.SVR())]).fit([[0], [1]], [0, 1])
+
+
+def test_a_member_never_answers_for_validation_rows_that_it_consulted():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(900, 4)), rng.integers(2, size=900)
+    memoriser = h.StackingClassifier([("svm", h.LinearSVC())], final_estimator=h.DecisionTreeClassifier())
+    stack = h.StackingClassifier([("memoriser", memoriser), MEMBERS[0]], final_estimator=Spy(), random_state=0)
+    seen = stack.fit(X[:300], y[:300], validation=(X[300:], y[300:])).final_estimator_.seen_
+    assert stack.named_estimators_.memoriser.score(X[300:], y[300:]) == 1.0
+    assert len(seen) == 600
+    assert np.mean(seen.X[:, 1] == seen.y) == approx(0.5, abs=0.07)

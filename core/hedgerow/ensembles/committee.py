@@ -77,13 +77,18 @@ class Committee(Estimator):
         return [RandomForestRegressor(), GradientBoostingRegressor(), SVR() if is_small else LinearSVR()]
 
     def _fit_all(self, templates: list[Estimator], data: Dataset, seed: int, progress: Progress) -> list[Estimator]:
-        """One after another, each on all threads. A member's own `random_state` holds."""
-        fitted = []
-        for place, (template, seeds) in enumerate(zip(templates, member_seeds(seed, len(templates)), strict=True)):
-            own_seed = seeds[2] if template.random_state is None else template._seed()
-            part = progress.part(place / len(templates), (place + 1) / len(templates))
-            fitted.append(fit_member(template, data, own_seed, self.n_jobs, part))
-        return fitted
+        """One after another, each on all threads."""
+        n_members = len(templates)
+        return [
+            self._fit_one(template, place, data, seed, progress.part(place / n_members, (place + 1) / n_members))
+            for place, template in enumerate(templates)
+        ]
+
+    def _fit_one(self, template: Estimator, place: int, data: Dataset, seed: int, progress: Progress) -> Estimator:
+        """A member's own `random_state` holds."""
+        own_seed = member_seeds(seed, place + 1)[place, 2] if template.random_state is None else template._seed()
+        member: Estimator = fit_member(template, data, own_seed, self.n_jobs, progress)
+        return member
 
     def _check_state(self) -> None:
         require(len(self.estimators_) == len(self.estimators or DEFAULT_NAMES), "its number of members")

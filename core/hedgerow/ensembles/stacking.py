@@ -13,6 +13,8 @@ from hedgerow.ensembles.members import check_member, fit_member, require_member
 from hedgerow.estimator import Classifier, Estimator, Regressor, estimator
 from hedgerow.parameters import Folds
 from hedgerow.progress import Progress
+from hedgerow.selection.fitting import was_consulted, watching_validation
+from hedgerow.selection.splits import validation_halves
 from hedgerow.storage.state import require
 from hedgerow.trees.nursery import in_row_units
 
@@ -33,18 +35,8 @@ class Stacking(Committee):
 
     def _fit(self, data: Dataset, progress: Progress) -> None:
         templates, seed = self._templates(data), self._seed()
-        n_folds = (
-            1 if data.validation is not None else self.cv if isinstance(self.cv, int | np.integer) else len(self.cv)
-        )
-        step = 0.98 / (n_folds + 1)
-        self.estimators_ = self._fit_all(templates, data, seed, progress.part(0.0, step))
-        held_out = []
-        for fold, (fitted, held) in enumerate(data.folds(self.cv, seed, by_weight=True), 1):
-            members = self.estimators_
-            if fitted is not data:
-                members = self._fit_all(templates, fitted, seed, progress.part(fold * step, (fold + 1) * step))
-            held_out.append(replace(held, X=_outputs(members, held.X)))
-        stacked = _concatenated(held_out)
+        fit_members = self._fit_on_folds if data.validation is None else self._fit_with_validation
+        stacked = _concatenated(fit_members(templates, data, seed, progress.part(0.0, 0.98)))
         weights = in_row_units(stacked.row_weights)
         if self.final_estimator is not None:
             self.final_estimator_ = fit_member(self.final_estimator, stacked, seed, self.n_jobs, progress.part(0.98, 1))
@@ -52,6 +44,38 @@ class Stacking(Committee):
             self.final_estimator_ = Blend.of_scores(self._log_odds(stacked.X), stacked.y, weights)
         else:
             self.final_estimator_ = Blend.of_values(stacked.X, stacked.y, weights)
+
+    def _fit_on_folds(self, templates: list[Estimator], data: Dataset, seed: int, progress: Progress) -> list[Dataset]:
+        """Fit the members. Returns each fold's held-out rows, with their outputs in place of X."""
+        step = 1 / (1 + (len(self.cv) if isinstance(self.cv, list) else self.cv))
+        self.estimators_ = self._fit_all(templates, data, seed, progress.part(0.0, step))
+        held_out = []
+        for fold, (fitted, held) in enumerate(data.folds(self.cv, seed, by_weight=True), 1):
+            members = self._fit_all(templates, fitted, seed, progress.part(fold * step, (fold + 1) * step))
+            held_out.append(replace(held, X=_outputs(members, held.X)))
+        return held_out
+
+    def _fit_with_validation(
+        self, templates: list[Estimator], data: Dataset, seed: int, progress: Progress
+    ) -> list[Dataset]:
+        """`_fit_on_folds` for validation rows. No member answers for rows whose targets it has read."""
+        assert data.validation is not None
+        self.estimators_, consulting, step = [], [], 0.5 / len(templates)
+        for place, template in enumerate(templates):
+            watched, part = watching_validation(data), progress.part(place * step, (place + 1) * step)
+            self.estimators_.append(self._fit_one(template, place, watched, seed, part))
+            if was_consulted(watched):
+                consulting.append(place)
+        if not consulting:
+            return [replace(data.validation, X=_outputs(self.estimators_, data.validation.X))]
+        held_out, reached, step = [], 0.5, 0.25 / len(consulting)
+        for fitted, held in validation_halves(data, seed):
+            members = list(self.estimators_)
+            for place in consulting:
+                part = progress.part(reached, reached := reached + step)
+                members[place] = self._fit_one(templates[place], place, fitted, seed, part)
+            held_out.append(replace(held, X=_outputs(members, held.X)))
+        return held_out
 
     def _log_odds(self, outputs: Floats) -> Floats:
         """(n_rows, n_members, n_classes). The scores of a member without probabilities stay as they are."""

@@ -34,7 +34,8 @@ class _WatchedRows(Dataset):
         return super().__getattribute__(name)
 
 
-def _watched(data: Dataset) -> Dataset:
+def watching_validation(data: Dataset) -> Dataset:
+    """The data, of which `was_consulted` tells afterwards whether a fit read the validation targets."""
     if data.validation is None:
         return data
     values = {field.name: getattr(data.validation, field.name) for field in fields(Dataset)}
@@ -42,7 +43,7 @@ def _watched(data: Dataset) -> Dataset:
     return replace(data, validation=_WatchedRows(**values))
 
 
-def _was_consulted(data: Dataset) -> bool:
+def was_consulted(data: Dataset) -> bool:
     return data.validation is not None and "targets read" in data.validation.derived
 
 
@@ -57,8 +58,8 @@ class FitMembers:
     stop: int
 
     def run(self, source: Source, progress: Progress) -> tuple[list[Estimator], bool]:
-        data = _watched(source.fitted_rows(self.split))
-        return [self.model.fit_part(data, range(self.start, self.stop), progress)], _was_consulted(data)
+        data = watching_validation(source.fitted_rows(self.split))
+        return [self.model.fit_part(data, range(self.start, self.stop), progress)], was_consulted(data)
 
 
 @stored_record
@@ -71,13 +72,13 @@ class FitDisjointMembers:
     rows: list[Dataset]
 
     def run(self, source: Source, progress: Progress) -> tuple[list[Estimator], bool]:
-        watched = list(map(_watched, self.rows))
+        watched = list(map(watching_validation, self.rows))
 
         def fit_member(place: int) -> Any:
             member = self.start + place
             return self.model.fit_part(watched[place], range(member, member + 1), progress, rows_taken=True)
 
-        return run_parallel(fit_member, range(len(watched)), self.model.n_jobs), any(map(_was_consulted, watched))
+        return run_parallel(fit_member, range(len(watched)), self.model.n_jobs), any(map(was_consulted, watched))
 
 
 def seeded(model: Estimator, seed: int) -> Estimator:
@@ -103,8 +104,8 @@ def fit(model: Estimator, split: Split | None, runner: Runner, progress: Progres
     fresh: Any = clone(model)
     source = runner.source
     if not fits_in_parts(fresh, runner):
-        data = _watched(source.fitted_rows(split))
-        return Fitted(fresh.fit_encoded(data, progress), _was_consulted(data))
+        data = watching_validation(source.fitted_rows(split))
+        return Fitted(fresh.fit_encoded(data, progress), was_consulted(data))
     shares = _member_shares(fresh, runner)
     if is_disjoint(fresh):
         pieces = _disjoint_pieces(fresh, shares, split, source.data)
