@@ -86,3 +86,9 @@ def test_a_member_never_answers_for_validation_rows_that_it_consulted():
     assert stack.named_estimators_.memoriser.score(X[300:], y[300:]) == 1.0
     assert len(seen) == 600
     assert np.mean(seen.X[:, 1] == seen.y) == approx(0.5, abs=0.07)
+
+
+def test_a_final_model_splits_rows_of_a_single_time_at_random():
+    X, y = naive.mixed_table(0, 200, 2)
+    stack = h.StackingClassifier(MEMBERS[:1], final_estimator=h.GradientBoostingClassifier(5, early_stopping=True))
+    assert len(stack.fit(X, y, time=np.arange(200) // 100).final_estimator_.validation_score_)

@@ -1,6 +1,7 @@
 """Stacking: a final model that learns from the members' predictions for rows that they were not fitted on."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -124,10 +125,11 @@ def _outputs(members: list[Estimator], matrix: Matrix) -> Floats:
 
 
 def _concatenated(parts: list[Dataset]) -> Dataset:
-    """The parts' rows as a table of numbers. Their groups and times go on to govern the final model's splits."""
-    per_row = {
+    """The parts' rows as a table of numbers. Their groups or times, if several, govern the final model's splits."""
+    per_row: dict[str, Any] = {
         name: np.concatenate([getattr(part, name) for part in parts])
         for name in ("X", "y", "weights", "groups", "time")
         if getattr(parts[0], name) is not None
     }
+    per_row |= {rule: None for rule in ("groups", "time") if rule in per_row and not np.ptp(per_row[rule])}
     return replace(parts[0], **per_row, schema=Schema(parts[0].X.shape[1], named=False), validation=None, derived={})
