@@ -92,3 +92,8 @@ def test_a_final_model_splits_rows_of_a_single_time_at_random():
     X, y = naive.mixed_table(0, 200, 2)
     stack = h.StackingClassifier(MEMBERS[:1], final_estimator=h.GradientBoostingClassifier(5, early_stopping=True))
     assert len(stack.fit(X, y, time=np.arange(200) // 100).final_estimator_.validation_score_)
+
+
+def test_a_stacker_without_folds_is_refused():
+    with pytest.raises(h.InputError, match="cv is empty"):
+        h.StackingClassifier(cv=[]).check_parameters()
