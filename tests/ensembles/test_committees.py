@@ -97,3 +97,10 @@ def test_a_final_model_splits_rows_of_a_single_time_at_random():
 def test_a_stacker_without_folds_is_refused():
     with pytest.raises(h.InputError, match="cv is empty"):
         h.StackingClassifier(cv=[]).check_parameters()
+
+
+@pytest.mark.parametrize("unit", [2.0**1023, 2.0**-1074])
+def test_only_the_ratios_of_voting_weights_matter(unit):
+    X, y = naive.mixed_table(0, 100, 3)
+    plain, extreme = (h.VotingClassifier(MEMBERS, weights=[each] * 3, random_state=0) for each in (1.0, unit))
+    assert np.array_equal(extreme.fit(X, y).predict_proba(X), plain.fit(X, y).predict_proba(X))

@@ -1,5 +1,6 @@
 """Voting: the weighted mean of different models' answers."""
 
+import math
 from typing import Literal
 
 import numpy as np
@@ -29,6 +30,7 @@ class Voting(Committee):
 
     def _mean_opinion(self, matrix: Matrix, *, hard: bool) -> Floats:
         weights = np.ones(len(self.estimators_)) if self.weights is None else np.asarray(self.weights, np.float64)
+        weights = np.ldexp(weights, -math.frexp(weights.max())[1])  # exact, and no sum of them overflows
         total = np.zeros((matrix.shape[0], self.n_outputs))
         for member, weight in zip(self.estimators_, weights, strict=True):
             total += weight * opinion(member, matrix, hard=hard)
