@@ -225,3 +225,14 @@ def test_validation_rows_too_few_to_halve_are_named():
     data = dataset(validation=(NOISE[:2] + 1, RING[:2]))
     with pytest.raises(InputError, match="the validation rows are too few"):
         train(Recipe("cart", grid={"max_depth": [1, 2]}), data)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "rare_weight"), [({"class_weight": "balanced"}, 1.0), ({}, 20.0), ({"max_samples": 20_000}, 1.0)]
+)
+def test_rows_that_are_in_every_bag_are_still_scored(parameters, rare_weight):
+    is_rare = NOISE[:, 0] + NOISE[:, 1] > 2.3
+    data = dataset(y=is_rare, sample_weight=np.where(is_rare, rare_weight, 1.0))
+    trained = train(Recipe("forest", parameters), data)
+    assert len(trained.held.rows) == len(data)
+    assert trained.scores["roc_auc"] > 0.9

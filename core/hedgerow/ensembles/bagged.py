@@ -77,6 +77,11 @@ class Bagged(Estimator):
         """The rows of a member of a disjoint ensemble, ascending. Needs an integer `random_state`."""
         return _disjoint_rows(_shuffled(self._seed(), n_rows), member, self.n_estimators)
 
+    def fewest_judges(self, data: Dataset) -> float:
+        """How many members' bootstrap samples can be expected to leave out the heaviest row."""
+        weights = in_row_units(self._weighted(data).row_weights)
+        return float(self.n_estimators * (1.0 - weights.max() / weights.sum()) ** self._n_drawn_rows(weights))
+
     def fit_part(
         self, data: Dataset, members: range, progress: Progress | None = None, rows_taken: bool = False
     ) -> Self:
@@ -178,12 +183,15 @@ class Bagged(Estimator):
         if self._is_disjoint:
             part_of_row = np.argsort(_shuffled(seed, len(data))) % self.n_estimators
             return lambda member: weights * (part_of_row == member)
-        n_drawn = n_usable = int(np.count_nonzero(weights))
-        if self.max_samples is not None:
-            is_share = isinstance(self.max_samples, float)
-            n_drawn = max(round(self.max_samples * n_usable), 1) if is_share else int(self.max_samples)
-        sampler, seeds = RowSampler(weights, n_drawn, self.bootstrap), member_seeds(seed, self.n_estimators)
+        sampler = RowSampler(weights, self._n_drawn_rows(weights), self.bootstrap)
+        seeds = member_seeds(seed, self.n_estimators)
         return lambda member: sampler.draw(seeds[member, 0])
+
+    def _n_drawn_rows(self, weights: Floats) -> int:
+        n_usable = int(np.count_nonzero(weights))
+        if isinstance(self.max_samples, float):
+            return max(round(self.max_samples * n_usable), 1)
+        return n_usable if self.max_samples is None else int(self.max_samples)
 
     def _keep(self, fitted: list[_Fitted]) -> None:
         members = [member.member for member in fitted]

@@ -20,6 +20,7 @@ from hedgerow.storage.state import stored_record
 
 # A row is out of bag for about 37% of the members. With few, its answer is much worse than the ensemble's.
 _LEAST_MEMBERS_FOR_OUT_OF_BAG = 30
+_LEAST_JUDGES = 10  # of every row: a heavy one is drawn more often, and may be in every bag
 
 
 @dataclass(frozen=True)
@@ -120,11 +121,11 @@ def _allows_out_of_bag(model: Any, data: Dataset) -> bool:
     return bool(
         data.time is None
         and data.groups is None
-        and np.count_nonzero(data.row_weights) > 1
         and hasattr(model, "oob_score")
         and model.bootstrap
         and not is_disjoint(model)
         and model.n_estimators >= _LEAST_MEMBERS_FOR_OUT_OF_BAG
+        and model.fewest_judges(data) >= _LEAST_JUDGES
     )
 
 
