@@ -248,3 +248,9 @@ def test_a_job_s_model_is_stored_and_answers_one_row_as_in_a_batch(algorithm, ta
     for name, values in catalogue.ALGORITHMS[algorithm].search_space.items():
         for value in values:
             clone(model).set_params(**{name: value}).check_parameters()
+
+
+@pytest.mark.parametrize(("cls", "target", "weight"), [(SVR, 1e200, 1), (SVC, 1, 1e307), (KernelLDA, 1, 1e307)])
+def test_weights_and_targets_that_would_overflow_are_refused(cls, target, weight):
+    with pytest.raises(InputError, match="scale them down"):
+        cls().fit(np.eye(6), np.arange(6) % 2 * target, np.full(6, weight))

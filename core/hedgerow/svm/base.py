@@ -29,6 +29,7 @@ from hedgerow.threads import row_blocks, run_parallel, thread_count
 
 _BLOCK_COSTS = 6e5, 2e7  # in cycles: the least prediction worth a hand-over between threads, and the most in a block
 _BLOCK_VALUES = 2**20  # the most decision values in one block
+_LARGEST = 1e100  # the solvers sum products of a weight and two targets
 
 
 @estimator
@@ -59,6 +60,8 @@ class KernelMethod(Estimator):
         deadline = time.monotonic() + (np.inf if max_time is None else max_time)
         if sparse.issparse(data.X) and data.schema.category_counts.any():
             raise InputError("sparse rows cannot hold categories")
+        if max(data.row_weights.max(), np.abs(data.y).max()) > _LARGEST:
+            raise InputError(f"{type(self).__name__} takes weights and targets of up to {_LARGEST:g}: scale them down")
         if isinstance(data.X, np.ndarray) and not data.X.flags.c_contiguous:
             data = replace(data, X=np.ascontiguousarray(data.X))
         with serial_blas():
