@@ -50,3 +50,11 @@ def test_the_metric_suits_the_model():
     ]
     with pytest.raises(InputError, match="needs two classes"):
         choose_metric("ROC-AUC", 3, True)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_scores_of_numbers_follow_the_targets_scale(scale):
+    y, outputs = np.random.default_rng(0).normal(size=(2, 50))
+    scores = all_scores(Answers(y * scale, np.ones(50), outputs * scale), 1)
+    assert scores["rmse"] / scale == pytest.approx(metrics.root_mean_squared_error(y, outputs))
+    assert scores["r2"] == pytest.approx(metrics.r2_score(y, outputs))

@@ -126,13 +126,20 @@ def _by_ranking(measure: Callable[..., float]) -> Callable[[Answers, int], float
     return ranked
 
 
+def _root_mean_square(answers: Answers, values: Floats) -> float:
+    """Scaled by a power of two, so that no square overflows or vanishes."""
+    exponent = math.frexp(np.abs(values).max())[1]
+    return math.ldexp(math.sqrt(answers.mean(np.ldexp(values, -exponent) ** 2)), exponent)
+
+
 def _rmse(answers: Answers, _: int) -> float:
-    return math.sqrt(answers.mean((answers.outputs - answers.y) ** 2))
+    return _root_mean_square(answers, answers.outputs - answers.y)
 
 
-def _r2(answers: Answers, _: int) -> float:
-    variance = answers.mean((answers.y - answers.mean(answers.y)) ** 2)
-    return 1 - answers.mean((answers.outputs - answers.y) ** 2) / variance if variance else math.nan
+def _r2(answers: Answers, positive: int) -> float:
+    deviation = _root_mean_square(answers, answers.y - answers.mean(answers.y))
+    unexplained = _rmse(answers, positive) / deviation if deviation else math.nan
+    return 1 - unexplained * unexplained
 
 
 METRICS = {
