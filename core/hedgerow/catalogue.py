@@ -130,17 +130,32 @@ def build(algorithm: str, task: Task, parameters: Mapping[str, Any] | None = Non
     """An unfitted estimator with checked parameters, from values that JSON can hold.
 
     A member of an ensemble is an algorithm's name, or an object with "algorithm" and the member's parameters.
+    A name such as "estimator.C" sets one of those.
     """
     from hedgerow.parameters import check_parameters, parameter_names
 
     cls = estimator_class(algorithm, task)
     chosen = {name: value for name, value in ALGORITHMS[algorithm].defaults.items() if name in parameter_names(cls)}
-    for name, value in (parameters or {}).items():
+    for name, value in _nested(parameters or {}).items():
         chosen[name] = _with_members_built(name, value, task)
     check_parameters(cls, chosen)
     model = cls(**chosen)
     model.check_parameters()
     return model
+
+
+def _nested(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """The parameters, with each dotted one moved into its member's object."""
+    nested = {name: value for name, value in parameters.items() if "." not in name}
+    for path in [name for name in parameters if "." in name]:
+        name, _, rest = path.partition(".")
+        member = nested.get(name)
+        if name not in ("estimator", "final_estimator") or not isinstance(member, str | dict):
+            raise InputError(
+                f"{path!r} needs {name!r} to name one member, as in estimator=cart with estimator.max_depth=3"
+            )
+        nested[name] = ({"algorithm": member} if isinstance(member, str) else member) | {rest: parameters[path]}
+    return nested
 
 
 def _with_members_built(parameter: str, value: Any, task: Task) -> Any:

@@ -236,3 +236,11 @@ def test_rows_that_are_in_every_bag_are_still_scored(parameters, rare_weight):
     trained = train(Recipe("forest", parameters), data)
     assert len(trained.held.rows) == len(data)
     assert trained.scores["roc_auc"] > 0.9
+
+
+def test_a_search_can_vary_a_members_parameter():
+    recipe = Recipe("bagging", {"estimator": "cart", "n_estimators": 5}, grid={"estimator.max_depth": [1, 8]})
+    trained = train(recipe, dataset())
+    assert trained.model.estimator.max_depth == trained.chosen.parameters["estimator.max_depth"] == 8
+    with pytest.raises(InputError, match="name one member"):
+        train(replace(recipe, parameters={}), dataset())

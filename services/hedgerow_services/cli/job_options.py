@@ -121,7 +121,7 @@ class JobOptions:
         given = {name: value for name, value in asdict(self).items() if value is not False and value not in (None, ())}
         options |= {name: value for name, value in given.items() if name not in ("set", "spec", "grid", "max_size")}
         for key, text in map(_key_and_value, self.set):
-            _assign(options.setdefault("parameters", {}), key.split("."), _value(text))
+            options.setdefault("parameters", {})[key] = _value(text)
         for key, text in map(_key_and_value, self.grid):
             values = _value(text)
             listed = values if isinstance(values, list) else list(map(_value, text.split(",")))
@@ -161,19 +161,6 @@ def _value(text: str) -> Any:
         if text.startswith(("[", "{")):
             raise InputError(f"{text!r} is not valid JSON ({error})") from None
         return text
-
-
-def _assign(parameters: dict[str, Any], path: list[str], value: Any) -> None:
-    """Set a parameter, or by a longer path one of a member that has been named."""
-    name, *rest = path
-    if not rest:
-        parameters[name] = value
-        return
-    if isinstance(parameters.get(name), str):
-        parameters[name] = {"algorithm": parameters[name]}
-    if not isinstance(parameters.get(name), dict):
-        raise InputError(f"name the member before its parameters, as in --set {name}=cart --set {'.'.join(path)}=...")
-    _assign(parameters[name], rest, value)
 
 
 def _size_in_bytes(text: str) -> int:
