@@ -15,7 +15,8 @@ Positive: TypeAlias = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 NonNegative: TypeAlias = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Share: TypeAlias = Annotated[float, Field(gt=0, le=1)]
 ProperShare: TypeAlias = Annotated[float, Field(gt=0, lt=1)]
-Folds: TypeAlias = Annotated[int, Field(ge=2)] | list[tuple[Any, Any]]  # how many, or (fitted, held-out) row numbers
+# How many, or (fitted, held-out) row numbers
+Folds: TypeAlias = Annotated[int, Field(ge=2)] | Annotated[list[tuple[Any, Any]], Field(min_length=1)]
 Seed: TypeAlias = Annotated[int, Field(ge=0)] | np.random.RandomState | None
 ClassWeight: TypeAlias = Literal["balanced"] | dict[Any, NonNegative] | None
 

@@ -129,3 +129,38 @@ def test_the_intervals_of_a_few_trees_are_not_much_too_wide():
     y = X[:, 0] + rng.normal(size=len(X))
     low, high = h.BaggingRegressor(random_state=0).fit(X[:2000], y[:2000]).predict_interval(X[2000:]).T
     assert 0.88 < np.mean((low <= y[2000:]) & (y[2000:] <= high)) < 0.945
+
+
+def grouped(rng, n_groups, size):
+    """Rows of a group look alike and share an effect that says nothing of any other group."""
+    groups = np.repeat(np.arange(n_groups), size)
+    X = np.c_[rng.normal(size=(n_groups, 3))[groups], rng.normal(size=len(groups))]
+    return X, X[:, 3] + rng.normal(size=n_groups)[groups] + 0.3 * rng.normal(size=len(groups)), groups
+
+
+@pytest.mark.parametrize("rule", ["groups", "time"])
+def test_intervals_cover_rows_of_new_groups_and_later_times(rule):
+    rng = np.random.default_rng(0)
+    (X, y, groups), (new_X, new_y, _) = grouped(rng, 300, 10), grouped(rng, 3000, 1)
+    model, data = h.RandomForestRegressor(40, random_state=0), make_dataset(X, y, classify=False, **{rule: groups})
+    low, high = model.fit_encoded(data).predict_interval(new_X).T
+    assert 0.87 < np.mean((low <= new_y) & (new_y <= high)) < 0.95
+    parts = [model.fit_part(data, range(start, start + 20)) for start in (0, 20)]
+    assert dumps(clone(model).merge(parts, data)) == dumps(model)
+    with pytest.raises(h.InputError, match="oob_score"):
+        model.set_params(oob_score=True).fit_encoded(data)
+
+
+def test_one_group_is_no_obstacle_to_intervals_or_to_a_member_that_stops_early():
+    X, y, groups = grouped(np.random.default_rng(0), 2, 100)
+    alone, plain = (h.RandomForestRegressor(random_state=0).fit(X, y, groups=given) for given in (groups * 0, None))
+    assert np.array_equal(alone.predict_interval(X), plain.predict_interval(X))
+    bag = h.BaggingRegressor(h.GradientBoostingRegressor(3, early_stopping=True), n_estimators=10, random_state=0)
+    bag.fit(X, y, groups=np.arange(200) > 0)  # most bags lack the first group's one row
+    assert all(len(member.validation_score_) for member in bag.estimators_)
+
+
+def test_an_out_of_bag_score_that_lacks_the_heavy_rows_says_so():
+    X, y = np.random.default_rng(0).normal(size=(400, 3)), np.arange(400) < 10
+    with pytest.warns(UserWarning, match="50% of the weight"):
+        h.RandomForestClassifier(class_weight="balanced", oob_score=True, random_state=0).fit(X, y)

@@ -94,9 +94,15 @@ def test_a_final_model_splits_rows_of_a_single_time_at_random():
     assert len(stack.fit(X, y, time=np.arange(200) // 100).final_estimator_.validation_score_)
 
 
-def test_a_stacker_without_folds_is_refused():
-    with pytest.raises(h.InputError, match="cv is empty"):
-        h.StackingClassifier(cv=[]).check_parameters()
+@pytest.mark.parametrize("cv", [[], [([0, 1], [39, 40])], [([-1, 0], [2])], [([0, 1], [])], [([0.5], [1])]], ids=str)
+@pytest.mark.parametrize(
+    "model",
+    [h.StackingClassifier(MEMBERS[:1]), h.DecisionTreeClassifier(pruning="cost_complexity")],
+    ids=["stack", "tree"],
+)
+def test_folds_that_name_no_rows_of_the_table_are_refused(model, cv):
+    with pytest.raises(h.InputError, match="cv"):
+        type(model)(**model.get_params(deep=False) | {"cv": cv}).fit(*naive.mixed_table(0, 40, 2))
 
 
 @pytest.mark.parametrize("unit", [2.0**1023, 2.0**-1074])

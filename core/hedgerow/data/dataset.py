@@ -40,6 +40,10 @@ class Dataset:
     def row_weights(self) -> Floats:
         return np.ones(len(self)) if self.weights is None else self.weights
 
+    @property
+    def has_groups_or_time(self) -> bool:
+        return self.groups is not None or self.time is not None
+
     def cached(self, key: str, compute: Callable[[], Derived]) -> Derived:
         """Something computed from X alone, shared by every copy that differs only in targets or weights."""
         if key not in self.derived:
@@ -81,8 +85,9 @@ class Dataset:
         if self.validation is not None:
             yield self, self.validation
         else:
-            for fitted, held in n_folds if isinstance(n_folds, list) else self.fold_rows(n_folds, seed):
-                yield self._keep(fitted, by_weight), self.take(held)
+            for sides in n_folds if isinstance(n_folds, list) else self.fold_rows(n_folds, seed):
+                fitted, held = map(self._checked_rows, sides)
+                yield self.keeping(fitted, by_weight), self.take(held)
 
     def hold_out(self, fraction: float, seed: int, *, by_weight: bool = False) -> tuple["Dataset", "Dataset"]:
         """(fitted, held-out) data, with the validation rows or about `fraction` of the rows held out."""
@@ -100,16 +105,32 @@ class Dataset:
         held: Integers = np.flatnonzero(is_held & usable)
         if not (len(fitted) and len(held)):
             fitted, held = self.fold_rows(max(2, round(1 / fraction)), seed)[-1]
-        return self._keep(fitted, by_weight), self.take(held)
+        return self.keeping(fitted, by_weight), self.take(held)
 
-    def _keep(self, rows: Integers, by_weight: bool) -> Self:
-        """The fitted side of a split. If it has only one time or group, further splits of it are made at random."""
-        if by_weight:
-            weights = np.zeros(len(self))
-            weights[rows] = self.row_weights[rows]
-        kept = self.with_weights(weights) if by_weight else self.take(rows)
+    def keeping(self, rows: Integers, by_weight: bool) -> Self:
+        """The fitted side of a split."""
+        if not by_weight:
+            return self.take(rows)._splittable()
+        weights = np.zeros(len(self))
+        weights[rows] = self.row_weights[rows]
+        return self.sampled(weights)
+
+    def sampled(self, weights: Floats) -> Self:
+        """`with_weights`, where the zeros come from a draw or a split."""
+        return self.with_weights(weights)._splittable()
+
+    def _splittable(self) -> Self:
+        """If only one time or group is left, further splits are made at random."""
         rule = self.time if self.time is not None else self.groups
-        return kept if rule is None or np.ptp(rule[rows]) else replace(kept, time=None, groups=None)
+        return self if rule is None or np.ptp(rule[self.row_weights > 0]) else replace(self, time=None, groups=None)
+
+    def _checked_rows(self, given: Any) -> Integers:
+        """One side of a fold that the user has made."""
+        rows = np.asarray(given)
+        is_listed = rows.ndim == 1 and rows.dtype.kind in "iu" and len(rows) > 0
+        if not (is_listed and rows.min() >= 0 and rows.max() < len(self) and self.row_weights[rows].any()):
+            raise InputError(f"each side of a fold in cv needs rows of positive weight, numbered 0 to {len(self) - 1}")
+        return rows
 
     def _time_blocks(self, n_blocks: int) -> Integers:
         """Blocks of about equal size in order of time; rows of one instant share a block."""

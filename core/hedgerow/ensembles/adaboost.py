@@ -110,7 +110,7 @@ class AdaBoost(Sequential):
         template = self._template()
 
         def fit_any(weights: Floats, seed: int, part: Progress) -> tuple[Any, Floats, Floats | None]:
-            member = fit_member(template, data.with_weights(weights), seed, self.n_jobs, part)
+            member = fit_member(template, data.sampled(weights), seed, self.n_jobs, part)
             outputs = member.predict_encoded(data.X)
             return member, member.choose(outputs) if data.n_classes else outputs, None
 

@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 
 from hedgerow.arrays import Array, Floats, Integers, Matrix, Shortcut
 from hedgerow.data.dataset import Dataset
-from hedgerow.ensembles.intervals import CALIBRATION_ROWS, Intervals
+from hedgerow.ensembles.intervals import MOST_TREES_FOR_A_FOLD, Intervals, calibration_rows, judged_across_folds
 from hedgerow.ensembles.members import as_estimators, check_member, fit_member, opinion, require_member, with_features
 from hedgerow.ensembles.out_of_bag import OutOfBag
 from hedgerow.ensembles.sampling import RowSampler, draw_features, member_seeds
@@ -122,6 +122,8 @@ class Bagged(Estimator):
     def _fit_members(
         self, data: Dataset, members: range, seed: int, progress: Progress, rows_taken: bool = False
     ) -> list[_Fitted]:
+        ignores_rule = self.oob_score and data.has_groups_or_time
+        refuse_together(ignores_rule, "oob_score", "groups or time, which its bags ignore", "leave it out")
         seeds = member_seeds(seed, self.n_estimators)
         if not self._is_disjoint:
             fit_one = self._fitter(data, seeds, self._row_weights(data, seed), progress.part(0.0, 0.03))
@@ -154,15 +156,15 @@ class Bagged(Estimator):
 
         def fit_any(member: int, quiet: Progress) -> _Fitted:
             features = draw_features(seeds[member, 1], n_features, n_drawn)
-            sample = with_features(data.with_weights(weights_of(member)), features)
+            sample = with_features(data.sampled(weights_of(member)), features)
             return _Fitted(fit_member(template, sample, seeds[member, 2], self.n_jobs, quiet), features, None, None)
 
         if not self._grows_grove:
             return fit_any
         assert isinstance(template, DecisionTree)
         nursery = Nursery(template.recipe(data, alone=False), data, self.n_jobs, progress)
-        calibration_rows = _calibration_rows(data) if self._has_intervals else None
-        calibration = None if calibration_rows is None else data.X[calibration_rows]
+        judged = calibration_rows(data) if self._has_intervals else None
+        calibration = None if judged is None else data.X[judged]
 
         def grow_tree(member: int, quiet: Progress) -> _Fitted:
             weights = weights_of(member)
@@ -171,7 +173,7 @@ class Bagged(Estimator):
             grown = nursery.grow(weights, seeds[member, 2], quiet, draw_features(seeds[member, 1], n_features, n_drawn))
             predictions = None
             if calibration is not None:
-                predictions = walk(grown.tree, calibration, 1, weights[calibration_rows] == 0)[:, 0]
+                predictions = walk(grown.tree, calibration, 1, weights[judged] == 0)[:, 0]
             tree = as_vote(grown.tree, 1.0) if self._votes else grown.tree
             return _Fitted(tree, None, nursery.importances(grown), predictions)
 
@@ -206,16 +208,28 @@ class Bagged(Estimator):
         if self._grows_grove:
             self.feature_importances_ = as_shares(np.sum([member.importances for member in fitted], axis=0))
         if self._has_intervals:
-            by_tree = np.column_stack([member.calibration for member in fitted])
-            self.intervals_ = Intervals.calibrate(by_tree, ~np.isnan(by_tree), data.y[_calibration_rows(data)])
+            self.intervals_ = self._calibrated(fitted, data, seed, progress.part(0.0, 0.0))
         if self.oob_score:
             found = found or self._out_of_bag(data, range(self.n_estimators), seed, progress)
             answers, self.oob_score_ = found.answers_and_score(data)
+            found.warn_of_unjudged(self._weighted(data).row_weights)
             if isinstance(self, Classifier):
                 self.oob_decision_function_ = answers
             else:
                 self.oob_prediction_ = answers[:, 0]
         progress.report(1.0, "fitted")
+
+    def _calibrated(self, fitted: list[_Fitted], data: Dataset, seed: int, progress: Progress) -> Intervals:
+        """A row's group and time are in the bags that it is out of, so with either, further trees judge it."""
+
+        def by_new_trees(fold: Dataset, rows: Integers) -> Floats:
+            grown = self._fit_members(fold, range(min(self.n_estimators, MOST_TREES_FOR_A_FOLD)), seed, progress)
+            grove = Grove.of([each.member for each in grown], self.schema_.category_counts, 1)
+            return grove.each(data.X[rows], self.n_jobs)[:, :, 0]
+
+        if (by_tree := judged_across_folds(data, seed, by_new_trees)) is None:
+            by_tree = np.column_stack([member.calibration for member in fitted])
+        return Intervals.calibrate(by_tree, ~np.isnan(by_tree), data.y[calibration_rows(data)])
 
     def _out_of_bag(self, data: Dataset, members: range, seed: int, progress: Progress) -> OutOfBag:
         """For the members that this model holds, whose numbers are `members`."""
@@ -309,10 +323,3 @@ def _shuffled(seed: int, n_rows: int) -> Integers:
 
 def _disjoint_rows(shuffled: Integers, member: int, n_members: int) -> Integers:
     return np.sort(shuffled[member::n_members])
-
-
-def _calibration_rows(data: Dataset) -> Integers:
-    """Evenly spaced in weight, so that a heavy row counts as the rows that it stands for."""
-    through = np.cumsum(data.row_weights)
-    count = min(int(np.count_nonzero(data.row_weights)), CALIBRATION_ROWS)
-    return np.searchsorted(through, np.linspace(0.5, count - 0.5, count) * float(through[-1] / count))

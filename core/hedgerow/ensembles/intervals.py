@@ -6,16 +6,19 @@ conformal prediction: [mean + q_low * spread, mean + q_high * spread] for their 
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from hedgerow.arrays import Array, Floats
+from hedgerow.arrays import Array, Floats, Integers
+from hedgerow.data.dataset import Dataset
 from hedgerow.errors import InputError
 from hedgerow.storage.state import require, stored_record
 
-CALIBRATION_ROWS = 3000  # the coverage of a 90% interval is then right to about half a point
+_CALIBRATION_ROWS = 3000  # the coverage of a 90% interval is then right to about half a point
+_N_FOLDS, MOST_TREES_FOR_A_FOLD = 3, 20
 
 
 @stored_record
@@ -52,6 +55,31 @@ class Intervals:
             by_tree.mean(axis=1)[:, None] + (_spreads(by_tree, True) + self.least_spread)[:, None] * quantiles
         )
         return ends
+
+
+def calibration_rows(data: Dataset) -> Integers:
+    """Evenly spaced in weight, so that a heavy row counts as the rows that it stands for."""
+    through = np.cumsum(data.row_weights)
+    count = min(int(np.count_nonzero(data.row_weights)), _CALIBRATION_ROWS)
+    return np.searchsorted(through, np.linspace(0.5, count - 0.5, count) * float(through[-1] / count))
+
+
+def judged_across_folds(data: Dataset, seed: int, by_new_trees: Callable[[Dataset, Integers], Floats]) -> Floats | None:
+    """Where groups or times can be held out: each calibration row's predictions by trees that saw nothing of its own.
+
+    `by_new_trees(fitted, rows)` grows some, and gives (len(rows), n_trees). The earliest rows in time get NaN.
+    """
+    try:
+        folds = data.fold_rows(_N_FOLDS, seed) if data.has_groups_or_time else []
+    except InputError:  # one group, or one time
+        return None
+    rows, by_tree = calibration_rows(data), None
+    for fitted, held in folds:
+        if (is_held := np.isin(rows, held)).any():
+            predictions = by_new_trees(data.keeping(fitted, by_weight=True), rows[is_held])
+            by_tree = np.full((len(rows), predictions.shape[1]), np.nan) if by_tree is None else by_tree
+            by_tree[is_held] = predictions
+    return by_tree
 
 
 def _spreads(by_tree: Floats, counted: Array | bool) -> Floats:

@@ -4,6 +4,7 @@ Answers are rounded to a grid on which float64 adds exactly, some 45 bits below 
 depend on their order, so workers can each add up their own members.
 """
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
@@ -19,6 +20,7 @@ from hedgerow.threads import row_blocks, run_parallel
 from hedgerow.trees.grove import Grove
 
 _FLAGS = 1 << 24  # (member, row) pairs held at once
+_MOST_UNJUDGED = 0.01  # of the weight
 
 
 @stored_record
@@ -60,6 +62,15 @@ class OutOfBag:
         if np.count_nonzero(scored) < 2:
             return answers, np.nan
         return answers, float(metric(data.y[scored], predicted[scored], sample_weight=data.row_weights[scored]))
+
+    def warn_of_unjudged(self, weights: Floats) -> None:
+        """Rows are drawn in proportion to these weights, so the heaviest are the likeliest to be in every bag."""
+        if (share := np.average(self.counts == 0, weights=weights / weights.max())) > _MOST_UNJUDGED:
+            warnings.warn(
+                f"every member saw rows that hold {share:.0%} of the weight, so the out-of-bag score leaves them out: "
+                "use more members, or cross-validation",
+                stacklevel=1,
+            )
 
     def _rounded(self, answers: Floats) -> Floats:
         rounded: Floats = np.rint(answers / self.grid) * self.grid

@@ -11,7 +11,6 @@ from hedgerow.data.schema import Schema
 from hedgerow.ensembles.blend import Blend
 from hedgerow.ensembles.committee import Committee
 from hedgerow.ensembles.members import check_member, fit_member, require_member
-from hedgerow.errors import InputError
 from hedgerow.estimator import Classifier, Estimator, Regressor, estimator
 from hedgerow.parameters import Folds
 from hedgerow.progress import Progress
@@ -32,8 +31,6 @@ class Stacking(Committee):
 
     def check_parameters(self) -> None:
         super().check_parameters()
-        if isinstance(self.cv, list) and not self.cv:
-            raise InputError("cv is empty: give a number of folds, or at least one pair of fitted and held-out rows")
         if self.final_estimator is not None:
             check_member(self, self.final_estimator)
 

@@ -119,8 +119,7 @@ def _fit_with_validation(model: Estimator, seed: int, runner: Runner, progress: 
 def _allows_out_of_bag(model: Any, data: Dataset) -> bool:
     """A bootstrap ignores time and groups, so under either rule its left-out rows are not honest."""
     return bool(
-        data.time is None
-        and data.groups is None
+        not data.has_groups_or_time
         and hasattr(model, "oob_score")
         and model.bootstrap
         and not is_disjoint(model)
