@@ -24,6 +24,7 @@ seeded = settings(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 NUMBERS = "a,b,c\n" + "".join(f"{row + 10},{row}.5,x\n" for row in range(200))
+SALES = "region,a,b\n" + "north,2,1.5\nsouth,4,2.5\n" * 50
 
 
 def cells(values):
@@ -198,3 +199,8 @@ def test_json_keys_that_first_appear_late_are_missing_before(saved):
     columns = read_table(saved("\n".join(lines))).rows.columns
     assert_array_equal(columns["b"], [np.nan] * 9 + [0.5] * 3)
     assert (columns["c"].codes.tolist(), columns["c"].values) == ([-1] * 9 + [0] * 3, ["x"])
+
+
+@pytest.mark.parametrize("below", ["", "Source: the sales office,,\n"])
+def test_totals_are_skipped_however_many_empty_rows_follow(below, saved, blocks):
+    assert column(saved(SALES + "Total,300,200\n" + ",,\n" * 1000 + below)) == [2, 4] * 50

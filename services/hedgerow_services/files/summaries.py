@@ -40,17 +40,19 @@ class Summaries:
 
     def examples(self, blocks: Iterable[Block]) -> Iterator[Block]:
         """The blocks without such rows. Rows that could be a footer wait until it is known whether more follow."""
-        held = None
+        held: list[Block] = []
         for raw in blocks:
-            if held is not None:
-                yield held
             block = self._without_subtotals(_without_blanks_and_headers(raw))
+            if held and (block.height > FOOTER_ROWS or self._without_footer(block).height):
+                yield from held
+                held = []
             examples = self._without_footer(block)
-            held = block[examples.height :] if examples.height < block.height else None
+            if examples.height < block.height:
+                held.append(block[examples.height :])
             yield examples
-        if held is not None:
-            self._note(held)
-            yield held.clear()
+        if held:
+            self._note(pl.concat(block.select(ROW) for block in held))
+            yield held[-1].clear()
 
     def _without_footer(self, block: Block) -> Block:
         """The footer is the longest run of last rows that all summarise the rows above the run."""
