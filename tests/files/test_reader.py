@@ -204,3 +204,16 @@ def test_json_keys_that_first_appear_late_are_missing_before(saved):
 @pytest.mark.parametrize("below", ["", "Source: the sales office,,\n"])
 def test_totals_are_skipped_however_many_empty_rows_follow(below, saved, blocks):
     assert column(saved(SALES + "Total,300,200\n" + ",,\n" * 1000 + below)) == [2, 4] * 50
+
+
+@pytest.mark.parametrize(
+    "footer",
+    [
+        "Total,300,200\nAverage,3,2\n",
+        "Total,300,200\nMin,2,1.5\nMax,4,2.5\n",
+        "Total,300,200\nConfidential,,\n",
+        "Grand Total,350,250\n",
+    ],
+)
+def test_a_footer_of_full_rows_is_not_examples(footer, saved, blocks):
+    assert column(saved(SALES + footer)) == [2, 4] * 50

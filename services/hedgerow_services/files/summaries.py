@@ -19,6 +19,8 @@ _LABEL = re.compile(
     r"|合计|总计|合計|總計|平均|итого)(?:\W.*)?",
     re.IGNORECASE,
 )
+_GRAND_TOTAL = re.compile(r"\W*grand[- ]?totals?\W*", re.IGNORECASE)
+_STATISTIC = re.compile(r"\W*(?:min(?:imum)?|max(?:imum)?|median)\W*", re.IGNORECASE)
 
 
 def could_be_footer(record: Sequence[str]) -> bool:
@@ -43,26 +45,31 @@ class Summaries:
         held: list[Block] = []
         for raw in blocks:
             block = self._without_subtotals(_without_blanks_and_headers(raw))
-            if held and (block.height > FOOTER_ROWS or self._without_footer(block).height):
-                yield from held
-                held = []
+            if held and block.height <= FOOTER_ROWS and self._continue_footer(held[0], block, block.clear()):
+                held.append(block)
+                continue
+            yield from held
             examples = self._without_footer(block)
-            if examples.height < block.height:
-                held.append(block[examples.height :])
+            held = [block[examples.height :]] if examples.height < block.height else []
             yield examples
         if held:
             self._note(pl.concat(block.select(ROW) for block in held))
             yield held[-1].clear()
 
     def _without_footer(self, block: Block) -> Block:
-        """The footer is the longest run of last rows that all summarise the rows above the run."""
+        """The footer is the longest run of last rows that summarise, or remark on, the rows above the run."""
         n_footer = min(FOOTER_ROWS, block.height - (self._n_rows == 0)) if block.width > 2 else 0
-        last_rows = block.tail(max(n_footer, 0)).drop(ROW).rows(named=True)
-        for size in range(n_footer, 0, -1):
-            body = block.head(block.height - size)
-            if all(self._is_summary(row, body) for row in last_rows[-size:]):
+        for start in range(block.height - n_footer, block.height):
+            body, first, rest = block.head(start), block[start], block[start + 1 :]
+            if self._is_summary(_rows(first)[0], body) and self._continue_footer(first, rest, body):
                 return body
         return block
+
+    def _continue_footer(self, footer: Block, rest: Block, body: Block) -> bool:
+        is_labelled = _has_label(_rows(footer)[0])
+        return all(
+            self._is_summary(row, body) or (is_labelled and _may_follow_totals(row, body)) for row in _rows(rest)
+        )
 
     def count(self, typed: Block) -> None:
         """Remember the sums of a block's numbers, against which a row of totals can be checked."""
@@ -73,14 +80,15 @@ class Summaries:
 
     def _is_summary(self, row: dict[str, Any], body: Block) -> bool:
         cells = {name: cell for name, cell in row.items() if cell is not None and str(cell).strip()}
-        words = {name: cell for name, cell in cells.items() if isinstance(cell, str) and not is_value(cell)}
+        words = _words(row)
         if _is_remark(list(cells.values())):
             return len(row) > 2 and not any((body[name] == cell).any() for name, cell in words.items())
         labels = [name for name, word in words.items() if _LABEL.fullmatch(word) and not (body[name] == word).any()]
         if words and not labels:
             return False
         others = words.keys() - labels
-        if labels and not others and (len(cells) < len(row) or _holds_values(body[labels[0]])):
+        is_grand = any(_GRAND_TOTAL.fullmatch(words[name]) for name in labels)
+        if labels and not others and (is_grand or len(cells) < len(row) or _holds_values(body[labels[0]])):
             return True
         # A full row is a total only if its numbers add up: Total is also the name of a company.
         sums = (self._is_sum(name, cell, body) for name, cell in cells.items() if name not in words)
@@ -114,6 +122,29 @@ class Summaries:
     def _note(self, dropped: Block) -> None:
         numbers = ", ".join(map(str, dropped[ROW][:10])) + ", ..." * (dropped.height > 10)
         self._notes.append(f"skipped row {numbers}: totals or a remark, not an example")
+
+
+def _rows(block: Block) -> list[dict[str, Any]]:
+    return block.drop(ROW).rows(named=True)
+
+
+def _words(row: dict[str, Any]) -> dict[str, str]:
+    return {name: cell for name, cell in row.items() if isinstance(cell, str) and cell.strip() and not is_value(cell)}
+
+
+def _has_label(row: dict[str, Any]) -> bool:
+    return any(map(_LABEL.fullmatch, _words(row).values()))
+
+
+def _may_follow_totals(row: dict[str, Any], body: Block) -> bool:
+    """Whether a row has one word, new to its column, that names a statistic or stands alone."""
+    words = _words(row)
+    if len(words) != 1:
+        return False
+    [(name, word)] = words.items()
+    stands_alone = len(row) > 2 and len(filled([str(cell) for cell in row.values() if cell is not None])) == 1
+    is_remark_or_label = stands_alone or _LABEL.fullmatch(word) or _STATISTIC.fullmatch(word)
+    return bool(is_remark_or_label) and not (body[name] == word).any()
 
 
 def _has_blanks(column: pl.Series) -> bool:
