@@ -217,3 +217,8 @@ def test_totals_are_skipped_however_many_empty_rows_follow(below, saved, blocks)
 )
 def test_a_footer_of_full_rows_is_not_examples(footer, saved, blocks):
     assert column(saved(SALES + footer)) == [2, 4] * 50
+
+
+@pytest.mark.parametrize("name", ["region", '"region"'])
+def test_joined_files_may_each_start_with_a_byte_order_mark(name, saved, blocks):
+    assert column(saved(SALES.replace("region", name).encode("utf-8-sig") * 2)) == [2, 4] * 100

@@ -178,7 +178,13 @@ def _without_blanks_and_headers(block: Block) -> Block:
         cells = column.str.strip_chars().replace("", None) if column.dtype == pl.String else column
         blank &= cells.is_null()
         is_name = cells.dtype == pl.String and not is_unnamed(column.name)
-        header &= cells.eq_missing(column.name) if is_name else cells.is_null()
+        header &= _spells(cells, column.name) if is_name else cells.is_null()
         if not (blank | header).any():
             return block
     return block.filter(~(blank | header))
+
+
+def _spells(cells: pl.Series, name: str) -> pl.Series:
+    """Joined files each bring a byte-order mark, which also keeps a parser from taking the quotes off a name."""
+    mark = "\N{ZERO WIDTH NO-BREAK SPACE}"
+    return cells.is_in([name, mark + name, f'{mark}"{name}"']).fill_null(False)
