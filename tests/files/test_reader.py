@@ -222,3 +222,10 @@ def test_a_footer_of_full_rows_is_not_examples(footer, saved, blocks):
 @pytest.mark.parametrize("name", ["region", '"region"'])
 def test_joined_files_may_each_start_with_a_byte_order_mark(name, saved, blocks):
     assert column(saved(SALES.replace("region", name).encode("utf-8-sig") * 2)) == [2, 4] * 100
+
+
+@pytest.mark.parametrize(("before", "after"), [("NA,x\n" * 6, ""), (",x\n" * 300, ""), ("", ",x\n" * 300)])
+def test_a_given_date_order_holds_beside_runs_of_missing_dates(before, after, saved, blocks):
+    path = saved("a,b\n" + before + "01/02/2024,x\n" * 30 + after)
+    days = read_table(path, Reading(date_order="dmy")).rows.columns["a"]
+    assert_array_equal(days[~np.isnat(days)], np.full(30, np.datetime64("2024-02-01")))

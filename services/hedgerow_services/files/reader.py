@@ -153,7 +153,7 @@ def _training_table(whole: WholeFile, text: set[str], file: _File) -> Table:
     columns = {name: values for name, values in whole.columns(kept) if not (is_unnamed(name) and _is_empty(values))}
     for name, values in columns.items():
         if isinstance(values, Text) and not values.declared and fold(name) not in text:
-            _require_one_reading(name, values, whole.row_numbers)
+            columns[name] = _settled(name, values, whole.row_numbers, file.reading)
     return Table(columns)
 
 
@@ -161,14 +161,21 @@ def _is_empty(values: Values) -> bool:
     return bool((values.codes < 0 if isinstance(values, Text) else values != values).all())
 
 
-def _require_one_reading(name: str, text: Text, rows: pl.Series) -> None:
-    """Refuse now, by the file's own row numbers, the text that the schema would refuse once it is uploaded."""
+def _settled(name: str, text: Text, rows: pl.Series, reading: Reading) -> Values:
+    """Refuse now, by the file's own row numbers, the text that the schema would refuse once it is uploaded.
+
+    A given order of day and month is not uploaded, so it is applied here to dates that are still text.
+    """
     try:
         if not holds_numbers(name, text) and holds_dates(name, text):
-            day_first = dates.proven_order(text.values)
-            text.to_numbers(name, lambda value: dates.read_date(value, day_first))
+            day_first = reading.date_order == "dmy" if reading.date_order else dates.proven_order(text.values)
+            instants = text.to_numbers(name, lambda value: dates.read_date(value, day_first))
+            if reading.date_order:
+                microseconds = pl.Series(name, instants * 1e6, nan_to_null=True).round().cast(pl.Int64)
+                return to_values(microseconds.cast(pl.Datetime("us")))
     except CellError as error:
         value = text.values[text.codes[error.row]]
         advice = f": correct it, or pass --missing {value!r:.60} or --categorical {name!r}"
         problem = error.problem + advice if isinstance(error, StrayValueError) else error.problem
         raise InputError(f"row {rows[error.row]}, column {name!r}, {value!r:.60}: {problem}") from None
+    return text
