@@ -229,3 +229,8 @@ def test_a_given_date_order_holds_beside_runs_of_missing_dates(before, after, sa
     path = saved("a,b\n" + before + "01/02/2024,x\n" * 30 + after)
     days = read_table(path, Reading(date_order="dmy")).rows.columns["a"]
     assert_array_equal(days[~np.isnat(days)], np.full(30, np.datetime64("2024-02-01")))
+
+
+def test_a_value_against_the_given_decimal_mark_is_refused(saved):
+    with pytest.raises(InputError, match=r"row 4, column 'a'.*--decimal comma"):
+        column(saved("a;b\n1.234;x\n1,5;y\n2.5;z\n"), decimal="comma")

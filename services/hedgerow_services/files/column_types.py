@@ -150,13 +150,15 @@ class ColumnTypes:
             plain = cells.set(cells.str.contains(_EITHER_MARK).fill_null(False), None)
         numbers = plain.cast(pl.Float64, strict=False).fill_nan(None)
         others: dict[str, float | None] = {}
-        doubtful = None
+        doubtful = contrary = None
         for cell in cells.filter(numbers.is_null()).drop_nulls().unique(maintain_order=True):
             readings = _readings(cell)
             if mark in readings or (len(set(readings.values())) == 1 and not self._reading.decimal):
                 others[cell] = readings[mark if mark in readings else next(iter(readings))]
             elif len(readings) == 2:
                 doubtful = doubtful or cell
+            elif readings:
+                contrary = contrary or cell
             elif is_missing_word(cell):
                 others[cell] = None
             elif self._kinds is None:
@@ -168,6 +170,9 @@ class ColumnTypes:
         if doubtful:
             problem = "could have decimals or thousands: pass --decimal point or --decimal comma"
             raise cell_error(cells, rows, doubtful, problem)
+        if contrary:
+            problem = f"is not a number with --decimal {self._reading.decimal}: correct it, or leave the option out"
+            raise cell_error(cells, rows, contrary, problem)
         if others:
             numbers = numbers.fill_null(cells.replace_strict(others, default=None, return_dtype=pl.Float64))
         seen.missing_word = next(iter(others), None)
