@@ -234,3 +234,8 @@ def test_a_given_date_order_holds_beside_runs_of_missing_dates(before, after, sa
 def test_a_value_against_the_given_decimal_mark_is_refused(saved):
     with pytest.raises(InputError, match=r"row 4, column 'a'.*--decimal comma"):
         column(saved("a;b\n1.234;x\n1,5;y\n2.5;z\n"), decimal="comma")
+
+
+def test_a_short_row_that_starts_with_an_order_number_is_no_comment(saved, blocks):
+    with pytest.raises(InputError, match="row 3 has 2 fields"):
+        read_table(saved("order,a,b\n#1001,2,3\n#1002,4\n#1003,5,6\n"))

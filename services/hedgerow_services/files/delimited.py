@@ -27,6 +27,7 @@ BLOCK_BYTES = 1 << 24
 
 _SEPARATORS = "\t;|,"  # in order of preference: a comma is the likeliest to be part of a value
 _DECLARATION = re.compile(rb'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
+_COMMENT = re.compile(r"#(?!\w*\d\w*$)")  # but #1042 is an identifier
 _LONGEST_FIELD = 1 << 24
 _MOST_LINES_IN_A_FIELD = 1000
 _CACHE_BYTES = 1 << 18
@@ -157,7 +158,7 @@ class _Parser:
         fitted = []
         for row, record in records:
             if len(record) != width:
-                if len(record) < width and record[0].startswith("#"):
+                if len(record) < width and _COMMENT.match(record[0]):
                     continue
                 self._require_harmless(row, record, row in footer)
                 record = [*record[:width], *[""] * (width - len(record))]
