@@ -48,6 +48,7 @@ class ColumnTypes:
         self._point_is_usual = True
         self._fold = cache(fold)
         self.text = {fold(name) for name in text}  # columns that a parser must leave as they are written
+        self.wanted = [] if kinds is None else [*kinds, *text]  # columns that each block must have by itself
         self.decimal: DecimalMark | None = None if reading.decimal is None else _MARKS[reading.decimal == "comma"]
 
     def expect_separator(self, separator: str) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
-from hedgerow.data.cells import as_text, match_column
+from hedgerow.data.cells import as_text, fold, match_column
 from hedgerow.errors import InputError, unknown_name
 from hedgerow_services.files.grid import SAMPLE_ROWS, Block, find_header, numbered, to_block
 from hedgerow_services.files.options import Reading
@@ -70,13 +70,27 @@ def parquet_blocks(path: Path) -> Iterator[Block]:
         raise InputError(f"the Parquet file is damaged or cut short ({str(error).splitlines()[0]})") from None
 
 
-def json_blocks(path: Path) -> Iterator[Block]:
-    """One object a line. A key that a line lacks is a missing value."""
-    names: dict[str, None] = {}
+def json_blocks(path: Path, wanted: Collection[str]) -> Iterator[Block]:
+    """One object a line. A key that a line lacks is a missing value.
+
+    Every block has each `wanted` column that is anywhere in the file.
+    """
+    names = _keys_until_found(path, wanted)
     records = _json_records(path)
     while batch := list(islice(records, BLOCK_CELLS // 64)):
         names |= dict.fromkeys(name for _, record in batch for name in record)
         yield to_block(list(names), ((row, [_json_cell(record.get(name)) for name in names]) for row, record in batch))
+
+
+def _keys_until_found(path: Path, wanted: Collection[str]) -> dict[str, None]:
+    keys: dict[str, None] = {}
+    unfound = set(map(fold, wanted))
+    for _, record in _json_records(path):
+        unfound -= {fold(key) for key in record if key not in keys}
+        keys |= dict.fromkeys(record)
+        if not unfound:
+            break
+    return keys
 
 
 def _json_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -121,7 +121,7 @@ def _raw_blocks(file: _File, types: ColumnTypes) -> Iterator[Block]:
         case "xlsx":
             return formats.workbook_blocks(file.path, file.reading, file.notes)
         case "jsonl":
-            return formats.json_blocks(file.path)
+            return formats.json_blocks(file.path, types.wanted)
         case "arff":
             return arff_blocks(file.path)
     return delimited_blocks(file.path, file.reading, types, file.notes)
