@@ -237,3 +237,13 @@ def test_algorithms_lists_parameters_with_their_defaults(hedgerow):
     assert {"forest", "svm", "auto"} <= hedgerow("algorithms", "--json").json.keys()
     assert hedgerow("algorithms", "svm", "--json").json["regression"]["C"] == 1
     assert "--time-budget" in hedgerow("algorithms", "auto").out
+
+
+def test_names_that_the_terminal_cannot_show_are_escaped(hedgerow, train, name, monkeypatch):
+    TABLE.replace("Adelie", "阿德利").to_csv("renamed.csv", index=False)
+    train(name, "--algorithm cart", file="renamed.csv")
+    terminal = io.TextIOWrapper(io.BytesIO(), encoding="latin-1", write_through=True)
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", terminal)
+        hedgerow("show", name)
+    assert "阿德利".encode("unicode_escape") in terminal.buffer.getvalue()

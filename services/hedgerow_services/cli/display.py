@@ -45,8 +45,10 @@ def printable(text: str) -> str:
 
 
 def say(*lines: str) -> None:
+    """Characters that the encoding of standard output lacks are escaped, as Python does on standard error."""
+    encoding = sys.stdout.encoding or "utf-8"
     for line in lines:
-        print(printable(line))
+        print(printable(line).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def note(*lines: str) -> None:
