@@ -246,3 +246,40 @@ def test_json_keys_that_first_appear_late_are_in_every_batch(saved, blocks):
     batches = list(read_batches(path, {"a": "number", "b": "number"}, carry=["id"]))
     assert_array_equal(np.concatenate([batch.rows.columns["B"] for batch in batches]), [np.nan] * 10 + [3])
     assert [cell for batch in batches for cell in batch.carried["id"]] == [None] * 10 + ["x"]
+
+
+@pytest.mark.parametrize("name", ["*", "^a$"])
+def test_a_name_that_polars_takes_for_a_pattern_is_refused(saved, name):
+    with pytest.raises(InputError, match="rename it"):
+        read_table(saved(f"{name},b\n1,x\n3,y\n"))
+
+
+def test_codes_too_long_for_a_float_stay_distinct(saved, blocks):
+    codes = [str(10**18 + row % 3) for row in range(60)]
+    rows = read_table(
+        saved("a,b\n" + "".join(f"{code},{10**18 + 10**9 * row}\n" for row, code in enumerate(codes)))
+    ).rows
+    assert cells(rows.columns["a"]) == codes
+    assert [each.kind for each in Schema.of(rows, named=True).columns] == ["category", "number"]
+
+
+@pytest.mark.parametrize("place", [1, 150])
+def test_one_leading_zero_among_decimals_leaves_them_numbers(saved, blocks, place):
+    rows = read_table(saved(NUMBERS.replace(f",{place}.5,", ",007,"))).rows
+    expected = np.where(np.arange(200) == place, 7, np.arange(200) + 0.5)
+    assert_array_equal(Schema.of(rows, named=True).encode(rows)[:, 1], expected)
+
+
+@pytest.mark.parametrize("content", ["a,b\n1.5,x\n-999.0,y\n-999,z\n", '{"a": 1.5}\n{"a": -999.0}\n{"a": -999}\n'])
+def test_a_number_that_means_missing_matches_however_it_is_spelled(saved, content):
+    assert_array_equal(column(saved(content), missing=["-999"]), [1.5, np.nan, np.nan])
+
+
+def test_a_spreadsheets_subtotals_are_not_examples(saved, blocks):
+    runs = [f"r{run},1,2\nr{run},3,4\nr{run} Total,4,6\n" for run in range(90)]
+    assert column(saved("region,a,b\n" + "".join(runs) + "Grand Total,360,540\n")) == [1, 3] * 90
+
+
+@pytest.mark.parametrize(("last", "n_rows"), [("Average,3,2.01", 100), ("Average,7,9", 101)])
+def test_a_last_row_of_averages_is_no_example_if_it_holds_the_averages(saved, blocks, last, n_rows):
+    assert len(column(saved(f"{SALES}{last}\n"))) == n_rows

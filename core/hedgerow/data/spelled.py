@@ -1,10 +1,14 @@
 """Whether a column of text spells numbers or dates."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 
 from hedgerow.data import dates
 from hedgerow.data.cells import CellError, is_code, is_missing_word, parse_number
 from hedgerow.data.table import Text
+
+_EXACT_DIGITS = 15
+_DECIMAL = re.compile(r"\s*-?(?:0|[1-9]\d*)[.,]\d+\s*")
 
 
 class StrayValueError(CellError):
@@ -16,7 +20,7 @@ class StrayValueError(CellError):
 
 def holds_numbers(name: str, text: Text) -> bool:
     """Whether text spells numbers. A stray word among numbers is an error, never a reason for categories."""
-    return not any(map(is_code, text.values)) and _holds(name, text, "number", is_number)
+    return not _holds_codes(text) and _holds(name, text, "number", is_number)
 
 
 def holds_dates(name: str, text: Text) -> bool:
@@ -25,6 +29,22 @@ def holds_dates(name: str, text: Text) -> bool:
 
 def is_number(word: str) -> bool:
     return parse_number(word, ".") is not None or parse_number(word, ",") is not None
+
+
+def collide_as_floats(words: Iterable[str]) -> bool:
+    """Whether some of these distinct words are strings of digits that a float cannot tell apart."""
+    long = [word for word in words if len(word) > _EXACT_DIGITS and word.isascii() and word.isdigit()]
+    return len(set(map(float, long))) < len(long)
+
+
+def _holds_codes(text: Text) -> bool:
+    """A leading zero marks a code, unless it is a rare slip among numbers with decimals."""
+    coded = [position for position, word in enumerate(text.values) if is_code(word)]
+    if not coded:
+        return collide_as_floats(text.values)
+    counts = text.counts()
+    is_rare = counts[coded].sum() <= max(1, 0.01 * counts.sum())
+    return not (is_rare and 2 * sum(map(bool, map(_DECIMAL.fullmatch, text.values))) > len(text.values))
 
 
 def _holds(name: str, text: Text, kind: str, fits: Callable[[str], bool]) -> bool:

@@ -9,6 +9,7 @@ import polars as pl
 
 from hedgerow.data import dates
 from hedgerow.data.cells import TRUTH_WORDS, DecimalMark, fold, is_missing_word, parse_number
+from hedgerow.data.spelled import collide_as_floats
 from hedgerow.errors import InputError
 from hedgerow_services.files.grid import ROW, Block, data_columns
 from hedgerow_services.files.options import Reading
@@ -44,6 +45,7 @@ class ColumnTypes:
         self._reading = reading
         self._kinds = None if kinds is None else {fold(name): kind for name, kind in kinds.items()}
         self._missing = [fold(word) for word in reading.missing]
+        self._missing_numbers = [number for word in reading.missing for number in _plain_number(word)]
         self._seen: dict[str, _Seen] = {}
         self._point_is_usual = True
         self._fold = cache(fold)
@@ -85,6 +87,9 @@ class ColumnTypes:
                 self.text.add(self._fold(name))
             cells[name] = cells[name] if typed is None else typed
         block = block.with_columns(cells.values())
+        if self._missing_numbers:  # however they are spelled, and in typed formats too
+            numbers = (block[name] for name in data_columns(block) if block[name].dtype.is_numeric())
+            block = block.with_columns(map(self._without_missing_numbers, numbers))
         self._require_finite(block)
         return block
 
@@ -98,6 +103,9 @@ class ColumnTypes:
         if not self._missing:
             return column
         return column.set(column.str.strip_chars().str.to_lowercase().is_in(self._missing).fill_null(False), None)
+
+    def _without_missing_numbers(self, column: pl.Series) -> pl.Series:
+        return column.set(column.cast(pl.Float64).is_in(self._missing_numbers).fill_null(False), None)
 
     def _may_be_numbers(self, cells: pl.Series) -> bool:
         if self._kind(cells.name) != "unknown":
@@ -150,6 +158,9 @@ class ColumnTypes:
         elif mark is None and not self._point_is_usual:
             plain = cells.set(cells.str.contains(_EITHER_MARK).fill_null(False), None)
         numbers = plain.cast(pl.Float64, strict=False).fill_nan(None)
+        long = cells.filter(numbers.abs() >= 2.0**53) if self._kinds is None else cells.clear()
+        if collide_as_floats(long.unique()):
+            return None
         others: dict[str, float | None] = {}
         doubtful = contrary = None
         for cell in cells.filter(numbers.is_null()).drop_nulls().unique(maintain_order=True):
@@ -177,7 +188,7 @@ class ColumnTypes:
         if others:
             numbers = numbers.fill_null(cells.replace_strict(others, default=None, return_dtype=pl.Float64))
         seen.missing_word = next(iter(others), None)
-        seen.plain = list(others.values()) in ([], [None]) and not raw.str.ends_with(" ").any()
+        seen.plain = list(others.values()) in ([], [None]) and not (len(long) or raw.str.ends_with(" ").any())
         seen.whole = bool((numbers == numbers.floor()).all())
         return numbers
 
@@ -223,6 +234,12 @@ class ColumnTypes:
 
 def _readings(cell: str) -> dict[DecimalMark, float]:
     return {mark: number for mark in _MARKS if (number := parse_number(cell, mark)) is not None}
+
+
+def _plain_number(word: str) -> set[float]:
+    """The number that a word spells, if it spells just one."""
+    numbers = set(_readings(word).values())
+    return numbers if len(numbers) == 1 else set()
 
 
 def cell_error(cells: pl.Series, rows: pl.Series, cell: object, problem: str) -> InputError:

@@ -27,7 +27,7 @@ def workbook_blocks(path: Path, reading: Reading, notes: list[str]) -> Iterator[
         sheet = _chosen_sheet(workbook, reading.sheet, notes)
         rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
     except CalamineError as error:
-        raise InputError(f"the workbook cannot be read ({error})") from None
+        raise InputError(f"the workbook cannot be read ({error}); if it is a zip archive, unpack it") from None
     top = [list(map(_spelling, row)) for row in rows[: max(SAMPLE_ROWS, reading.header_row or 0)]]
     above, names = find_header(top, reading.header_row, notes)
     for (first, column), (last, _) in sheet.merged_cell_ranges or []:  # a cell merged downwards is every row's value

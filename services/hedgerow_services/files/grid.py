@@ -93,5 +93,13 @@ def numbered(frame: pl.DataFrame, first: int) -> Block:
     return frame.insert_column(0, pl.int_range(first, first + frame.height, eager=True).alias(ROW))
 
 
+def with_usable_names(block: Block) -> Block:
+    """Polars takes some names for patterns that select other columns."""
+    for name in block.columns:
+        if name == "*" or (name.startswith("^") and name.endswith("$")):
+            raise InputError(f"a column cannot be named {name!r}: rename it")
+    return block
+
+
 def data_columns(block: Block) -> list[str]:
     return [name for name in block.columns if name != ROW]

@@ -20,7 +20,7 @@ from hedgerow_services.files.arff import arff_blocks
 from hedgerow_services.files.collecting import WholeFile, to_values
 from hedgerow_services.files.column_types import ColumnTypes
 from hedgerow_services.files.delimited import delimited_blocks
-from hedgerow_services.files.grid import ROW, Block, data_columns, is_unnamed
+from hedgerow_services.files.grid import ROW, Block, data_columns, is_unnamed, with_usable_names
 from hedgerow_services.files.options import Format, Reading
 from hedgerow_services.files.summaries import Summaries
 from hedgerow_services.wire import Rows
@@ -129,11 +129,12 @@ def _raw_blocks(file: _File, types: ColumnTypes) -> Iterator[Block]:
 
 def _typed_blocks(file: _File, types: ColumnTypes) -> Iterator[tuple[Block, Block]]:
     """Each block of examples, as it is written and typed."""
+    blocks = map(with_usable_names, _raw_blocks(file, types))
     if file.format not in ("csv", "xlsx"):
-        yield from ((block, types.apply(block)) for block in _raw_blocks(file, types))
+        yield from ((block, types.apply(block)) for block in blocks)
         return
     summaries = Summaries(file.notes)
-    for examples in summaries.examples(_raw_blocks(file, types)):
+    for examples in summaries.examples(blocks):
         typed = types.apply(examples)
         summaries.count(typed)
         yield examples, typed

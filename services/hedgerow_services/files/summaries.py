@@ -20,6 +20,7 @@ _LABEL = re.compile(
     re.IGNORECASE,
 )
 _GRAND_TOTAL = re.compile(r"\W*grand[- ]?totals?\W*", re.IGNORECASE)
+_MEAN = re.compile(r"\W*(?:average|avg|mean|平均)\W*", re.IGNORECASE)
 _STATISTIC = re.compile(r"\W*(?:min(?:imum)?|max(?:imum)?|median)\W*", re.IGNORECASE)
 
 
@@ -39,6 +40,7 @@ class Summaries:
         self._notes = notes
         self._sums: Counter[str] = Counter()
         self._n_rows = 0
+        self._last_cells: dict[str, str | None] = {}
 
     def examples(self, blocks: Iterable[Block]) -> Iterator[Block]:
         """The blocks without such rows. Rows that could be a footer wait until it is known whether more follow."""
@@ -91,30 +93,37 @@ class Summaries:
         if labels and not others and (is_grand or len(cells) < len(row) or _holds_values(body[labels[0]])):
             return True
         # A full row is a total only if its numbers add up: Total is also the name of a company.
-        sums = (self._is_sum(name, cell, body) for name, cell in cells.items() if name not in words)
+        is_mean = any(_MEAN.fullmatch(words[name]) for name in labels)
+        sums = (self._is_sum(name, cell, body, is_mean) for name, cell in cells.items() if name not in words)
         if labels:
             return any(sums)
         n_telling = sum(bool(_readings(cell) - {0.0, 1.0}) for cell in cells.values())  # flags add up by chance
         return self._n_rows + body.height >= 5 and n_telling >= 1 + (len(cells) == len(row)) and all(sums)
 
-    def _is_sum(self, name: str, cell: Any, body: Block) -> bool:
+    def _is_sum(self, name: str, cell: Any, body: Block, as_mean: bool) -> bool:
+        """A mean is usually shown rounded, and may be over fewer rows, so it need only be near."""
         column = body[name]
         sums = [column.sum()] if column.dtype != pl.String else [_sum_of_text(column, mark) for mark in ".,"]
-        totals = [self._sums[name] + total for total in sums]
-        return any(math.isclose(number, total, rel_tol=1e-4) for number in _readings(cell) for total in totals)
+        divisor, tolerance = (max(self._n_rows + body.height, 1), 0.02) if as_mean else (1, 1e-4)
+        totals = [(self._sums[name] + total) / divisor for total in sums]
+        return any(math.isclose(number, total, rel_tol=tolerance) for number in _readings(cell) for total in totals)
 
     def _without_subtotals(self, block: Block) -> Block:
-        """Drop rows such as "North Total" whose other cells are numbers or blank, with at least one blank."""
-        names = [name for name in data_columns(block)[:3] if block[name].dtype == pl.String]
-        if not names or not any(map(_has_blanks, block)):
-            return block
-        candidates = block.filter(pl.any_horizontal(pl.col(name).str.contains(_SUBTOTAL) for name in names))
+        """Drop rows such as "North Total" whose other cells are numbers, if one is blank or "North" is just above."""
+        columns = [block[name] for name in data_columns(block)[:3] if block[name].dtype == pl.String]
+        has_blanks = bool(columns) and any(map(_has_blanks, block))
         subtotals = []
-        for number, *row in candidates.iter_rows():
-            cells = filled([str(cell) for cell in row if cell is not None])
-            if len(cells) < len(row) and sum(not is_value(cell) for cell in cells) == 1:
-                subtotals.append(number)
-        if not subtotals or 2 * len(subtotals) > block.height:
+        for column in columns:
+            is_labelled = column.str.contains(_SUBTOTAL) if has_blanks else column.str.ends_with(" Total")
+            for place in is_labelled.arg_true():
+                number, *row = block.row(place)
+                cells = filled([str(cell) for cell in row if cell is not None])
+                above = column[place - 1] if place else self._last_cells.get(column.name)
+                closes_a_run = column[place] == f"{above} Total"
+                if (closes_a_run or len(cells) < len(row)) and sum(not is_value(cell) for cell in cells) == 1:
+                    subtotals.append(number)
+        self._last_cells |= {column.name: column[-1] for column in columns if block.height}
+        if not subtotals or 2 * len(subtotals) > block.height + 1:
             return block
         self._note(block.filter(pl.col(ROW).is_in(subtotals)))
         return block.filter(~pl.col(ROW).is_in(subtotals))
