@@ -283,3 +283,13 @@ def test_a_spreadsheets_subtotals_are_not_examples(saved, blocks):
 @pytest.mark.parametrize(("last", "n_rows"), [("Average,3,2.01", 100), ("Average,7,9", 101)])
 def test_a_last_row_of_averages_is_no_example_if_it_holds_the_averages(saved, blocks, last, n_rows):
     assert len(column(saved(f"{SALES}{last}\n"))) == n_rows
+
+
+def test_measurements_with_a_unit_do_not_become_categories(saved):
+    def with_sizes(n_sizes):
+        return saved("a,b\nNA,y\n" + "".join(f"{row % n_sizes}.5 mm,x\n" for row in range(90)))
+
+    with pytest.raises(InputError, match=r"column 'a'.*a number in 'mm'"):
+        read_table(with_sizes(30))
+    assert cells(read_table(with_sizes(30), text=["a"]).rows.columns["a"])[1] == "0.5 mm"
+    assert len(set(column(with_sizes(4)))) == 5

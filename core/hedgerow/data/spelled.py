@@ -8,6 +8,8 @@ from hedgerow.data.cells import CellError, is_code, is_missing_word, parse_numbe
 from hedgerow.data.table import Text
 
 _EXACT_DIGITS = 15
+_MOST_SIZES = 20  # such as "16 GB" and "32 GB", which serve as categories
+_MEASUREMENT = re.compile(r"\s*-?(?:\d[\d.,]*\s+|\d+[.,]\d+)([^\W\d_]{1,6}|°[CF]?)\s*")
 _DECIMAL = re.compile(r"\s*-?(?:0|[1-9]\d*)[.,]\d+\s*")
 
 
@@ -20,6 +22,7 @@ class StrayValueError(CellError):
 
 def holds_numbers(name: str, text: Text) -> bool:
     """Whether text spells numbers. A stray word among numbers is an error, never a reason for categories."""
+    _refuse_measurements(name, text)
     return not _holds_codes(text) and _holds(name, text, "number", is_number)
 
 
@@ -35,6 +38,20 @@ def collide_as_floats(words: Iterable[str]) -> bool:
     """Whether some of these distinct words are strings of digits that a float cannot tell apart."""
     long = [word for word in words if len(word) > _EXACT_DIGITS and word.isascii() and word.isdigit()]
     return len(set(map(float, long))) < len(long)
+
+
+def _refuse_measurements(name: str, text: Text) -> None:
+    """Many values that are each a number and the same unit would make useless categories."""
+    units, last = set(), 0
+    for position, word in enumerate(text.values if len(text.values) > _MOST_SIZES else ()):
+        if measurement := _MEASUREMENT.fullmatch(word):
+            units.add(measurement[1])
+            last = position
+        elif not is_missing_word(word):
+            return
+    if len(units) == 1 and text.counts()[last]:
+        problem = f"every value is a number in {units.pop()!r}: remove the unit, or make the column categorical"
+        raise CellError(name, text.first_row(last), problem)
 
 
 def _holds_codes(text: Text) -> bool:
