@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import cycle
 from pathlib import Path
@@ -22,6 +22,8 @@ from hedgerow.storage.model_file import dumps
 
 OURS = "Hedgerow"
 BATCH_ROWS = 10_000
+_TURNS = 3  # contenders take turns, so that a slow moment of the machine falls on no one alone
+_LONGEST_REPEATED_FIT = 4  # seconds
 _CLASSES = ["spam", "letter", "shuttle", "fashion", "synth"]
 _NUMBERS = ["diamonds", "ames", "friedman"]
 # Each algorithm's sets, and its target for fitting
@@ -104,7 +106,7 @@ def compare(
         start = time.perf_counter()
         peaks[name] = peak_growth(fit) / 2**20
         first = time.perf_counter() - start
-        times[name] = first if first > 1.5 else seconds(fit, budget=0.8)
+        times[name] = first if first > _LONGEST_REPEATED_FIT else seconds(fit, budget=0.8)
         scores[name] = model.score(inputs[name][1], data.y_test)
     ours, usual = models.pop(OURS), next(iter(models))
     sizes = len(dumps(ours)) / 2**20, len(pickle.dumps(models[usual], protocol=5)) / 2**20
@@ -123,17 +125,16 @@ def _predictions(
     engines = peers.predictors(fitted, their_rows[:1], (algorithm, case) in _COMPILED)
     ways = {name: (way, their_rows) for name, way in engines.items()}
     ways[OURS] = (peers.answering(ours), our_rows)
-    batch_times, row_times = {}, {}
-    for name, (way, rows) in ways.items():
-        batch = rows.take(np.arange(BATCH_ROWS) % len(rows), axis=0)
-        singles = [batch[row : row + 1] for row in range(500)]
-        if name == OURS and isinstance(rows, pd.DataFrame):
-            singles = [single.to_dict("records") for single in singles]
-        way(singles[0])
-        time.sleep(0.1)  # the last contender's threads stop spinning
-        batch_times[name] = 1e3 * seconds(partial(way, batch), budget=0.3, most=25)
-        one_by_one = map(way, cycle(singles))
-        row_times[name] = 1e6 * seconds(one_by_one.__next__, budget=0.15, most=3000)
+    calls = {name: _calls(way, rows, as_dicts=name == OURS) for name, (way, rows) in ways.items()}
+    turns = {name: [] for name in calls}
+    for _ in range(_TURNS):
+        for name, (batch, next_row) in calls.items():
+            time.sleep(0.1)  # the last contender's threads stop spinning
+            turns[name].append((seconds(batch, budget=0.1, most=9), seconds(next_row, budget=0.05, most=3000)))
+    batch_times, row_times = (
+        {name: unit * np.median(times, axis=0)[place] for name, times in turns.items()}
+        for place, unit in enumerate((1e3, 1e6))
+    )
     target = _PREDICTION_TARGETS.get(algorithm, 1.0)
     for work, times, unit in (("one row", row_times, "µs"), (f"{BATCH_ROWS:,} rows", batch_times, "ms")):
         by_engine = {
@@ -144,6 +145,16 @@ def _predictions(
         # For one row the libraries themselves are so slow that, without an engine, there is nothing to aim at.
         aim = target if note or work != "one row" else None
         yield against_fastest(f"{algorithm} {work}", case, times.pop(OURS), times, unit=unit, target=aim, note=note)
+
+
+def _calls(way: Any, rows: Any, as_dicts: bool) -> tuple[Callable[[], object], Callable[[], object]]:
+    """What answers the batch, and what answers the next single row."""
+    batch = rows.take(np.arange(BATCH_ROWS) % len(rows), axis=0)
+    singles = [batch[row : row + 1] for row in range(500)]
+    if as_dicts and isinstance(rows, pd.DataFrame):
+        singles = [single.to_dict("records") for single in singles]
+    way(singles[0])
+    return partial(way, batch), map(way, cycle(singles)).__next__
 
 
 def beside_j48(data: Split) -> Row:
