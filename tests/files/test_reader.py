@@ -293,3 +293,11 @@ def test_measurements_with_a_unit_do_not_become_categories(saved):
         read_table(with_sizes(30))
     assert cells(read_table(with_sizes(30), text=["a"]).rows.columns["a"])[1] == "0.5 mm"
     assert len(set(column(with_sizes(4)))) == 5
+
+
+@pytest.mark.parametrize(
+    ("first", "n_rows"),
+    [("Total,300,200", 100), ("Grand Total,300,", 100), ("Total,4,2.5", 101), ("east,300,200", 101)],
+)
+def test_a_first_row_of_totals_is_no_example_but_a_company_of_that_name_is(saved, blocks, first, n_rows):
+    assert len(column(saved(SALES.replace("\n", f"\n{first}\n", 1)))) == n_rows

@@ -13,6 +13,7 @@ from hedgerow_services.files.grid import ROW, Block, data_columns, filled, is_un
 
 FOOTER_ROWS = 6
 
+_FEWEST_SUMMED = 5  # fewer rows can add up to another by chance
 _SUBTOTAL = r"(?i)^\s*(?:sub-?\s?total|zwischensumme|小计|.+ total)\s*:?\s*$"
 _LABEL = re.compile(
     r"\W*(?:(?:grand|sub)[- ]?)?(?:totals?|totale|totaal|sum|summe|somme|suma|gesamt\w*|average|avg|mean|count"
@@ -20,6 +21,7 @@ _LABEL = re.compile(
     re.IGNORECASE,
 )
 _GRAND_TOTAL = re.compile(r"\W*grand[- ]?totals?\W*", re.IGNORECASE)
+_TOTAL = re.compile(r"\W*(?:(?:grand[- ]?)?totals?|summe|gesamt|合计|总计)\W*", re.IGNORECASE)
 _MEAN = re.compile(r"\W*(?:average|avg|mean|平均)\W*", re.IGNORECASE)
 _STATISTIC = re.compile(r"\W*(?:min(?:imum)?|max(?:imum)?|median)\W*", re.IGNORECASE)
 
@@ -45,8 +47,9 @@ class Summaries:
     def examples(self, blocks: Iterable[Block]) -> Iterator[Block]:
         """The blocks without such rows. Rows that could be a footer wait until it is known whether more follow."""
         held: list[Block] = []
-        for raw in blocks:
+        for number, raw in enumerate(blocks):
             block = self._without_subtotals(_without_blanks_and_headers(raw))
+            block = block if number else self._without_opening_total(block)
             if held and block.height <= FOOTER_ROWS and self._continue_footer(held[0], block, block.clear()):
                 held.append(block)
                 continue
@@ -57,6 +60,19 @@ class Summaries:
         if held:
             self._note(pl.concat(block.select(ROW) for block in held))
             yield held[-1].clear()
+
+    def _without_opening_total(self, block: Block) -> Block:
+        """The rest of the file is still unread, so a first row of totals need only reach the sums of this block."""
+        if block.height <= _FEWEST_SUMMED:
+            return block
+        [row], body = _rows(block[0]), block[1:]
+        words = _words(row)
+        labels = [name for name, word in words.items() if _TOTAL.fullmatch(word) and not (body[name] == word).any()]
+        numbers = {name: _readings(cell) for name, cell in row.items() if labels and cell and name not in words}
+        if not any(0 < min(_sums(body[name])) <= 1.0001 * number for name in numbers for number in numbers[name]):
+            return block
+        self._note(block[0])
+        return body
 
     def _without_footer(self, block: Block) -> Block:
         """The footer is the longest run of last rows that summarise, or remark on, the rows above the run."""
@@ -98,14 +114,12 @@ class Summaries:
         if labels:
             return any(sums)
         n_telling = sum(bool(_readings(cell) - {0.0, 1.0}) for cell in cells.values())  # flags add up by chance
-        return self._n_rows + body.height >= 5 and n_telling >= 1 + (len(cells) == len(row)) and all(sums)
+        return self._n_rows + body.height >= _FEWEST_SUMMED and n_telling >= 1 + (len(cells) == len(row)) and all(sums)
 
     def _is_sum(self, name: str, cell: Any, body: Block, as_mean: bool) -> bool:
         """A mean is usually shown rounded, and may be over fewer rows, so it need only be near."""
-        column = body[name]
-        sums = [column.sum()] if column.dtype != pl.String else [_sum_of_text(column, mark) for mark in ".,"]
         divisor, tolerance = (max(self._n_rows + body.height, 1), 0.02) if as_mean else (1, 1e-4)
-        totals = [(self._sums[name] + total) / divisor for total in sums]
+        totals = [(self._sums[name] + total) / divisor for total in _sums(body[name])]
         return any(math.isclose(number, total, rel_tol=tolerance) for number in _readings(cell) for total in totals)
 
     def _without_subtotals(self, block: Block) -> Block:
@@ -164,6 +178,11 @@ def _readings(cell: Any) -> set[float]:
     if not isinstance(cell, str):
         return {cell}
     return {number for mark in (".", ",") if (number := parse_number(cell, mark)) is not None}
+
+
+def _sums(column: pl.Series) -> list[float]:
+    """By each decimal mark that the column may have."""
+    return [float(column.sum())] if column.dtype != pl.String else [_sum_of_text(column, mark) for mark in ".,"]
 
 
 def _sum_of_text(column: pl.Series, decimal: str) -> float:
