@@ -84,10 +84,13 @@ class Dataset:
         """
         if self.validation is not None:
             yield self, self.validation
+            return
+        if isinstance(n_folds, list):
+            pairs = [(self._checked_rows(fitted), self._checked_rows(held)) for fitted, held in n_folds]
         else:
-            for sides in n_folds if isinstance(n_folds, list) else self.fold_rows(n_folds, seed):
-                fitted, held = map(self._checked_rows, sides)
-                yield self.keeping(fitted, by_weight), self.take(held)
+            pairs = self.fold_rows(n_folds, seed)
+        for fitted, held in pairs:
+            yield self.keeping(fitted, by_weight), self.take(held)
 
     def hold_out(self, fraction: float, seed: int, *, by_weight: bool = False) -> tuple["Dataset", "Dataset"]:
         """(fitted, held-out) data, with the validation rows or about `fraction` of the rows held out."""
@@ -110,16 +113,16 @@ class Dataset:
     def keeping(self, rows: Integers, by_weight: bool) -> Self:
         """The fitted side of a split."""
         if not by_weight:
-            return self.take(rows)._splittable()
+            return self.take(rows).splittable()
         weights = np.zeros(len(self))
         weights[rows] = self.row_weights[rows]
         return self.sampled(weights)
 
     def sampled(self, weights: Floats) -> Self:
         """`with_weights`, where the zeros come from a draw or a split."""
-        return self.with_weights(weights)._splittable()
+        return self.with_weights(weights).splittable()
 
-    def _splittable(self) -> Self:
+    def splittable(self) -> Self:
         """If only one time or group is left, further splits are made at random."""
         rule = self.time if self.time is not None else self.groups
         return self if rule is None or np.ptp(rule[self.row_weights > 0]) else replace(self, time=None, groups=None)

@@ -1,21 +1,19 @@
 """Stacking: a final model that learns from the members' predictions for rows that they were not fitted on."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from hedgerow.arrays import Floats, Integers, Matrix
 from hedgerow.data.dataset import Dataset
 from hedgerow.data.schema import Schema
+from hedgerow.data.validation import validation_halves, was_consulted, watching_validation
 from hedgerow.ensembles.blend import Blend
 from hedgerow.ensembles.committee import Committee
 from hedgerow.ensembles.members import check_member, fit_member, require_member
 from hedgerow.estimator import Classifier, Estimator, Regressor, estimator
 from hedgerow.parameters import Folds
 from hedgerow.progress import Progress
-from hedgerow.selection.fitting import was_consulted, watching_validation
-from hedgerow.selection.splits import validation_halves
 from hedgerow.storage.state import require
 from hedgerow.trees.nursery import in_row_units
 
@@ -126,10 +124,10 @@ def _outputs(members: list[Estimator], matrix: Matrix) -> Floats:
 
 def _concatenated(parts: list[Dataset]) -> Dataset:
     """The parts' rows as a table of numbers. Their groups or times, if several, govern the final model's splits."""
-    per_row: dict[str, Any] = {
+    per_row = {
         name: np.concatenate([getattr(part, name) for part in parts])
         for name in ("X", "y", "weights", "groups", "time")
         if getattr(parts[0], name) is not None
     }
-    per_row |= {rule: None for rule in ("groups", "time") if rule in per_row and not np.ptp(per_row[rule])}
-    return replace(parts[0], **per_row, schema=Schema(parts[0].X.shape[1], named=False), validation=None, derived={})
+    schema = Schema(parts[0].X.shape[1], named=False)
+    return replace(parts[0], **per_row, schema=schema, validation=None, derived={}).splittable()

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sklearn.base import clone
 
 from hedgerow.data.dataset import Dataset
+from hedgerow.data.validation import was_consulted, watching_validation
 from hedgerow.estimator import Estimator
 from hedgerow.progress import Progress
 from hedgerow.selection.splits import Split, numbered, with_inputs
@@ -23,28 +24,6 @@ _PASSES_OF_ANY_FIT = 1000  # a high guess for an unknown model: sharing a few fi
 class Fitted(NamedTuple):
     model: Estimator
     consulted_validation: bool  # if so, its scores on the validation rows would flatter it
-
-
-class _WatchedRows(Dataset):
-    """Rows that note whether anything has read their targets."""
-
-    def __getattribute__(self, name: str) -> Any:
-        if name == "y":
-            self.derived["targets read"] = True
-        return super().__getattribute__(name)
-
-
-def watching_validation(data: Dataset) -> Dataset:
-    """The data, of which `was_consulted` tells afterwards whether a fit read the validation targets."""
-    if data.validation is None:
-        return data
-    values = {field.name: getattr(data.validation, field.name) for field in fields(Dataset)}
-    values["derived"] = {}
-    return replace(data, validation=_WatchedRows(**values))
-
-
-def was_consulted(data: Dataset) -> bool:
-    return data.validation is not None and "targets read" in data.validation.derived
 
 
 @stored_record

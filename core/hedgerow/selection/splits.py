@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from hedgerow.data.dataset import Dataset
-from hedgerow.errors import InputError
+from hedgerow.data.validation import validation_halves
 from hedgerow.storage.state import stored_record
 
 HELD_OUT_SHARE = 0.2
@@ -57,17 +57,6 @@ class Split:
         if self.n_folds == 1:
             return [rows.hold_out(HELD_OUT_SHARE, self.seed)]
         return list(rows.folds(self.n_folds, self.seed))
-
-
-def validation_halves(data: Dataset, seed: int) -> list[tuple[Dataset, Dataset]]:
-    """For each half of the validation rows: the data with only the other half to consult, and that half."""
-    assert data.validation is not None
-    try:
-        return [(replace(data, validation=consulted), held) for consulted, held in data.validation.folds(2, seed)]
-    except InputError:
-        raise InputError(
-            "the validation rows are too few to be halved, so that no model is judged on rows that shaped it"
-        ) from None
 
 
 def default_folds(data: Dataset) -> int:

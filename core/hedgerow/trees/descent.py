@@ -114,7 +114,7 @@ def _add_tiles(
 
 @subroutine(inline=True)
 def _fetch_share(packed: Packed, tree: int, first_row: int, some_rows: int, n_rows: int) -> None:
-    """Each tile brings its share of the next tree into the cache. Read in order, a line comes several times faster."""
+    """Each tile brings its share of the next tree into the cache. Descents would wait for each line in turn."""
     root, size = packed.roots[tree], packed.roots[tree + 1] - packed.roots[tree]
     if size <= _MOST_FETCHED_FOR_A_ROW * n_rows:
         for node in range(size * first_row // n_rows, size * (first_row + some_rows) // n_rows, _NODES_IN_A_LINE):
