@@ -301,3 +301,13 @@ def test_measurements_with_a_unit_do_not_become_categories(saved):
 )
 def test_a_first_row_of_totals_is_no_example_but_a_company_of_that_name_is(saved, blocks, first, n_rows):
     assert len(column(saved(SALES.replace("\n", f"\n{first}\n", 1)))) == n_rows
+
+
+@pytest.mark.parametrize("ending", ["", "Total,900,600\n", "See the notes,,\n" * 8], ids=["plain", "grand", "remarks"])
+def test_the_totals_of_joined_files_are_not_examples(saved, blocks, ending):
+    numbers = np.array(column(saved(f"{SALES}Total,300,200\n" * 3 + ending)))
+    assert numbers[~np.isnan(numbers)].tolist() == [2, 4] * 150
+
+
+def test_a_company_called_total_stays_wherever_it_stands(saved, blocks):
+    assert column(saved(SALES.replace("south", "Total"))) == [2, 4] * 50

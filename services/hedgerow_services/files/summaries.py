@@ -13,6 +13,7 @@ from hedgerow_services.files.grid import ROW, Block, data_columns, filled, is_un
 
 FOOTER_ROWS = 6
 
+_ROUNDING = 1e-4  # of a total
 _FEWEST_SUMMED = 5  # fewer rows can add up to another by chance
 _SUBTOTAL = r"(?i)^\s*(?:sub-?\s?total|zwischensumme|小计|.+ total)\s*:?\s*$"
 _LABEL = re.compile(
@@ -42,10 +43,15 @@ class Summaries:
         self._notes = notes
         self._sums: Counter[str] = Counter()
         self._n_rows = 0
+        self._closed: Counter[str] = Counter()  # the part of `_sums` that is above the last total
         self._last_cells: dict[str, str | None] = {}
 
     def examples(self, blocks: Iterable[Block]) -> Iterator[Block]:
-        """The blocks without such rows. Rows that could be a footer wait until it is known whether more follow."""
+        """The blocks without such rows. `count` each before asking for the next."""
+        return map(self._without_section_totals, self._above_footer(blocks))
+
+    def _above_footer(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        """Rows that could be a footer wait until it is known whether more follow."""
         held: list[Block] = []
         for number, raw in enumerate(blocks):
             block = self._without_subtotals(_without_blanks_and_headers(raw))
@@ -60,6 +66,28 @@ class Summaries:
         if held:
             self._note(pl.concat(block.select(ROW) for block in held))
             yield held[-1].clear()
+
+    def _without_section_totals(self, block: Block) -> Block:
+        """Drop rows called Total that add up those since the last, as in joined files. One that does not is a name."""
+        totals, start = [], 0
+        labelled = (column.str.contains(f"(?i)^{_TOTAL.pattern}$").arg_true() for column in _label_columns(block))
+        for place in sorted({place for places in labelled for place in places}):
+            [row], section = _rows(block[place]), block[start:place]
+            words = _words(row)
+            numbers = [(name, each) for name in row if row[name] and name not in words for each in _readings(row[name])]
+            earlier = {name: (self._sums[name] - self._closed[name]) * (start == 0) for name in row}
+            matches = {
+                name: number
+                for name, number in numbers
+                if number and any(_is_near(number, earlier[name] + own) for own in _sums(section[name]))
+            }
+            is_grand = place == start and any(each and _is_near(each, self._closed[name]) for name, each in numbers)
+            if not (matches or is_grand) or len(words) > 1 or self._n_rows + place < _FEWEST_SUMMED:
+                break
+            self._closed.update(matches)
+            totals.append(block[ROW][place])
+            start = place + 1
+        return self._without(block, totals)
 
     def _without_opening_total(self, block: Block) -> Block:
         """The rest of the file is still unread, so a first row of totals need only reach the sums of this block."""
@@ -118,13 +146,13 @@ class Summaries:
 
     def _is_sum(self, name: str, cell: Any, body: Block, as_mean: bool) -> bool:
         """A mean is usually shown rounded, and may be over fewer rows, so it need only be near."""
-        divisor, tolerance = (max(self._n_rows + body.height, 1), 0.02) if as_mean else (1, 1e-4)
+        divisor, tolerance = (max(self._n_rows + body.height, 1), 0.02) if as_mean else (1, _ROUNDING)
         totals = [(self._sums[name] + total) / divisor for total in _sums(body[name])]
-        return any(math.isclose(number, total, rel_tol=tolerance) for number in _readings(cell) for total in totals)
+        return any(_is_near(number, total, tolerance) for number in _readings(cell) for total in totals)
 
     def _without_subtotals(self, block: Block) -> Block:
         """Drop rows such as "North Total" whose other cells are numbers, if one is blank or "North" is just above."""
-        columns = [block[name] for name in data_columns(block)[:3] if block[name].dtype == pl.String]
+        columns = _label_columns(block)
         has_blanks = bool(columns) and any(map(_has_blanks, block))
         subtotals = []
         for column in columns:
@@ -137,14 +165,26 @@ class Summaries:
                 if (closes_a_run or len(cells) < len(row)) and sum(not is_value(cell) for cell in cells) == 1:
                     subtotals.append(number)
         self._last_cells |= {column.name: column[-1] for column in columns if block.height}
-        if not subtotals or 2 * len(subtotals) > block.height + 1:
+        are_most = 2 * len(subtotals) > block.height + 1  # then the table is one of totals
+        return block if are_most else self._without(block, subtotals)
+
+    def _without(self, block: Block, numbers: list[int]) -> Block:
+        if not numbers:
             return block
-        self._note(block.filter(pl.col(ROW).is_in(subtotals)))
-        return block.filter(~pl.col(ROW).is_in(subtotals))
+        self._note(block.filter(pl.col(ROW).is_in(numbers)))
+        return block.filter(~pl.col(ROW).is_in(numbers))
 
     def _note(self, dropped: Block) -> None:
         numbers = ", ".join(map(str, dropped[ROW][:10])) + ", ..." * (dropped.height > 10)
         self._notes.append(f"skipped row {numbers}: totals or a remark, not an example")
+
+
+def _is_near(number: float, total: float, tolerance: float = _ROUNDING) -> bool:
+    return math.isclose(number, total, rel_tol=tolerance)
+
+
+def _label_columns(block: Block) -> list[pl.Series]:
+    return [block[name] for name in data_columns(block)[:3] if block[name].dtype == pl.String]
 
 
 def _rows(block: Block) -> list[dict[str, Any]]:
