@@ -64,11 +64,19 @@ def kind_and_features(path):
         ("cp1252", "Besançon Orléans Nîmes l’Haÿ-les-Roses"),  # noqa: RUF001
         ("shift_jis", "東京都 さいたま市 横浜市 名古屋市"),
         ("euc_kr", "서울특별시 부산광역시 인천 대구"),
+        ("cp1257", "Šiauliai Panevėžys Klaipėda Marijampolė"),
+        ("gbk", "北京市 上海市 广州市 深圳市"),
+        ("big5", "臺北市 高雄市 新竹縣 花蓮縣"),
+        ("koi8-r", "Москва Новосибирск Екатеринбург Казань"),
+        ("mac-roman", "Düsseldorf Lübeck Osnabrück Günzburg"),
+        ("cp850", "Düsseldorf Lübeck Osnabrück Günzburg"),
     ],
 )
-def test_text_is_read_in_the_encoding_of_its_language(saved, encoding, words):
-    content = "a,b\n" + "".join(f"{word},{number}\n" for number, word in enumerate(words.split() * 10))
-    assert column(saved(content.encode(encoding))) == words.split() * 10
+@pytest.mark.parametrize("n_english", [0, 500])
+def test_text_is_read_in_the_encoding_of_its_language(saved, encoding, words, n_english):
+    cells = ["Newcastle upon Tyne"] * n_english + words.split() * 10
+    content = "a,b\n" + "".join(f"{cell},{number}\n" for number, cell in enumerate(cells))
+    assert column(saved(content.encode(encoding))) == cells
 
 
 @pytest.mark.parametrize("n_rows", [3, 300])
@@ -79,6 +87,13 @@ def test_text_is_read_in_the_encoding_of_its_language(saved, encoding, words):
 def test_a_windows_file_is_read_right_though_its_few_symbols_show_no_language(saved, word, n_rows):
     content = "a,b\n" + "".join(f"{word},{number}\n" for number in range(n_rows))
     assert column(saved(content.encode("cp1252"))) == [word] * n_rows
+
+
+@pytest.mark.parametrize("form", ["{}’s", "{}–{}", "{}®", "{} 21°C", "{}\xa0x", "“{}”", "{}…"])  # noqa: RUF001
+def test_windows_punctuation_in_english_words_is_not_taken_for_letters(saved, form):
+    cells = [form.format(word, word) for word in ("Men", "Women", "London", "Boston", "Newton", "Children", "Dayton")]
+    content = "a,b\n" + "".join(f"{cell},{number}\n" for number, cell in enumerate(cells))
+    assert column(saved(content.encode("cp1252"))) == column(saved(content))
 
 
 @pytest.mark.parametrize(

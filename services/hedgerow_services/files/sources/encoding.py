@@ -14,19 +14,20 @@ from hedgerow.errors import InputError
 from hedgerow_services.files.sources.content import head_of
 from hedgerow_services.files.sources.locations import temporary_copy
 
-# chardet weighs 16 KiB, and would only guess at an accent beyond them. Half a character would not pass for UTF-8.
-_WEIGHED = re.compile(rb"(?s).{,16384}[\x80-\xff]*")
-_IN_USE = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO
-# chardet scores prose, so for a table whose only accents are in `£12` or `21°C` every code page scores next to nothing.
-# The commonest one starts this far ahead, which a few words of another language outweigh.
-_WESTERN_PRIOR = 0.008
+_BLOCK_BYTES = 1 << 16
+_SAMPLE_BYTES = 1 << 18
+# A whole word, also where a sample is cut short. The second byte of an East Asian character can be as low as `@`.
+_WORD = re.compile(rb"(?<![@-\xff])[@-\xff]{2,}+(?=[\0-?])")
+_PUNCTUATION = "\xa0…‘’“”•–—™©®°".encode("cp1252")  # noqa: RUF001
 _ACCENTED_WORD = re.compile(r"\w{0,20}[^\0-\x7f]\w{0,20}")
 
 
 def in_utf8(file: IO[bytes], encoding: str | None, stack: ExitStack, notes: list[str]) -> IO[bytes]:
     """The file in UTF-8, with no byte-order mark and with a line feed in every line ending."""
     head = head_of(file)
-    name = encoding or _detected(_WEIGHED.findall(head)[0])
+    sample = head if encoding or b"\0" in head else _sample(file)  # UTF-16 has a zero in every line ending
+    name = encoding or _detected(sample)
+    file.seek(0)
     try:
         codec = codecs.lookup(name).name
         is_utf8 = codec in ("ascii", "utf-8")
@@ -38,15 +39,37 @@ def in_utf8(file: IO[bytes], encoding: str | None, stack: ExitStack, notes: list
     except UnicodeError:
         raise InputError(f"the text is not valid {name}: name its encoding with --encoding") from None
     if not (encoding or codec.startswith(("utf", "ascii"))):
-        word = _ACCENTED_WORD.search(head.decode(codec, "ignore"))
+        word = _ACCENTED_WORD.search((sample or head).decode(codec, "ignore"))
         notes.append(f"read the text as {name}{f', as in {word[0]!r}' if word else ''} (--encoding names another)")
     return converted
 
 
-def _detected(head: bytes) -> str:
-    found = chardet.detect_all(head, ignore_threshold=True, encoding_era=_IN_USE, compat_names=False)
-    likeliest = max(found, key=lambda each: each["confidence"] + _WESTERN_PRIOR * (each["encoding"] == "cp1252"))
-    return likeliest["encoding"] or "utf-8"
+def _sample(file: IO[bytes]) -> bytes | None:
+    """The first distinct words with letters beyond ASCII, a line each. None if the whole file is ASCII.
+
+    chardet scores prose. A table's digits and English headings would outweigh these words, and it would take a curly
+    apostrophe or a fixed space for a letter of some other encoding.
+    """
+    for block in iter(partial(file.read, _BLOCK_BYTES), b""):
+        if not block.isascii():
+            text = block + file.read(_SAMPLE_BYTES) + (b"" if file.read(1) else b"\n")
+            words = [
+                word for word in dict.fromkeys(_WORD.findall(text)) if not word.translate(None, _PUNCTUATION).isascii()
+            ]
+            return b"\n%b\n" % b"\n".join(words) if words else b""
+    return None
+
+
+def _detected(sample: bytes | None) -> str:
+    if sample is None:
+        return "ascii"
+    guesses = chardet.detect_all(
+        sample, ignore_threshold=True, prefer_superset=True, compat_names=False, empty_input_encoding="cp1252"
+    )
+    scores = {guess["encoding"] or "utf-8": guess["confidence"] for guess in guesses}
+    # chardet takes all encodings to be equally common, so by chance one of its rare ones often fits a few words best.
+    scores["cp1252"] = 2 * scores.get("cp1252", 0) + 0.01
+    return max(scores, key=scores.__getitem__)
 
 
 def _transcode(file: IO[bytes], codec: str, copy: IO[bytes]) -> None:
