@@ -109,10 +109,11 @@ def lost(runs: Runs) -> str:
 
 
 def provenance(runs: Runs) -> str:
-    suites: dict[tuple[str, str], list[str]] = {}
+    suites: dict[tuple[str, str, str], list[str]] = {}
     for suite, run in runs.items():
-        suites.setdefault((run.version, run.date), []).append(f"`{suite}`")
-    return markdown(["Release or commit", "Date", "Suites"], ([*on, ", ".join(names)] for on, names in suites.items()))
+        suites.setdefault((run.version, run.date, run.processor), []).append(f"`{suite}`")
+    lines = ([*on, ", ".join(names)] for on, names in suites.items())
+    return markdown(["Release or commit", "Date", "Processor", "Suites"], lines)
 
 
 def tables(runs: Runs) -> dict[str, str]:
