@@ -7,12 +7,14 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import grpc
 import numpy as np
 import pytest
 
 from hedgerow_services import AsyncClient, Client
+from hedgerow_services.client import timing
 from hedgerow_services.client.channel import DeadlineError
 from hedgerow_services.errors import HedgerowError, NotFoundError, UnavailableError
 from hedgerow_services.v1 import models_pb2, prediction_pb2, training_pb2
@@ -95,17 +97,33 @@ def test_every_call_gives_up_on_a_silent_server(method):
             asyncio.run(on_the_loop(address, method, *CALLS[method], timeout=0.1))
 
 
-def test_a_stream_may_outlast_the_timeout_while_no_answer_is_overdue():
+@pytest.fixture
+def clock(monkeypatch):
+    """The client's time passes only when a test moves it on."""
+    stopped = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(timing, "time", SimpleNamespace(monotonic=lambda: stopped.now))
+    return stopped
+
+
+def test_a_stream_may_outlast_the_timeout_while_no_answer_is_overdue(clock):
+    is_answered = threading.Event()
+
     def slow_rows():
         yield {"x": 1}
-        time.sleep(2.2)
+        is_answered.wait(30)
+        for _ in range(10):  # the watchdog wakes meanwhile, and finds the client waiting
+            clock.now += 60
+            time.sleep(0.02)
         yield {"x": 1}
 
     def answer_each(requests, _):
         return (answer() for _ in requests)
 
-    with scripted_server(answer_each) as address, Client(address, timeout=2) as client:
-        assert len(list(client.predict_stream("m", slow_rows()))) == 2
+    with scripted_server(answer_each) as address, Client(address, timeout=0.02) as client:
+        results = client.predict_stream("m", slow_rows())
+        assert next(results).version == 1
+        is_answered.set()
+        assert [result.version for result in results] == [1]
 
 
 def failing_at_first(n_failures, response, calls):
@@ -164,11 +182,11 @@ def test_an_outage_is_counted_from_its_start_and_not_from_the_jobs_last_change(m
         assert client.wait("j").state == "succeeded"
 
 
-def test_waiting_ends_with_its_timeout_a_long_outage_or_a_real_error(monkeypatch):
+def test_waiting_ends_with_its_timeout_a_long_outage_or_a_real_error(monkeypatch, clock):
     monkeypatch.setattr("hedgerow_services.client.jobs._OUTAGE_SECONDS", 0.1)
     with Client(f"127.0.0.1:{free_port()}") as client:
-        with pytest.raises(DeadlineError, match=r"0\.5 seconds; the server is unavailable"):
-            client.wait("j", timeout=0.5)
+        with pytest.raises(DeadlineError, match="30 seconds; the server is unavailable"):
+            client.wait("j", timeout=30, on_outage=lambda _: setattr(clock, "now", 30))
         with pytest.raises(UnavailableError):
             client.wait("j")
     refusing = scripted_server(lambda _, context: context.abort(grpc.StatusCode.NOT_FOUND, "no such job"))

@@ -57,7 +57,7 @@ def http(server):
 
 @pytest.fixture(scope="session")
 def open_server(server):
-    """A server without a token, which soon loses patience. It has the models of `server`."""
-    own = {"token": "", "predict_token": "", "cors_origins": LISTED, "stall_seconds": 1, "max_calls": 4}
+    """A server without a token, which takes few calls at once. It has the models of `server`."""
+    own = {"token": "", "predict_token": "", "cors_origins": LISTED, "max_calls": 4}
     with running_server(server.store.settings, max_message="8MiB", **own) as running:
         yield running

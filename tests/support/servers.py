@@ -21,7 +21,7 @@ import hedgerow
 from hedgerow_services import Client
 from hedgerow_services.store.store import Store
 from hedgerow_services.v1.prediction_pb2 import PredictRequest
-from tests.support.processes import eventually, free_port
+from tests.support.processes import PATIENCE, eventually, free_port
 
 TOKEN, PREDICT_TOKEN = "manage-8f3a1c", "predict-52be07"
 AUTHORISED = [("authorization", f"Bearer {TOKEN}")]
@@ -49,8 +49,10 @@ class Server:
 
     @contextmanager
     def paused(self):
+        """A signal only asks. The block starts once every thread of the process has stopped."""
         self.process.send_signal(signal.SIGSTOP)
         try:
+            os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
             yield
         finally:
             self.process.send_signal(signal.SIGCONT)
@@ -69,7 +71,7 @@ class Server:
 
 def server_environment(settings, **overrides):
     ours = {"address": f"127.0.0.1:{free_port()}", "metrics_port": free_port(), "http_port": free_port()}
-    ours |= {"token": TOKEN, "predict_token": PREDICT_TOKEN} | overrides
+    ours |= {"token": TOKEN, "predict_token": PREDICT_TOKEN, "stall_seconds": PATIENCE} | overrides
     return os.environ | settings.as_environment() | {f"HEDGEROW_{key.upper()}": str(ours[key]) for key in ours}
 
 

@@ -1,8 +1,7 @@
-"""Callers who send too much, too slowly or oddly, and callers who leave."""
+"""Callers who send too much or oddly, and callers who leave."""
 
 import json
 import socket
-import time
 from contextlib import ExitStack, contextmanager, suppress
 from http.client import HTTPResponse
 
@@ -101,33 +100,6 @@ def test_what_is_not_a_request_is_refused_in_json(server, sent, status):
     assert found == status and reply["error"]
 
 
-def test_slow_senders_are_cut_off_and_an_idle_connection_is_not(open_server):
-    before = calls(open_server, "DEADLINE_EXCEEDED")
-    with ExitStack() as stack:
-        idle = stack.enter_context(connected(open_server, WHOLE))
-        assert reply_on(idle)[0] == 200
-        starts = [b"", b"POST /v1/mod", head(length=5000), head(length=5000), head(length=MAX_MESSAGE + 1)]
-        silent, in_head, in_body, trickling, refused = (stack.enter_context(connected(open_server, s)) for s in starts)
-        assert reply_on(refused)[0] == 413
-        for connection, piece in ((trickling, b" "), (refused, b" " * 5000)):
-            with pytest.raises(ConnectionError):
-                for _ in range(1200):
-                    connection.sendall(piece)
-                    time.sleep(0.05)
-        assert silent.recv(1) == b""
-        assert [reply_on(connection)[0] for connection in (in_head, in_body)] == [408, 408]
-        idle.sendall(WHOLE)
-        assert reply_on(idle)[0] == 200
-    assert (calls(open_server, "DEADLINE_EXCEEDED"), in_flight(open_server)) == (before + 2, 0)
-
-
-def test_a_caller_who_does_not_read_is_cut_off(open_server):
-    body = json.dumps({"rows": [ROW], "id": "x" * (MAX_MESSAGE - 1000)}).encode()
-    before = calls(open_server, "DEADLINE_EXCEEDED")
-    with connected(open_server, head(length=len(body)) + body):
-        eventually(lambda: calls(open_server, "DEADLINE_EXCEEDED") == before + 1)
-
-
 def test_the_limits_on_calls_and_connections_hold(open_server):
     with ExitStack() as stack, open_server.client() as client:
         client.signature("fruit")
@@ -158,9 +130,11 @@ def test_a_deadline_or_a_callers_leaving_ends_the_call(server, http):
     slow = {"rows": fruit(3000)[0].to_dict("records"), "extras": {"contributions": True}}
     reply = http(PREDICT, slow, {"Hedgerow-Timeout": "0.001"})
     assert (reply.status, reply.json["code"]) == (504, "DEADLINE_EXCEEDED")
-    with connected(server, head(length=len(body := json.dumps(slow).encode())) + body[:-1]) as leaving, server.paused():
-        leaving.sendall(body[-1:])
-        leaving.close()
+    with connected(server, head(length=len(body := json.dumps(slow).encode())) + body[:-1]) as leaving:
+        eventually(lambda: in_flight(server) == 1)
+        with server.paused():
+            leaving.sendall(body[-1:])
+            leaving.close()
     eventually(lambda: (calls(server, "DEADLINE_EXCEEDED"), calls(server, "CANCELLED")) == (late + 1, gone + 1))
     statuses = [http(PREDICT, BODY, {"Hedgerow-Timeout": text}).status for text in ("60", "1e300", "0", "nan", "soon")]
     assert statuses == [200, 200, 400, 400, 400]

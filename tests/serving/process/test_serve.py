@@ -68,7 +68,7 @@ def test_a_tls_server_waits_for_redis_and_drains_on_sigterm(own_redis, tmp_path)
     authority.cert_pem.write_to_path(ca)
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
     with (
-        running_server(settings, wait=False, tls_cert=pem, tls_key=pem, drain_seconds=60, stall_seconds=60) as server,
+        running_server(settings, wait=False, tls_cert=pem, tls_key=pem, drain_seconds=60) as server,
         server.client(tls_ca=ca) as client,
     ):
         eventually(lambda: any(entry["event"] == "waiting for Redis" for entry in server.logs()))

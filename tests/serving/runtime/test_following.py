@@ -20,7 +20,11 @@ def pair(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def follower(pair):
-    with running_server(pair.settings) as server:
+    """It has a Redis user of its own, so that a test can withdraw its permissions and keep its own."""
+    for redis in (pair.primary, pair.replica):
+        redis.execute_command("ACL", "SETUSER", "follower", "on", ">secret", "~*", "&*", "+@all")
+    url = pair.settings.redis_url.get_secret_value().replace("://", "://follower:secret@")
+    with running_server(pair.settings, redis_url=url) as server:
         yield server
 
 
@@ -70,15 +74,16 @@ def test_a_server_that_reconnects_while_writes_are_refused_sees_the_next_rollbac
 
 @pytest.mark.parametrize("command", ["get", "hmget"])  # of the watcher; of reading a model file
 def test_a_server_that_cannot_follow_says_so_answers_meanwhile_and_catches_up(pair, follower, name, command):
-    with follower.paused():
-        follower.store.models.promote(name, 2)
-        pair.primary.execute_command("ACL", "SETUSER", "default", f"-{command}")
+    pair.primary.execute_command("ACL", "SETUSER", "follower", f"-{command}")
     try:
+        if command == "get":  # a poll that is past its GET may still read the store, and would find the promotion
+            eventually(lambda: not follows(follower))
+        follower.store.models.promote(name, 2)
         eventually(lambda: not follows(follower) and follower.metrics().get(("hedgerow_stale_processes",)) == 1)
         assert version_served(follower, name) == 1
         assert any(command.upper() in entry.get("reason", "") for entry in follower.logs())
     finally:
-        pair.primary.execute_command("ACL", "SETUSER", "default", "+@all")
+        pair.primary.execute_command("ACL", "SETUSER", "follower", "+@all")
     eventually(lambda: version_served(follower, name) == 2 and follows(follower))
     assert follower.metrics()["hedgerow_stale_processes",] == 0 and not follower.store.models.get(name).refusals
 
