@@ -99,7 +99,7 @@ def _fixed_bytes_per_row(rows: Rows) -> int:
 
 
 @lru_cache(1024)
-def opening(field_number: int, size: int) -> bytes:
+def field_prefix(field_number: int, size: int) -> bytes:
     """What precedes `size` bytes of content in a field of a message.
 
     A message is its fields, joined in any order. Joining them by hand copies an array once; protobuf would copy it
@@ -113,12 +113,12 @@ def _varint(number: int) -> bytes:
 
 
 @lru_cache(1024)
-def array_opening(field_number: int, dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
+def array_prefix(field_number: int, dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
     """What precedes the data of a C-ordered, `sendable` array in a field of type `Array`."""
     size = math.prod(shape) * dtype.itemsize
     description = rows_pb2.Array(dtype=_DTYPE_NAMES[dtype], shape=shape).SerializeToString()
-    description += opening(rows_pb2.Array.DATA_FIELD_NUMBER, size)
-    return opening(field_number, len(description) + size) + description
+    description += field_prefix(rows_pb2.Array.DATA_FIELD_NUMBER, size)
+    return field_prefix(field_number, len(description) + size) + description
 
 
 def sendable(array: Array) -> Array:

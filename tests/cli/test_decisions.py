@@ -27,7 +27,7 @@ def name(tmp_path):
 @pytest.fixture
 def train_loans(train, name):
     LOANS.to_csv("loans.csv", index=False)
-    return lambda options: train(name, options, target="y", file="loans.csv")
+    return lambda options, status=0: train(name, options, target="y", file="loans.csv", status=status)
 
 
 def frame(result):
@@ -103,7 +103,7 @@ def test_every_interface_explains_toward_the_positive_class_and_names_it(hedgero
 def test_a_version_below_its_baseline_says_so_wherever_it_is_shown(hedgerow, train_loans, name):
     warning = "does not beat its baseline"
     assert warning not in train_loans("--algorithm cart --set max_depth=1").out
-    trained = train_loans("--algorithm cart --promote")
+    trained = train_loans("--algorithm cart --promote", status=3)
     assert warning in trained.out and "not promoted" in trained.err
     assert hedgerow("show", f"{name}@2").out.count(warning) == 1
     assert hedgerow("show", f"{name}@2", "--json").json["beats_baseline"] is False

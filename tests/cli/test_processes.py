@@ -33,6 +33,7 @@ def test_a_terminal_gets_a_progress_bar_and_standard_output_stays_json(stack):
 def test_the_demo_trains_predicts_and_keeps_nothing(tmp_path):
     home = tmp_path / "home"
     environment = os.environ | {"HEDGEROW_HOME": str(home)}
+    environment |= {"HEDGEROW_TLS": "true", "HEDGEROW_TLS_CERT": "absent.pem"}  # as if set for another server
     result = subprocess.run([sys.executable, *COMMAND, "demo", "--json"], env=environment, stdout=subprocess.PIPE)
     answers = json.loads(result.stdout)["predictions"]
     assert result.returncode == 0 and not home.exists()

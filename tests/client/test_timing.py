@@ -7,6 +7,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from types import SimpleNamespace
 
 import grpc
@@ -16,7 +17,7 @@ import pytest
 from hedgerow_services import AsyncClient, Client
 from hedgerow_services.client import timing
 from hedgerow_services.client.channel import DeadlineError
-from hedgerow_services.errors import HedgerowError, NotFoundError, UnavailableError
+from hedgerow_services.errors import HedgerowError, InputError, NotFoundError, UnavailableError
 from hedgerow_services.v1 import models_pb2, prediction_pb2, training_pb2
 from hedgerow_services.wire import fill_array
 from tests.support.processes import free_port
@@ -155,6 +156,21 @@ def test_what_could_act_twice_is_never_repeated():
             with pytest.raises(UnavailableError):
                 call("m")
     assert len(calls) == 3
+
+
+def test_an_empty_alias_is_not_sent_since_the_server_would_take_it_for_live():
+    with scripted_server(failing_at_first(9, None, calls := [])) as address, Client(address) as client:
+        for call in (partial(client.promote, version=2), client.rollback, client.remove_alias):
+            with pytest.raises(InputError):
+                call("m", alias="")
+    assert not calls
+
+
+@pytest.mark.parametrize("method", CALLS)
+def test_a_closed_client_says_so(method):
+    (client := Client(f"127.0.0.1:{free_port()}")).close()
+    with pytest.raises(HedgerowError, match="closed"):
+        list(getattr(client, method)(*CALLS[method]))
 
 
 def test_waiting_may_begin_during_an_outage():

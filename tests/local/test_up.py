@@ -99,6 +99,8 @@ def test_an_http_port_that_was_asked_for_is_never_swapped(tmp_path):
 
 
 def test_up_names_another_http_port_if_the_usual_one_is_taken_while_it_starts(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("HEDGEROW_TLS", "true")  # a client's setting, which must not keep `up` from finding its server
+
     def on_ready(address, url):
         port = int(url.rpartition(":")[2])
         assert port != usual and url in capsys.readouterr().err

@@ -63,7 +63,7 @@ def make_app() -> App:
 def run(arguments: Sequence[str]) -> int:
     """Run one command. The status is 0, 1 for a failure, 2 for a wrong command line, or 130 if interrupted.
 
-    It is 3 for a retrained version that is held back.
+    It is 3 for a new version that is held back: see `jobs.HELD_BACK`.
     """
     try:
         command, bound, _ = make_app().parse_args(arguments, print_error=False, exit_on_error=False)

@@ -80,7 +80,7 @@ class JobOptions:
     seed
         The seed of all the job's randomness.
     promote
-        Make the new version live.
+        Make the new version live. If it is stored but held back, the exit status is 3.
     force
         Promote even if its columns, classes or positive class differ from the live version's.
     idempotency_key

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from hedgerow_services.cli.display import AsJson, conclude, manage, moment, note, progress_bar, table
 from hedgerow_services.cli.summary import leaders_line, version_lines
@@ -10,13 +10,11 @@ from hedgerow_services.errors import UnavailableError
 
 if TYPE_CHECKING:
     from hedgerow_services.client.manager import Manager
+    from hedgerow_services.client.uploads import OnUpload
     from hedgerow_services.store.records import JobRecord
 
-OnUpload: TypeAlias = Callable[[int, int], None]
-"""Called with the rows sent, and the rows in all."""
-
 HELD_BACK = 3
-"""The exit status of a retraining whose version was stored, but did not pass."""
+"""The exit status of a job whose version was stored, but is not live as was asked, or did not pass its comparison."""
 
 
 def jobs(*, limit: int = 100, as_json: AsJson = False) -> None:
@@ -27,7 +25,7 @@ def jobs(*, limit: int = 100, as_json: AsJson = False) -> None:
 
 
 def job(id: str, /, *, wait: bool = False, as_json: AsJson = False) -> int:
-    """Show a job. With --wait, follow it to its end, and fail unless it succeeds."""
+    """Show a job. With --wait, follow it to its end, and exit with the status that train or retrain would."""
     with manage() as client:
         if not wait:
             record = client.job(id)
@@ -48,7 +46,7 @@ def cancel(id: str, /, *, as_json: AsJson = False) -> None:
 
 
 def run_job(
-    client: "Manager", submit: Callable[[OnUpload], "JobRecord"], source: str, detach: bool, as_json: bool
+    client: "Manager", submit: Callable[["OnUpload"], "JobRecord"], source: str, detach: bool, as_json: bool
 ) -> int:
     """Submit a job, follow it unless detached, and return the command's status."""
     with progress_bar() as show:
@@ -107,9 +105,8 @@ def _announce(client: "Manager", record: "JobRecord", file_notes: list[str], as_
     if as_json and not record.live:
         note(standing)
     conclude(as_json, document | facts, *version_lines(version), "", standing)
-    if record.comparison is None:
-        return 0
-    return 0 if (record.live if record.spec.promote else record.comparison.is_passed) else HELD_BACK
+    is_passed = record.comparison is None or record.comparison.is_passed
+    return 0 if (record.live if record.spec.promote else is_passed) else HELD_BACK
 
 
 def _job_table(records: list["JobRecord"]) -> list[str]:

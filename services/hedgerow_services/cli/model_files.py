@@ -85,6 +85,10 @@ def import_(
         Labelled rows that the model was not fitted on. They give it scores, a report and a reference for drift.
     target
         The column of true answers in those rows. By default, the only one that is not an input.
+    promote
+        Make the new version live. If that is refused, the command fails, and the version stays stored.
+    force
+        Promote even if its columns, classes or positive class differ from the live version's.
     """
     if target and not data:
         raise InputError("--target names a column of the rows that --data gives: add --data FILE")

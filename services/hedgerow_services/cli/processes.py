@@ -2,9 +2,9 @@
 
 import sys
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from hedgerow_services.cli.display import AsJson, conclude, note, table
 
@@ -48,6 +48,10 @@ def serve(
         The gRPC port.
     http_port
         The HTTP port. Without it or HEDGEROW_HTTP_PORT, the server has none.
+    host
+        The host to listen on, such as 0.0.0.0. Any but loopback needs HEDGEROW_TOKEN.
+    processes
+        How many processes share the ports. One answers small calls on one core.
     """
     from hedgerow_services.serving.process.serve import serve as run_server
 
@@ -77,16 +81,17 @@ def demo(*, as_json: AsJson = False) -> None:
     from hedgerow_services.cli.train import run_training
     from hedgerow_services.files import read_table
     from hedgerow_services.local.stack import running_stack
-    from hedgerow_services.settings import Settings
+    from hedgerow_services.serving.settings import ServerSettings
 
     note(PENGUINS_CREDIT, "starting Redis, a worker and a server; the first run also compiles the algorithms")
     rows = read_table(PENGUINS).rows.take(slice(0, None, _DEMO_STRIDE))
     assert isinstance(rows, Table)
-    quiet: dict[str, Any] = {"address": "127.0.0.1:0", "http_port": None, "warm_up": False, "log_level": "WARNING"}
+    # Made without reading the environment, which may be set for another server.
+    quiet = partial(ServerSettings.model_construct, warm_up=False, log_level="WARNING")
     with (
         TemporaryDirectory(prefix="hedgerow-") as home,
-        running_stack(Settings(home=Path(home), **quiet), port=0) as address,
-        Client(address) as client,
+        running_stack(quiet(home=Path(home)), port=0) as address,
+        Client(address, tls=False) as client,
     ):
         with redirect_stdout(sys.stderr if as_json else sys.stdout):
             run_training(client, str(PENGUINS), "penguins", "species", JobOptions())

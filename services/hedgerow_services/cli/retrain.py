@@ -6,11 +6,12 @@ from cyclopts import Parameter
 
 from hedgerow_services.cli.display import AsJson, File, connect, note
 from hedgerow_services.cli.job_options import JobOptions
-from hedgerow_services.cli.jobs import OnUpload, run_job
+from hedgerow_services.cli.jobs import run_job
 from hedgerow_services.cli.train import ReadingOptions
 from hedgerow_services.files.sources.names import source_name
 
 if TYPE_CHECKING:
+    from hedgerow_services.client.uploads import OnUpload
     from hedgerow_services.store.records import JobRecord
 
 
@@ -46,7 +47,7 @@ def retrain(
     given: dict[str, Any] = (options or JobOptions()).for_job()
     files = [file, *more]
 
-    def submit(on_upload: OnUpload) -> "JobRecord":
+    def submit(on_upload: "OnUpload") -> "JobRecord":
         record = client.retrain(name, files, target=target, reading=reading, wait=False, on_upload=on_upload, **given)
         note(*record.notes)
         return record

@@ -7,12 +7,13 @@ from cyclopts import Parameter
 from hedgerow import catalogue
 from hedgerow_services.cli.display import AsJson, File, conclude, connect, note, table
 from hedgerow_services.cli.job_options import JobOptions
-from hedgerow_services.cli.jobs import OnUpload, run_job
+from hedgerow_services.cli.jobs import run_job
 from hedgerow_services.files.options import Reading
 from hedgerow_services.files.sources.names import Paths, source_name
 
 if TYPE_CHECKING:
     from hedgerow_services import Client
+    from hedgerow_services.client.uploads import OnUpload
     from hedgerow_services.store.records import JobRecord
 
 ReadingOptions: TypeAlias = Annotated[Reading | None, Parameter(name="*", group="Reading the rows")]
@@ -66,7 +67,7 @@ def run_training(
 ) -> int:
     given: dict[str, Any] = options.for_job() | {"validation_query": validation_query}
 
-    def submit(on_upload: OnUpload) -> "JobRecord":
+    def submit(on_upload: "OnUpload") -> "JobRecord":
         record = client.train(file, target, name, reading=reading, wait=False, on_upload=on_upload, **given)
         note(*record.notes)
         if not (given.get("task") or as_json):

@@ -69,8 +69,7 @@ class Client(UploadCalls):
             How to read a file that does not speak for itself.
         **extras
             What else to return: `decision_function=True`, `paths=True`, `contributions=True`, `quantiles=True`,
-            or an `interval` of
-            some coverage, such as 0.9.
+            or an `interval` of some coverage, such as 0.9.
 
         Returns
         -------

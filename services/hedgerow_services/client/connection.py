@@ -16,6 +16,8 @@ from hedgerow_services.errors import HedgerowError, UnavailableError
 
 Result = TypeVar("Result")
 
+_CLOSED = "the client was closed"
+
 
 class Connection:
     """Methods are named as in the .proto files. Every failure of a call is raised as a `HedgerowError`."""
@@ -35,7 +37,7 @@ class Connection:
         retries = Retries(method, deadline.remaining() if deadline else self.timeout)
         while True:
             try:
-                return self._methods[method](request, timeout=retries.seconds, metadata=self.target.metadata)
+                return self._method(method)(request, timeout=retries.seconds, metadata=self.target.metadata)
             except grpc.RpcError as failure:
                 time.sleep(retries.pause_after(self._error(failure)))
 
@@ -47,7 +49,7 @@ class Connection:
         pending: deque[tuple[Any, Any, Retries]] = deque()
 
         def start(request: Any, retries: Retries) -> tuple[Any, Any, Retries]:
-            future = self._methods[method].future(request, timeout=retries.seconds, metadata=self.target.metadata)
+            future = self._method(method).future(request, timeout=retries.seconds, metadata=self.target.metadata)
             return future, request, retries
 
         def oldest_response() -> Any:
@@ -88,7 +90,7 @@ class Connection:
                 watchdog.start_waiting()
 
             watchdog.start_waiting()
-            with self._streaming(self._methods[method].future, requests(), watchdog) as future:
+            with self._streaming(self._method(method).future, requests(), watchdog) as future:
                 return future.result()
 
         return self._repeated(method, attempt)
@@ -101,15 +103,20 @@ class Connection:
 
     def responses(self, method: str, requests: Any, watchdog: Watchdog, seconds: float | None = None) -> Iterator[Any]:
         """The stream that answers a request, or an iterator of them, which may last `seconds` in all."""
-        with self._streaming(self._methods[method], requests, watchdog, seconds) as call:
+        with self._streaming(self._method(method), requests, watchdog, seconds) as call:
             watchdog.start_waiting()
             for response in call:
                 watchdog.is_waiting = False  # the caller's own time does not count
                 yield response
                 watchdog.start_waiting()
 
+    def _method(self, name: str) -> Any:
+        if self._is_closed:
+            raise HedgerowError(_CLOSED)
+        return self._methods[name]
+
     def _error(self, failure: Any) -> HedgerowError:
-        return HedgerowError("the client was closed") if self._is_closed else self.target.error(failure)
+        return HedgerowError(_CLOSED) if self._is_closed else self.target.error(failure)
 
     def _repeated(self, method: str, attempt: Callable[[], Result]) -> Result:
         retries = Retries(method, self.timeout)

@@ -11,7 +11,7 @@ from hedgerow_services.client.base import BaseClient
 from hedgerow_services.client.channel import PART_BYTES
 from hedgerow_services.errors import InputError
 from hedgerow_services.messages import Signature, record_fields
-from hedgerow_services.store.names import LIVE
+from hedgerow_services.store.names import LIVE, check_alias
 from hedgerow_services.store.records import AliasChange, ModelRecord, Pruning, VersionRecord
 from hedgerow_services.v1 import models_pb2
 from hedgerow_services.v1.prediction_pb2 import ModelRequest
@@ -136,10 +136,8 @@ class ModelCalls(BaseClient):
         >>> client.promote("penguins", 2).version
         2
         """
-        request = models_pb2.PromoteRequest(
-            model=f"{name}@{version}", alias=alias, force=force, share=share, shadow=shadow, reason=reason
-        )
-        return AliasChange(**self._call("Promote", request))
+        options = {"force": force, "share": share, "shadow": shadow, "reason": reason}
+        return self._change("Promote", models_pb2.PromoteRequest, f"{name}@{version}", alias, **options)
 
     def rollback(self, name: str, *, alias: str = LIVE, reason: str = "") -> AliasChange:
         """End an alias's canary or shadow, or else point it back at the version that it had before.
@@ -163,7 +161,7 @@ class ModelCalls(BaseClient):
         >>> client.rollback("penguins").version
         1
         """
-        return AliasChange(**self._call("Rollback", models_pb2.AliasRequest(model=name, alias=alias, reason=reason)))
+        return self._change("Rollback", models_pb2.AliasRequest, name, alias, reason=reason)
 
     def remove_alias(self, name: str, alias: str) -> AliasChange:
         """Remove an alias. Its version stays.
@@ -186,7 +184,7 @@ class ModelCalls(BaseClient):
         >>> client.remove_alias("penguins", "canary").previous
         2
         """
-        return AliasChange(**self._call("RemoveAlias", models_pb2.AliasRequest(model=name, alias=alias)))
+        return self._change("RemoveAlias", models_pb2.AliasRequest, name, alias)
 
     def delete(self, name: str, version: int | None = None, *, force: bool = False) -> None:
         """Delete a version that no alias points to, or a whole model.
@@ -336,3 +334,7 @@ class ModelCalls(BaseClient):
         if not 0 <= keep < 2**32:
             raise InputError("the number of versions to keep cannot be negative")
         return Pruning(**self._call("Prune", models_pb2.PruneRequest(model=name, keep=keep, dry_run=dry_run)))
+
+    def _change(self, method: str, request_type: type, model: str, alias: str, **fields: Any) -> AliasChange:
+        """The alias is checked here, since the server takes an empty one for `live`."""
+        return AliasChange(**self._call(method, request_type(model=model, alias=check_alias(alias), **fields)))

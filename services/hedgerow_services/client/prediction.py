@@ -21,7 +21,16 @@ from hedgerow_services.files.sources.names import names_files
 from hedgerow_services.labels import read_labels
 from hedgerow_services.v1.prediction_pb2 import ModelRequest, PackedAnswers, PredictRequest, PredictResponse, Signature
 from hedgerow_services.v1.rows_pb2 import Array as ArrayMessage
-from hedgerow_services.wire import Rows, SparseRows, array_opening, narrowed, opening, read_array, row_groups, sendable
+from hedgerow_services.wire import (
+    Rows,
+    SparseRows,
+    array_prefix,
+    field_prefix,
+    narrowed,
+    read_array,
+    row_groups,
+    sendable,
+)
 
 PART_ROWS = 2**14
 """The most rows that one request carries: see `PART_BYTES`."""
@@ -193,18 +202,18 @@ def _parts(
 
 
 def _row_fields(rows: Rows | Array, max_rows: int, max_bytes: int) -> Iterator[tuple[int, bytes, Any]]:
-    """For each part: its number of rows, and the opening and the content of the field that holds it."""
+    """For each part: its number of rows, and the prefix and the content of the field that holds it."""
     if isinstance(rows, np.ndarray):
         n_parts = math.ceil(len(rows) / max(1, min(max_rows, max_bytes // max(rows[:1].nbytes, 1))))
         for index in range(n_parts):
             part = rows[index * len(rows) // n_parts : (index + 1) * len(rows) // n_parts]
             part = np.ascontiguousarray(sendable(narrowed(part)))
-            yield len(part), array_opening(PredictRequest.MATRIX_FIELD_NUMBER, part.dtype, part.shape), part
+            yield len(part), array_prefix(PredictRequest.MATRIX_FIELD_NUMBER, part.dtype, part.shape), part
         return
     if isinstance(rows, SparseRows):
         rows = SparseRows(rows.arrays, rows.width)
     for n_rows, group in row_groups(rows, max_bytes, max_rows, narrow=True):
-        yield n_rows, opening(PredictRequest.TABLE_FIELD_NUMBER, len(group)), group
+        yield n_rows, field_prefix(PredictRequest.TABLE_FIELD_NUMBER, len(group)), group
 
 
 def read_prediction(responses: list[PredictResponse]) -> Prediction:

@@ -20,9 +20,10 @@ from hedgerow_services.errors import StoreFullError
 from hedgerow_services.files import Reading
 from hedgerow_services.files.options import OutputFormat
 from hedgerow_services.messages import Signature
-from hedgerow_services.serving.runtime import served_model
 from hedgerow_services.serving.runtime.loading import watch
 from hedgerow_services.serving.runtime.metrics import VersionCounts
+from hedgerow_services.serving.runtime.outputs import RequestedOutputs
+from hedgerow_services.serving.runtime.served_model import ServedModel
 from hedgerow_services.wire import Rows, SparseRows
 
 _FIRST_ROWS, _FIRST_COLUMNS = 8, 12
@@ -39,14 +40,14 @@ class _LoadedVersion:
     def __init__(self, name: str, version: int) -> None:
         models = shared_store().models
         record = models.version(name, version)
-        self._model = served_model.ServedModel(record, loads(models.content(record)), VersionCounts())
+        self._model = ServedModel(record, loads(models.content(record)), VersionCounts())
         watch(models, self._model, record)  # for the notes on columns that look emptied or rescaled
 
     def signature(self, model: str, *, key: str = "") -> Signature:
         return self._model.signature()
 
     def predict(self, model: str, rows: Rows, *, first_row: int = 0, **extras: Unpack[Extras]) -> Prediction:
-        served, wanted = self._model, served_model.RequestedOutputs(**extras)
+        served, wanted = self._model, RequestedOutputs(**extras)
         served.check_extras(wanted)
         given = rows.to_csr() if isinstance(rows, SparseRows) else rows
         try:

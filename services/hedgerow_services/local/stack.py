@@ -1,5 +1,6 @@
 """Running Redis, a worker and a server together, and starting again any that dies."""
 
+import ipaddress
 import os
 import signal
 import socket
@@ -8,17 +9,16 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import partial
 from itertools import repeat
+from typing import Any
 
 import psutil
 
-from hedgerow_services.client.client import Client
 from hedgerow_services.errors import ConfigurationError, UnavailableError
 from hedgerow_services.local.private_redis import exclusive_home, private_redis
 from hedgerow_services.local.processes import Service
 from hedgerow_services.local.redis_log import NO_AUTOMATIC_REWRITES, RedisLog
-from hedgerow_services.serving.settings import ServerSettings
+from hedgerow_services.serving.settings import ServerSettings, endpoint_of
 from hedgerow_services.settings import Settings
 from hedgerow_services.store.store import Store
 
@@ -33,8 +33,7 @@ def run_up(settings: Settings, port: int | None = None, on_ready: Callable[[str,
     """Run the stack until Ctrl-C, SIGTERM or SIGHUP. `on_ready` is given its gRPC address and its URL."""
     try:
         with _supervised(settings, port, _USUAL_HTTP_PORT) as supervisor:
-            address = supervisor.address
-            url = f"{'https' if ServerSettings().tls_cert else 'http'}://{_HOST}:{supervisor.http_port}"
+            address, url = supervisor.address, supervisor.url
             print(
                 f"Hedgerow is ready at {address}, with its data in {settings.home}. Ctrl-C stops it.", file=sys.stderr
             )
@@ -78,7 +77,12 @@ class _StackSupervisor:
     """
 
     def __init__(self, settings: Settings, port: int, usual_http_port: int | None) -> None:
-        self.address = f"{_HOST}:{port}"
+        given: dict[str, Any] = dict(settings) | {"http_port": None}  # which is settled below
+        endpoint = endpoint_of(ServerSettings(**given), port)
+        self._endpoint = endpoint._replace(ip=_HOST) if ipaddress.ip_address(endpoint.ip).is_unspecified else endpoint
+        self.address = self._endpoint.address
+        # Unlike a call to the port, a file needs no trust in a certificate, and cannot be another server's answer.
+        self._ready_file = settings.redis_folder / "server-ready"
         self.ready, self.stopping = threading.Event(), threading.Event()
         self._settings, self._store, self._port = settings, Store(settings), port
         self._log = RedisLog(settings.redis_folder, self._store.connection)
@@ -92,12 +96,18 @@ class _StackSupervisor:
         )
 
     @property
+    def url(self) -> str:
+        assert self.http_port is not None
+        return self._endpoint._replace(port=self.http_port).url
+
+    @property
     def _roles(self) -> list[Service]:
         return [self._server, self._worker]
 
     def run(self) -> None:
         try:
             self._end_stray_redis()
+            self._ready_file.unlink(missing_ok=True)
             for service in (self._redis, *self._roles):
                 service.start()
             while not (self.stopping.wait(_POLL_SECONDS) or self._is_ready()):
@@ -138,7 +148,7 @@ class _StackSupervisor:
         return self._new_role("server", "serve", "--port", str(self._port), *http)
 
     def _new_role(self, role: str, *command: str) -> Service:
-        environment = os.environ | self._settings.as_environment()
+        environment = os.environ | self._settings.as_environment() | {"HEDGEROW_READY_FILE": str(self._ready_file)}
         return Service(f"the {role}", [sys.executable, "-m", "hedgerow_services", *command], environment)
 
     def _new_redis(self) -> Service:
@@ -183,24 +193,7 @@ class _StackSupervisor:
             has_worker = self._store.jobs.counts()["workers"] > 0
         except UnavailableError:
             return False
-        # The port is checked on both sides of the call, so that the answer cannot be another process's.
-        owns_port = partial(_listens, self._server, self._port)
-        return has_worker and owns_port() and _is_serving(self.address) and owns_port()
-
-
-def _listens(service: Service, port: int) -> bool:
-    """Whether the program, or a child of it, listens on the port."""
-    assert service.process is not None
-    with suppress(psutil.NoSuchProcess, psutil.AccessDenied):  # one is just ending
-        parent = psutil.Process(service.process.pid)
-        sockets = (found for process in (parent, *parent.children()) for found in process.net_connections("tcp"))
-        return any(found.status == psutil.CONN_LISTEN and found.laddr.port == port for found in sockets)
-    return False
-
-
-def _is_serving(address: str) -> bool:
-    with Client(address, timeout=1) as client:  # a new one each time, since a channel waits ever longer to reconnect
-        return client.is_ready()
+        return has_worker and self._ready_file.exists()
 
 
 def _free_port(port: int, option: str = "--port") -> int:

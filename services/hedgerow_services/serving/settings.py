@@ -5,7 +5,7 @@ import re
 import socket
 import ssl
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, NamedTuple
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr
 
@@ -43,7 +43,7 @@ class ServerSettings(Settings):
 
     metrics_port: Annotated[int, Field(gt=0, lt=2**16)] | None = None
     metrics_host: str = "127.0.0.1"
-    log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
+    ready_file: Path | None = None  # made once the server is ready
 
     @property
     def listening_host(self) -> str:

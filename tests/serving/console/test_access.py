@@ -162,6 +162,14 @@ def test_a_bad_cell_is_named_and_the_form_keeps_what_was_typed(manager):
     assert b'aria-invalid="true" value="tall"' in reply.body and b'value="3"' in reply.body
 
 
+def test_a_row_that_is_typed_in_counts_neither_as_traffic_nor_toward_drift(manager, client):
+    name, (table, kinds, _) = served(client, fruit_forest()), fruit()
+    client.evaluate(name, table, target=kinds)  # which gives it a reference
+    assert manager(f"/models/{name}/try", {"cell.size": "1000"}).status == 200
+    client.predict(name, table[:2])
+    assert eventually(lambda: client.drift(name).rows) == client.traffic(name).versions[0].rows == 2
+
+
 def test_a_column_whose_name_has_a_line_break_takes_the_value_that_a_browser_sends(manager, client):
     name = served(client, hedgerow.DecisionTreeRegressor().fit({"net\nweight": [1, 2, 3]}, [10.0, 10.0, 77.0]))
     assert b"<bdi>77</bdi>" in manager(f"/models/{name}/try", {"cell.net\r\nweight": "3"}).body

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import hedgerow
-from hedgerow_services.serving.runtime.served_model import ExtraAnswers, RequestedOutputs
+from hedgerow_services.serving.runtime.outputs import ExtraAnswers, RequestedOutputs
 from hedgerow_services.v1 import prediction_pb2 as pb
 from hedgerow_services.wire import read_array
 from tests.serving.runtime.test_algorithms import every_algorithm, fitted

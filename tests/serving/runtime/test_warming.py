@@ -9,7 +9,8 @@ from numpy.testing import assert_array_equal
 from hedgerow import catalogue
 from hedgerow.model_file import dumps, loads
 from hedgerow_services.serving.runtime.metrics import VersionCounts
-from hedgerow_services.serving.runtime.served_model import RequestedOutputs, ServedModel
+from hedgerow_services.serving.runtime.outputs import RequestedOutputs
+from hedgerow_services.serving.runtime.served_model import ServedModel
 from hedgerow_services.store.records import VersionRecord
 
 X = np.random.default_rng(0).normal(size=(200, 3))

@@ -4,7 +4,6 @@ import asyncio
 import json
 import math
 from contextlib import suppress
-from copy import copy
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple, get_args
 
@@ -21,9 +20,9 @@ from hedgerow_services.serving.console.task_processes import TaskProcesses
 from hedgerow_services.serving.console.uploads import UploadedFile, Uploads
 from hedgerow_services.serving.console.visit import Page, Visit, address, redirect
 from hedgerow_services.serving.runtime.gate import Role
-from hedgerow_services.serving.runtime.metrics import VersionCounts
+from hedgerow_services.serving.runtime.outputs import ModelOutputs, RequestedOutputs
 from hedgerow_services.serving.runtime.runtime import Runtime
-from hedgerow_services.serving.runtime.served_model import ModelOutputs, RequestedOutputs, ServedModel
+from hedgerow_services.serving.runtime.served_model import ServedModel
 from hedgerow_services.serving.settings import Endpoint
 from hedgerow_services.store.names import LIVE, parse_reference
 from hedgerow_services.store.records import ColumnRecord
@@ -144,8 +143,7 @@ class TryPages:
     ) -> tuple[ModelOutputs, dict[str, Any]]:
         """With the extras that it gave: a model may turn out to lack one, as a forest of one tree does intervals."""
         found: list[ModelOutputs] = []
-        model = copy(model)  # a row that is made up is no traffic, and must not look like drift
-        model.counts, model.shadows = VersionCounts(), ()
+        model = model.uncounted()  # a row that is made up must not look like drift
 
         def keep(_: object, __: ServedModel, answers: ModelOutputs) -> bytes:
             found.append(answers)

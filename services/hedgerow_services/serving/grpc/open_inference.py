@@ -9,8 +9,9 @@ from hedgerow.arrays import Array
 from hedgerow.errors import HedgerowError, InputError
 from hedgerow_services.serving.grpc.router import GrpcRouter
 from hedgerow_services.serving.runtime.gate import Role
+from hedgerow_services.serving.runtime.outputs import ModelOutputs
 from hedgerow_services.serving.runtime.runtime import Runtime
-from hedgerow_services.serving.runtime.served_model import ModelOutputs, RawRows, ServedModel
+from hedgerow_services.serving.runtime.served_model import RawRows, ServedModel
 from hedgerow_services.serving.runtime.tensors import (
     OutputTensors,
     model_metadata,
@@ -22,7 +23,7 @@ from hedgerow_services.serving.runtime.tensors import (
     server_metadata,
     text_cells,
 )
-from hedgerow_services.wire import opening
+from hedgerow_services.wire import field_prefix
 
 POOL = descriptor_pool.DescriptorPool()
 """Private, because the protocol's clients put the same names in the default pool."""
@@ -35,7 +36,7 @@ _InferRequest: Any = message_factory.GetMessageClass(POOL.FindMessageTypeByName(
 _InferResponse: Any = message_factory.GetMessageClass(POOL.FindMessageTypeByName("inference.ModelInferResponse"))
 
 _RAW_OUTPUT = _InferResponse.RAW_OUTPUT_CONTENTS_FIELD_NUMBER
-_MOST_HEADINGS = 16
+_MOST_HEADERS = 16
 
 _CONTENTS_FIELDS = {  # of InferTensorContents, by datatype
     **dict.fromkeys(["INT8", "INT16", "INT32"], "int_contents"),
@@ -127,17 +128,17 @@ class _Responses:
 
     def __init__(self, model: ServedModel) -> None:
         self.outputs = model.derived(OutputTensors)
-        self._headings: dict[tuple[str, ...], bytes] = {}  # by choice of outputs: a one-row response, without contents
+        self._headers: dict[tuple[str, ...], bytes] = {}  # by choice of outputs: a one-row response, without contents
 
-    def heading(self, model: ServedModel, names: tuple[str, ...], n_rows: int) -> bytes:
-        if n_rows == 1 and names in self._headings:
-            return self._headings[names]
+    def header(self, model: ServedModel, names: tuple[str, ...], n_rows: int) -> bytes:
+        if n_rows == 1 and names in self._headers:
+            return self._headers[names]
         described = self.outputs.described(names, n_rows)
         outputs = [output | {"parameters": _parameters(output["parameters"])} for output in described]
         response = _InferResponse(model_name=model.name, model_version=str(model.version), outputs=outputs)
         serialised: bytes = response.SerializeToString()
-        if n_rows == 1 and len(self._headings) < _MOST_HEADINGS:
-            self._headings[names] = serialised
+        if n_rows == 1 and len(self._headers) < _MOST_HEADERS:
+            self._headers[names] = serialised
         return serialised
 
 
@@ -148,10 +149,10 @@ def _write_outputs(request: Any, model: ServedModel, answers: ModelOutputs) -> b
         names = tuple([output.name for output in asked])
     else:
         names = outputs.unasked(_content_type(request)) if request.parameters else outputs.listed
-    pieces = [responses.heading(model, names, len(answers.predictions))]
+    pieces = [responses.header(model, names, len(answers.predictions))]
     for name in names:
         content = outputs.raw(name, answers)
-        pieces += opening(_RAW_OUTPUT, len(content)), content
+        pieces += field_prefix(_RAW_OUTPUT, len(content)), content
     if request.id or answers.unseen:
         parameters = _parameters(response_parameters(answers))
         pieces.append(_InferResponse(id=request.id, parameters=parameters).SerializeToString())

@@ -8,9 +8,10 @@ import numpy as np
 from hedgerow.arrays import Floats
 from hedgerow_services.labels import labels_message
 from hedgerow_services.messages import LABEL_FIELDS
-from hedgerow_services.serving.runtime.served_model import ExtraAnswers, ModelOutputs, ServedModel
+from hedgerow_services.serving.runtime.outputs import ExtraAnswers, ModelOutputs
+from hedgerow_services.serving.runtime.served_model import ServedModel
 from hedgerow_services.v1.prediction_pb2 import Answer, PackedAnswers, PredictRequest, PredictResponse
-from hedgerow_services.wire import array_opening, fill_array, opening
+from hedgerow_services.wire import array_prefix, field_prefix, fill_array
 
 _ANSWERS, _PROBABILITIES = PredictResponse.ANSWERS_FIELD_NUMBER, Answer.PROBABILITIES_FIELD_NUMBER
 _DISTINCT_PROBABILITIES = PackedAnswers.DISTINCT_PROBABILITIES_FIELD_NUMBER
@@ -21,19 +22,19 @@ def write_packed(request: PredictRequest, model: ServedModel, answers: ModelOutp
     predictions, probabilities = answers.predictions, answers.probabilities
     rest = b"" if answers.extras is None else _packed_extras(answers.extras)
     if probabilities is None:
-        first, _ = _packed_openings(predictions.dtype, None, predictions.shape, len(rest))
+        first, _ = _packed_prefixes(predictions.dtype, None, predictions.shape, len(rest))
         pieces: tuple[Any, ...] = (first, predictions, rest)
     else:
         if request.compact and (palette := answers.palette()) is not None:
             distinct, probabilities = palette
-            rest += array_opening(_DISTINCT_PROBABILITIES, _FLOAT64, distinct.shape) + distinct.tobytes()
-        first, second = _packed_openings(predictions.dtype, probabilities.dtype, probabilities.shape, len(rest))
+            rest += array_prefix(_DISTINCT_PROBABILITIES, _FLOAT64, distinct.shape) + distinct.tobytes()
+        first, second = _packed_prefixes(predictions.dtype, probabilities.dtype, probabilities.shape, len(rest))
         pieces = (first, predictions, second, probabilities, rest)
-    return b"".join((_heading(request, model, answers), *pieces))
+    return b"".join((_header(request, model, answers), *pieces))
 
 
 def write_named(request: PredictRequest, model: ServedModel, answers: ModelOutputs) -> bytes:
-    pieces, labels = [_heading(request, model, answers)], model.derived(_label_openings)
+    pieces, labels = [_header(request, model, answers)], model.derived(_label_prefixes)
     numbers = {} if answers.extras is None else _numbers_by_field(answers.extras)
     for row, prediction in enumerate(answers.predictions.tolist()):
         answer = labels[prediction] if labels else Answer(number=prediction).SerializeToString()
@@ -41,11 +42,11 @@ def write_named(request: PredictRequest, model: ServedModel, answers: ModelOutpu
             answer += answers.probabilities[row].tobytes()
         if answers.extras is not None:
             answer += _row_extras(answers.extras, numbers, row)
-        pieces += opening(_ANSWERS, len(answer)), answer
+        pieces += field_prefix(_ANSWERS, len(answer)), answer
     return b"".join(pieces)
 
 
-def _heading(request: PredictRequest, model: ServedModel, answers: ModelOutputs) -> bytes:
+def _header(request: PredictRequest, model: ServedModel, answers: ModelOutputs) -> bytes:
     """Every field but the answers."""
     shared = model.derived(_shared_fields)
     if not (request.id or answers.unseen or answers.extras or answers.suspect):
@@ -68,16 +69,16 @@ def _shared_fields(model: ServedModel) -> bytes:
 
 
 @lru_cache(1024)
-def _packed_openings(
+def _packed_prefixes(
     prediction_type: np.dtype[Any], probability_type: np.dtype[Any] | None, shape: tuple[int, ...], other_bytes: int
 ) -> tuple[bytes, bytes]:
     """What precedes the predictions, and what precedes the probabilities if there are any."""
-    first, second = array_opening(PackedAnswers.PREDICTIONS_FIELD_NUMBER, prediction_type, shape[:1]), b""
+    first, second = array_prefix(PackedAnswers.PREDICTIONS_FIELD_NUMBER, prediction_type, shape[:1]), b""
     size = len(first) + shape[0] * prediction_type.itemsize + other_bytes
     if probability_type is not None:
-        second = array_opening(PackedAnswers.PROBABILITIES_FIELD_NUMBER, probability_type, shape)
+        second = array_prefix(PackedAnswers.PROBABILITIES_FIELD_NUMBER, probability_type, shape)
         size += len(second) + shape[0] * shape[1] * probability_type.itemsize
-    return opening(PredictResponse.PACKED_FIELD_NUMBER, size) + first, second
+    return field_prefix(PredictResponse.PACKED_FIELD_NUMBER, size) + first, second
 
 
 def _packed_extras(extras: ExtraAnswers) -> bytes:
@@ -88,10 +89,10 @@ def _packed_extras(extras: ExtraAnswers) -> bytes:
     return packed.SerializeToString()
 
 
-def _label_openings(model: ServedModel) -> list[bytes]:
+def _label_prefixes(model: ServedModel) -> list[bytes]:
     """For each class, an `Answer` with that label, up to where the numbers of its probabilities begin."""
     labels = model.classes or []
-    rest = opening(_PROBABILITIES, len(labels) * _FLOAT64.itemsize) if model.has_probabilities else b""
+    rest = field_prefix(_PROBABILITIES, len(labels) * _FLOAT64.itemsize) if model.has_probabilities else b""
     fields: list[dict[str, Any]] = [{LABEL_FIELDS[type(label)]: label} for label in labels]
     return [Answer(**label).SerializeToString() + rest for label in fields]
 

@@ -16,8 +16,9 @@ from hedgerow_services.serving.grpc.router import GrpcRouter
 from hedgerow_services.serving.runtime.errors import Failure
 from hedgerow_services.serving.runtime.gate import Role
 from hedgerow_services.serving.runtime.loaded_models import LoadedModels
+from hedgerow_services.serving.runtime.outputs import RequestedOutputs
 from hedgerow_services.serving.runtime.predictor import Predictor
-from hedgerow_services.serving.runtime.served_model import RawRows, RequestedOutputs, ServedModel
+from hedgerow_services.serving.runtime.served_model import RawRows, ServedModel
 from hedgerow_services.v1 import prediction_pb2
 from hedgerow_services.v1.prediction_pb2 import Error, PredictRequest, PredictResponse
 from hedgerow_services.wire import SparseRows, read_array, read_rows

@@ -51,8 +51,8 @@ class GrpcServer:
         self._router.add_standard(health_pb2_grpc.add_HealthServicer_to_server, self._health)
         # The Open Inference Protocol is not in the default pool, and its clients do not use reflection.
         described = [name for name in self._router.services if not name.startswith("inference.")]
-        mirror = reflection.aio.ReflectionServicer([*described, reflection.SERVICE_NAME])
-        self._router.add_standard(reflection_pb2_grpc.add_ServerReflectionServicer_to_server, mirror)
+        reflection_service = reflection.aio.ReflectionServicer([*described, reflection.SERVICE_NAME])
+        self._router.add_standard(reflection_pb2_grpc.add_ServerReflectionServicer_to_server, reflection_service)
         self._server = grpc.aio.server(
             handlers=[self._router],
             options=[

@@ -17,9 +17,10 @@ from hedgerow_services.serving.http.json_text import array_pieces, as_json, deco
 from hedgerow_services.serving.http.router import PathValues, Route
 from hedgerow_services.serving.runtime import tensors
 from hedgerow_services.serving.runtime.gate import Role
+from hedgerow_services.serving.runtime.outputs import ModelOutputs
 from hedgerow_services.serving.runtime.predictor import INLINE_BYTES
 from hedgerow_services.serving.runtime.runtime import Runtime
-from hedgerow_services.serving.runtime.served_model import ModelOutputs, RawRows, ServedModel
+from hedgerow_services.serving.runtime.served_model import RawRows, ServedModel
 
 _JSON_LENGTH = b"inference-header-content-length"  # of the JSON that precedes a body's binary tensors
 _ELEMENTS: dict[str, tuple[set[type], str]] = {  # by the kind of a tensor's dtype. Null is a missing value in each

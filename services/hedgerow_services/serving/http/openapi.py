@@ -19,8 +19,9 @@ from hedgerow_services.serving.http.predictions import PredictRequest
 from hedgerow_services.serving.http.router import HttpRouter, PathValues, Route
 from hedgerow_services.serving.http.row_schema import row_schema
 from hedgerow_services.serving.runtime.gate import Role
+from hedgerow_services.serving.runtime.outputs import ExtraAnswers
 from hedgerow_services.serving.runtime.runtime import Runtime
-from hedgerow_services.serving.runtime.served_model import ExtraAnswers, ServedModel
+from hedgerow_services.serving.runtime.served_model import ServedModel
 from hedgerow_services.serving.runtime.tensors import server_metadata
 
 _REFERENCE = "#/components/schemas/{}"

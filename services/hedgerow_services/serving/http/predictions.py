@@ -14,15 +14,10 @@ from hedgerow_services.serving.http.call import Call
 from hedgerow_services.serving.http.json_text import array_pieces, as_json, decode, encode
 from hedgerow_services.serving.http.router import PathValues, Route
 from hedgerow_services.serving.runtime.gate import Role
+from hedgerow_services.serving.runtime.outputs import ExtraAnswers, ModelOutputs, RequestedOutputs
 from hedgerow_services.serving.runtime.predictor import INLINE_BYTES
 from hedgerow_services.serving.runtime.runtime import Runtime
-from hedgerow_services.serving.runtime.served_model import (
-    ExtraAnswers,
-    ModelOutputs,
-    RawRows,
-    RequestedOutputs,
-    ServedModel,
-)
+from hedgerow_services.serving.runtime.served_model import RawRows, ServedModel
 
 _AskedExtras: Any = msgspec.defstruct(
     "Extras",

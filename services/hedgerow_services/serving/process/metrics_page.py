@@ -11,10 +11,10 @@ from prometheus_client.registry import Collector
 from hedgerow_services.errors import ConfigurationError
 from hedgerow_services.loops import Loop
 from hedgerow_services.serving.runtime.drift import read_drift
-from hedgerow_services.serving.runtime.metrics import BUCKETS, Snapshot
+from hedgerow_services.serving.runtime.metrics import Snapshot
 from hedgerow_services.serving.settings import ServerSettings
 from hedgerow_services.store.election import Election
-from hedgerow_services.store.monitoring_records import DEFAULT_PERIOD, parse_since
+from hedgerow_services.store.monitoring_records import DEFAULT_PERIOD, LATENCY_BUCKETS, parse_since
 from hedgerow_services.store.store import Store
 
 _BY_VERSION = ["model", "version"]
@@ -165,6 +165,7 @@ class _SnapshotCollector(Collector):
             if name in families:
                 families[name].add_metric(labels, value)
             elif name == "seconds":
-                counts = accumulate(values["bucket", *labels, str(position)] for position in range(len(BUCKETS) + 1))
-                latency.add_metric(labels, list(zip([*map(str, BUCKETS), "+Inf"], counts, strict=True)), value)
+                bounds = [*map(str, LATENCY_BUCKETS), "+Inf"]
+                counts = accumulate(values["bucket", *labels, str(position)] for position in range(len(bounds)))
+                latency.add_metric(labels, list(zip(bounds, counts, strict=True)), value)
         yield from (*families.values(), latency)

@@ -27,9 +27,8 @@ def serve(
         _require_free_port(each)
     configure_logs(settings.log_level)
     if settings.processes == 1:
-        from hedgerow_services.serving.process.serving_process import (
-            ServingProcess,  # a supervisor needs none of its imports
-        )
+        # A supervisor needs none of its imports.
+        from hedgerow_services.serving.process.serving_process import ServingProcess
 
         process = ServingProcess(settings, endpoint)
         serve_metrics(settings, process.runtime.snapshot)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from hedgerow_services.allocator import keep_freed_buffers
+from hedgerow_services.errors import ConfigurationError
 from hedgerow_services.serving.grpc.server import GrpcServer
 from hedgerow_services.serving.runtime.runtime import Health, Runtime
 from hedgerow_services.serving.settings import Endpoint, ServerSettings
@@ -90,8 +91,16 @@ class ServingProcess:
         endpoint = self._endpoint
         where = {"address": endpoint.address, "http": endpoint.http and endpoint.http.url}
         _log.info("ready", extra=where | {"tls": bool(endpoint.key_and_certificate)})
+        self._make_ready_file()
         async for health in self.runtime.follow_store():
             await _show(health, listeners)
+
+    def _make_ready_file(self) -> None:
+        try:
+            if file := self._settings.ready_file:
+                file.touch()
+        except OSError as error:
+            raise ConfigurationError(f"HEDGEROW_READY_FILE cannot be written: {error.strerror}") from None
 
 
 async def _show(health: Health, listeners: list[Listener]) -> None:

@@ -45,7 +45,7 @@ def load_version(
         counts.refusals += 1
         _log.error("version refused", extra={"model": name, "version": version, "reason": reason}, exc_info=error)
         with suppress(HedgerowError):
-            store.record_refusal(name, version, _refusal_opening() + reason)
+            store.record_refusal(name, version, _refusal_prefix() + reason)
         raise kind(f"this server refuses {name}@{version}: {reason}") from None
     finally:
         return_freed_memory()
@@ -68,10 +68,10 @@ def watch(store: Models, model: ServedModel, record: VersionRecord) -> None:
 
 
 def is_from_this_host(refusal: str) -> bool:
-    return refusal.startswith(_refusal_opening())
+    return refusal.startswith(_refusal_prefix())
 
 
-def _refusal_opening() -> str:
+def _refusal_prefix() -> str:
     return f"{socket.gethostname()} refuses it: "
 
 

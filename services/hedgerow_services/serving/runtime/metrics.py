@@ -13,8 +13,6 @@ from typing import Any, TypeAlias
 from hedgerow_services.store.monitoring_records import LATENCY_BUCKETS
 from hedgerow_services.store.names import VersionAddress
 
-BUCKETS = LATENCY_BUCKETS
-
 Snapshot: TypeAlias = dict[tuple[str, ...], float]
 """A value for each (metric, *labels). The snapshots of a server's processes add up to the server's."""
 
@@ -26,12 +24,12 @@ class CallTimes:
     """The latencies of one method's calls. Only the event loop touches it."""
 
     def __init__(self) -> None:
-        self.bucket_counts = [0] * (len(BUCKETS) + 1)
+        self.bucket_counts = [0] * (len(LATENCY_BUCKETS) + 1)
         self.seconds = 0.0
         self.failures: Counter[str] = Counter()
 
     def observe(self, seconds: float) -> None:
-        self.bucket_counts[bisect_left(BUCKETS, seconds)] += 1
+        self.bucket_counts[bisect_left(LATENCY_BUCKETS, seconds)] += 1
         self.seconds += seconds
 
 

@@ -10,13 +10,8 @@ from typing import TypeVar
 from hedgerow.errors import InputError
 from hedgerow_services.serving.runtime.background import BackgroundThreads
 from hedgerow_services.serving.runtime.errors import OverLimitError, TooManyRowsError
-from hedgerow_services.serving.runtime.served_model import (
-    ModelOutputs,
-    RawRows,
-    RequestedOutputs,
-    ServedModel,
-    count_rows,
-)
+from hedgerow_services.serving.runtime.outputs import ModelOutputs, RequestedOutputs
+from hedgerow_services.serving.runtime.served_model import RawRows, ServedModel, count_rows
 from hedgerow_services.serving.runtime.shadows import Shadows
 
 Request = TypeVar("Request")

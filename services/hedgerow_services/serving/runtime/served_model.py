@@ -5,13 +5,13 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import suppress
-from dataclasses import dataclass, fields
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from copy import copy
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 from scipy import sparse
 
-from hedgerow.arrays import Array, Floats, Integers, Matrix
+from hedgerow.arrays import Floats, Integers, Matrix
 from hedgerow.compiled.jit import entry_point
 from hedgerow.data.inputs.dicts import compiled_reader
 from hedgerow.data.inputs.matrices import position_name
@@ -30,6 +30,7 @@ from hedgerow_services.labels import plain_labels
 from hedgerow_services.messages import Signature
 from hedgerow_services.serving.runtime.errors import TooManyRowsError
 from hedgerow_services.serving.runtime.metrics import VersionCounts
+from hedgerow_services.serving.runtime.outputs import ExtraAnswers, ModelOutputs, RequestedOutputs
 from hedgerow_services.store.records import Label, VersionRecord
 
 RawRows: TypeAlias = dict[str, Any] | list[dict[str, Any]] | Table | Matrix
@@ -42,23 +43,9 @@ INLINE_SECONDS = 0.0005
 
 _BLOCK_SECONDS = 0.1  # how often a long answer looks whether its caller still waits
 _FLOAT64 = np.dtype("<f8")
-_MOST_IN_A_PALETTE = 4096  # fewer cells than this also travel faster as they are
 _MOST_NAMED_CELLS = 10**7  # rows times names: rows that each bring new names make a table far larger than their message
 _TIMED_ROWS = 32
 _WARMING_ROWS = 256  # enough for the loops that take rows in blocks
-
-
-class RequestedOutputs(NamedTuple):
-    """What a caller wants besides predictions and probabilities."""
-
-    decision_function: bool = False
-    interval: float | None = None
-    paths: bool = False
-    contributions: bool = False
-    quantiles: bool = False
-
-    def wanted(self) -> list[str]:
-        return [name for name, value in self._asdict().items() if value is not None and value is not False]
 
 
 _ABILITIES = {
@@ -71,49 +58,6 @@ _ABILITIES = {
     "contributions": ("explain_encoded", "contributions"),
     "quantiles": ("predict_quantiles_encoded", "quantiles; boosting with the quantile loss does"),
 }
-
-
-@dataclass(slots=True)
-class ExtraAnswers:
-    """Each field that is set reaches every transport under its own name, if the protocol's messages have that name.
-
-    The first dimension of each array but `contribution_base` is the row.
-    """
-
-    decision_function: Floats | None = None
-    intervals: Floats | None = None
-    paths: list[list[str]] | None = None
-    contribution_base: Floats | None = None
-    contributions: Floats | None = None
-    quantiles: Floats | None = None
-
-    # Of the whole reply
-    columns: list[str] | None = None  # the order of the contributions
-    explained_score: str | None = None
-    contributions_sampled: bool | None = None
-    quantile_levels: list[float] | None = None
-    positive_class: Label | None = None  # toward which the single score of two classes points
-
-    def given(self) -> dict[str, Any]:
-        return {each.name: value for each in fields(self) if (value := getattr(self, each.name)) is not None}
-
-
-@dataclass(slots=True)
-class ModelOutputs:
-    """What a model says of some rows. Both arrays are in C order, and their floats are float64."""
-
-    predictions: Array  # positions among the classes, or a regression's values
-    probabilities: Floats | None
-    unseen: dict[str, Integers]
-    extras: ExtraAnswers | None = None
-    suspect: dict[str, str] | None = None  # the problem of each column that looks emptied or rescaled
-
-    def palette(self) -> tuple[Floats, Array] | None:
-        """The distinct probabilities and each cell's position among them, if they are few, as those of trees are."""
-        cells = self.probabilities
-        if cells is None or cells.size < _MOST_IN_A_PALETTE:
-            return None
-        return palette_of(cells, min(_MOST_IN_A_PALETTE, cells.size // 4))
 
 
 def count_rows(rows: RawRows) -> int:
@@ -158,6 +102,12 @@ class ServedModel:
             self._column_check = ColumnCheck(self.schema, reference)
             sample = RowSample(RowCounter(reference.histograms, self.estimator), len(self.schema.features))
         self.record, self.sample = record, sample
+
+    def uncounted(self) -> Self:
+        """A copy whose calls are no traffic: they reach no metric, no sample for drift and no shadow."""
+        model = copy(self)
+        model.counts, model.sample, model.shadows = VersionCounts(), None, ()
+        return model
 
     def answer(self, rows: RawRows, n_rows: int, continues: bool = False) -> ModelOutputs:
         """Answer a few rows at once. They may continue a batch that began in another call."""
@@ -257,7 +207,7 @@ class ServedModel:
         elif self.schema.all_numbers:
             forms.append(matrix[:1].toarray())
         forms.append(np.full((1, matrix.shape[1]), np.nan))  # some trees take missing values by another way
-        palette_of(np.zeros(1), _MOST_IN_A_PALETTE)
+        palette_of(np.zeros(1), 1)
         has_infinity(np.zeros((1, 1)))
         compiled_reader()
         # What a model refuses is refused to the request that asks for it: intervals of a one-tree forest, say.

@@ -9,7 +9,8 @@ import numpy as np
 
 from hedgerow.arrays import Array, Floats
 from hedgerow_services.serving.runtime.background import BackgroundThreads
-from hedgerow_services.serving.runtime.served_model import ModelOutputs, RawRows, ServedModel
+from hedgerow_services.serving.runtime.outputs import ModelOutputs
+from hedgerow_services.serving.runtime.served_model import RawRows, ServedModel
 
 _SHARE_OF_A_CORE = 0.05
 _TURN_SECONDS = 0.005  # of work, between two rests

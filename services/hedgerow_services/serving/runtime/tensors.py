@@ -16,7 +16,8 @@ from hedgerow.data.table import Table, require_distinct
 from hedgerow.data.values.cells import match_column
 from hedgerow.errors import InputError, unknown_name
 from hedgerow.threads import row_blocks
-from hedgerow_services.serving.runtime.served_model import ModelOutputs, RawRows, ServedModel
+from hedgerow_services.serving.runtime.outputs import ModelOutputs
+from hedgerow_services.serving.runtime.served_model import RawRows, ServedModel
 from hedgerow_services.wire import from_buffer
 
 _DTYPES: dict[str, np.dtype[Any]] = {
