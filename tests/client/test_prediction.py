@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from hedgerow_services import AsyncClient
-from hedgerow_services.client import prediction
+from hedgerow_services.client import exchange
 from hedgerow_services.errors import InputError
 from tests.support.servers import ROW, fruit, fruit_forest, served, unique_name
 
@@ -22,7 +22,7 @@ def model(client):
 
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
-    monkeypatch.setattr(prediction, "PART_ROWS", 4096)
+    monkeypatch.setattr(exchange, "PART_ROWS", 4096)
 
 
 @pytest.fixture(params=["blocking", "asyncio"])

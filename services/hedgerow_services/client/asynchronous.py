@@ -11,7 +11,8 @@ import grpc
 
 from hedgerow_services.client.channel import PARTS_IN_FLIGHT, methods_of
 from hedgerow_services.client.client import Client
-from hedgerow_services.client.prediction import Extras, Prediction, exchange
+from hedgerow_services.client.exchange import exchange
+from hedgerow_services.client.prediction import Extras, Prediction
 from hedgerow_services.client.prediction_stream import PredictionStream
 from hedgerow_services.client.timing import Deadline, Retries
 from hedgerow_services.errors import HedgerowError

@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, TYPE_CHECKING, Any, Unpack
 
-from hedgerow_services.client.prediction import Extras, Prediction, batch_key, exchange
+from hedgerow_services.client.exchange import batch_key, exchange
+from hedgerow_services.client.prediction import Extras, Prediction
 from hedgerow_services.client.prediction_stream import PredictionStream
 from hedgerow_services.client.timing import Deadline
 from hedgerow_services.client.uploads import UploadCalls

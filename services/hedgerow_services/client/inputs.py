@@ -11,7 +11,17 @@ from hedgerow.data.inputs.tables import as_table
 from hedgerow.data.table import Table
 from hedgerow.data.values.cells import fold
 from hedgerow.errors import InputError
+from hedgerow_services.client.channel import PART_BYTES
 from hedgerow_services.wire import Rows, SparseRows
+
+_BYTES_PER_COLUMN = 2**13
+_LARGEST_PART = 7 * 2**20  # within the least limit that a server can have
+
+
+def part_bytes(rows: Rows | Array) -> int:
+    """Each column of each part has a fixed cost, so a wide table goes in larger parts."""
+    n_columns = len(rows.columns) if isinstance(rows, Table) else 0
+    return min(max(PART_BYTES, n_columns * _BYTES_PER_COLUMN), _LARGEST_PART)
 
 
 def as_rows(source: Any, wanted: Callable[[str], bool] = lambda _: True) -> tuple[Rows | Array, bool]:

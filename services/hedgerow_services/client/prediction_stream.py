@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from hedgerow_services.client.channel import error_for
-from hedgerow_services.client.prediction import Extras, Prediction, empty_request, read_prediction, single_request
+from hedgerow_services.client.exchange import empty_request, single_request
+from hedgerow_services.client.prediction import Extras, Prediction, read_prediction
 from hedgerow_services.client.timing import Watchdog
 from hedgerow_services.errors import HedgerowError, InputError
 from hedgerow_services.messages import Signature

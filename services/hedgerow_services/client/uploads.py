@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 from hedgerow import catalogue
 from hedgerow.errors import unknown_name
 from hedgerow_services.client.evaluation_data import evaluation_rows, only_other_column
+from hedgerow_services.client.inputs import part_bytes
 from hedgerow_services.client.jobs import OnProgress
 from hedgerow_services.client.manager import JobFailedError, Manager
-from hedgerow_services.client.prediction import part_bytes
 from hedgerow_services.client.training_data import VALUES_TARGET, RowSource, TrainingData, read_training_data
 from hedgerow_services.errors import InputError
 from hedgerow_services.files.options import Reading

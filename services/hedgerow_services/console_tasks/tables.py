@@ -14,7 +14,7 @@ from hedgerow.data.table import Table, Text, Values, to_text
 from hedgerow.data.values.cells import fold, match_column
 from hedgerow.errors import InputError
 from hedgerow_services.client.evaluation_data import evaluation_rows
-from hedgerow_services.client.prediction import part_bytes
+from hedgerow_services.client.inputs import part_bytes
 from hedgerow_services.client.training_data import read_training_data
 from hedgerow_services.console_tasks.stores import shared_store
 from hedgerow_services.files import FileTable, Reading, read_table

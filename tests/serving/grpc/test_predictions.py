@@ -14,7 +14,7 @@ from scipy import sparse
 import hedgerow
 from hedgerow_services import AsyncClient
 from hedgerow_services.client.channel import LimitError
-from hedgerow_services.client.prediction import single_request
+from hedgerow_services.client.exchange import single_request
 from hedgerow_services.errors import InputError, NotFoundError
 from hedgerow_services.v1.prediction_pb2 import PredictRequest
 from hedgerow_services.wire import read_array
@@ -221,4 +221,6 @@ def test_only_a_request_that_allows_it_gets_its_probabilities_as_positions(clien
     plain = client._connection.call("Predict", request.SerializeToString()).packed
     distinct, positions = (read_array(each, "") for each in (compact.distinct_probabilities, compact.probabilities))
     assert_array_equal(distinct[positions], read_array(plain.probabilities, ""), strict=True)
+    narrow, wide = (read_array(each.predictions, "") for each in (compact, plain))
+    assert (narrow == wide).all() and (narrow.itemsize, wide.itemsize) == (1, 8)
     assert compact.ByteSize() < plain.ByteSize() / 2

@@ -21,6 +21,8 @@ _FLOAT64 = np.dtype("<f8")
 def write_packed(request: PredictRequest, model: ServedModel, answers: ModelOutputs) -> bytes:
     predictions, probabilities = answers.predictions, answers.probabilities
     rest = b"" if answers.extras is None else _packed_extras(answers.extras)
+    if request.compact and model.classes:
+        predictions = predictions.astype(np.min_scalar_type(len(model.classes) - 1))
     if probabilities is None:
         first, _ = _packed_prefixes(predictions.dtype, None, predictions.shape, len(rest))
         pieces: tuple[Any, ...] = (first, predictions, rest)
