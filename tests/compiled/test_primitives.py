@@ -165,6 +165,15 @@ def test_a_palette_restores_its_column_unless_the_values_are_too_many():
     assert palette_of(np.arange(70_000.0), 1 << 16) is None
 
 
+@pytest.mark.parametrize("zeros", [(0.0, -0.0), (-0.0, 0.0)])
+def test_a_palette_has_one_zero_and_one_nan_however_full_it_is(zeros):
+    rng = np.random.default_rng(0)
+    column = np.append(zeros, rng.choice([*zeros, np.nan, *rng.random(254)], 20_000))
+    values, positions = palette_of(column, 256)
+    np.testing.assert_array_equal(values[positions], column)
+    assert len(values) == 256
+
+
 def test_each_task_of_a_round_is_claimed_by_one_thread():
     @compiled
     def claim_all(pool, n_rounds, n_tasks):

@@ -1,10 +1,13 @@
 """Numbering the distinct values of a column, where they are few."""
 
+import numpy as np
+
 from hedgerow.arrays import Array, Floats
 from hedgerow.compiled.bits import float_bits
 from hedgerow.compiled.jit import subroutine
 
-_SPREADER = 0x9E3779B97F4A7C15 - (1 << 64)  # 2**64 over the golden ratio
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
+_HALF = np.uint64(32)
 
 
 @subroutine(inline=True)
@@ -12,17 +15,31 @@ def number_values(column: Floats, n_rows: int, slots: Array, n_bits: int, values
     """Number the distinct values as they appear. Returns how many, or 0 once they fill an eighth of the table."""
     for slot in range(1 << n_bits):
         slots[slot] = -1
-    n_distinct = 0
-    for row in range(n_rows):
-        value = column[row]
-        bits = float_bits(value + 0.0)  # -0.0 + 0.0 is 0.0
-        slot = (((bits ^ (bits >> 29)) * _SPREADER) >> (64 - n_bits)) & ((1 << n_bits) - 1)
-        while slots[slot] >= 0 and float_bits(values[slots[slot]] + 0.0) != bits:
+    n_distinct = row = 0
+    while row < n_rows:
+        value = column[row] + 0.0  # -0.0 + 0.0 is 0.0
+        slot = _first_slot(value, n_bits)
+        while slots[slot] >= 0 and float_bits(values[slots[slot]] + 0.0) != float_bits(value):
             slot = (slot + 1) & ((1 << n_bits) - 1)
         if slots[slot] < 0:
             if n_distinct >= 1 << n_bits >> 3:
                 return 0
-            slots[slot], values[n_distinct] = n_distinct, value
+            slots[slot], values[n_distinct] = n_distinct, column[row]
             n_distinct += 1
         numbers[row] = slots[slot]
+        # Nearly every value is in its first slot, bit for bit. A loop of their own takes those faster.
+        row += 1
+        while row < n_rows:
+            number = slots[_first_slot(column[row], n_bits)]
+            if number < 0 or float_bits(values[number]) != float_bits(column[row]):
+                break
+            numbers[row] = number
+            row += 1
     return n_distinct
+
+
+@subroutine(inline=True)
+def _first_slot(value: float, n_bits: int) -> int:
+    """The halves are swapped, since a round number differs from others only in its upper half."""
+    bits = np.uint64(float_bits(value))
+    return int(np.int64(((bits >> _HALF | bits << _HALF) * _MULTIPLIER) >> np.uint64(64 - n_bits)))
