@@ -10,6 +10,7 @@ import hedgerow as h
 from hedgerow.data.training_input import make_dataset
 from hedgerow.ensembles.boosting import booster
 from hedgerow.progress import Progress
+from hedgerow.trees.growth.binning import columns
 from hedgerow.trees.growth.binning.ranking import rank_table
 from hedgerow.trees.predict.ensemble import TreeEnsemble
 
@@ -135,7 +136,8 @@ def test_compressed_columns_get_the_scores_that_prediction_gives_on_any_number_o
     )
 
 
-def test_compressed_columns_give_the_tree_of_a_plain_search():
+def test_compressed_columns_give_the_tree_of_a_plain_search(monkeypatch):
+    monkeypatch.setattr(columns, "_BINS_PER_ROOT", 256.0)  # the bins of a plain tree
     X, y = rare_columns(9000)
     plain = h.DecisionTreeRegressor(splitter="binned", max_leaf_nodes=20, min_samples_leaf=20).fit(X, y)
     assert model_for(0, 1, learning_rate=1, max_leaf_nodes=20).fit(X, y).predict(X) == approx(plain.predict(X))

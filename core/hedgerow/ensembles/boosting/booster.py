@@ -15,6 +15,7 @@ from hedgerow.ensembles.boosting.rounds import loop, state
 from hedgerow.ensembles.boosting.rounds.store import Collected, collect, new_store
 from hedgerow.ensembles.sampling import member_seeds
 from hedgerow.links import EXP
+from hedgerow.memory import return_freed_memory
 from hedgerow.progress import Progress
 from hedgerow.threads import in_background, thread_count
 from hedgerow.trees.growth.binning.table import MAX_BINS, RankedTable
@@ -34,6 +35,7 @@ _LEAST_SHARED_SCORES = 4096  # a pass over fewer is done before a second thread 
 _CALL_VALUES = 1 << 26  # of the table and of histograms, that the trees of one call read: some tens of milliseconds
 _CALL_LEAVES = 1 << 14  # in the trees of one call
 _LEAST_REPORTS = 10
+_MANY_ROWS = 1 << 18  # whose encoding and ranking free tens of megabytes
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,9 @@ class Booster:
     """
 
     def __init__(self, plan: BoostingPlan, training: Dataset, validation: Dataset | None, progress: Progress) -> None:
+        _shrink_process(training)
         self._plan, self._table = plan, _binned_table(plan, training, progress)
+        _shrink_process(training)
         weights = _weights_of(training)
         self._scale = plan.loss.scale(training.y, weights)
         self._baseline = plan.loss.baseline(self._scaled(training.y), weights)
@@ -241,6 +245,12 @@ class Booster:
             chunk_losses=np.zeros(-(-len(data) // state.CHUNK)),
             losses=np.zeros(self._plan.max_rounds),
         )
+
+
+def _shrink_process(training: Dataset) -> None:
+    """The next step leaves much of its room untouched, which saves nothing if freed but resident memory is reused."""
+    if len(training) >= _MANY_ROWS:
+        return_freed_memory()
 
 
 def _weights_of(data: Dataset) -> Floats:

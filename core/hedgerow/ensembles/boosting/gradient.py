@@ -73,7 +73,8 @@ class GradientBoosting(BoostedModel):
         How a number's threshold is found: among its bins and then exactly within the winning two, or by one random
         draw, which needs more rounds and gives a smoother model.
     max_bins
-        The most bins into which a number is cut. The winning cut is then refined exactly, whatever this is.
+        The most bins into which a number is cut. Short columns of many values get fewer. The winning cut is then
+        refined exactly, whatever their number.
     monotonic_cst
         For each column, by name or in order: 1 if the prediction may only rise with it, -1 if it may only fall, or 0.
         It holds under every regression loss. Of two classes, it binds the probability of the second of `classes_`.

@@ -22,7 +22,7 @@ CACHED_ROWS = 1 << 16  # in a table of more, what belongs to scattered rows is a
 AHEAD = 32  # by so many samples
 SMALL_NODE = 64  # the most samples of a node that `small_nodes` searches: one for each bit of a word
 FREE_CATEGORIES = 4  # a split on so many pays no discount
-DENSE = -1  # in `FeatureLayout.parts`
+DENSE, INDICATOR = -1, -2  # in `FeatureLayout.parts`
 PART_STEP = 16  # words from one part's items to the next one's, so that threads share no cache line
 TREE_ROW = 2  # of `BoostingHistograms.chosen`
 MAX_SURROGATES = 5
@@ -59,7 +59,7 @@ NODE = _record(  # exactly two cache lines
     last_left_bin=np.int32,  # for a threshold whose samples find their branches only as they move; else NONE
     last_left_rank=np.int32,  # if the threshold cuts that bin; else NONE
     histogram=np.int32,  # its index in `BoostingHistograms.histograms`, or NONE
-    bounds_row=np.int16,  # which of a feature's `score_bounds` is its own: 0, 1 for a larger child, or NONE
+    bounds_row=np.int16,  # which of a part's `shortlists` is its own: 0, 1 for a larger child, or NONE
     has_values=np.bool_,  # its samples hold their weights and targets, as they always do without gain bounds
     is_complete=np.bool_,  # its histogram has all of the tree's features
 )

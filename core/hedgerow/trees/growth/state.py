@@ -159,13 +159,15 @@ class FeatureLayout(NamedTuple):
     n_parts: int  # that threads can fill at once
     sparse_cost: float  # of adding a sample to all the sparse features, where a dense one costs 1
     max_joint_bins: int  # of a bundle
-    order: Array  # the features that are not constant: the dense and then the others, each by their number of bins
+    order: Array  # the features that are not constant: the dense, sparse and wide by their bins, then indicators
+    positions: Array  # (n_features,) in `order`
+    indicator_starts: Array  # (n_parts + 1,) of each part's indicators in `order`
     wide: Array  # the wide features
-    parts: Array  # (n_features,) the part of a sparse or wide feature; else DENSE
+    parts: Array  # (n_features,) the part of a sparse or wide feature; else DENSE or INDICATOR
     common_bins: Array  # (n_features,)
-    fixed_starts: Array  # (n_features,) of each sparse or wide feature in a histogram
+    fixed_starts: Array  # (n_features,) in a histogram, of each feature that is not dense
     part_starts: Array  # (n_parts + 1,) of each part's such features in a histogram; only a 0 if there are none
-    list_starts: Array  # (n_parts, n_rows + 1) in `lists`; empty if no feature is sparse
+    list_starts: Array  # (n_parts, n_rows + 1) in `lists`; empty if no feature is listed
     lists: Array  # for each part and row, the places in a histogram of its bins other than the common ones
     block_bins: Array  # (n_blocks, n_parts, n_rows) int64, in which byte k is the block's bundle k; or empty
 
@@ -177,6 +179,7 @@ class BoostingHistograms(NamedTuple):
     min_bounded_size: int  # samples in a node that gets gain bounds
     min_kept_size: int  # samples in a node that keeps its histogram
     histogram_size: int
+    shortlist_size: int
     joint_start: int  # in `histograms`
     packs_each_tree: bool  # each tree has other features, and its root packs their blocks
     layout: FeatureLayout
@@ -192,8 +195,10 @@ class BoostingHistograms(NamedTuple):
     free_histograms: Array  # a stack of indices into `histograms`
     node_sums: Floats  # (n_nodes, 4) each node's stats
     left_sums: Floats  # (n_nodes, 4) and those that its split sends left
-    score_bounds: Floats  # (n_features, 2) for the smaller and the larger child; inf where none is known
-    bound_places: Array  # (n_features,) in `score_bounds`, where each part's lie together and so share no cache line
+    shortlists: Floats  # (n_parts, 2, shortlist_size) for the smaller and the larger child
+    score_bounds: Floats  # (n_features,) of the current node's contenders
+    is_contender: Array  # flags by position in the layout's order; zero between uses
+    indicator_bins: Floats  # (3, 4) the whole histogram of the indicator being searched; the last quad stays zero
     task: Array  # one TASK
     shared_node: Array  # a copy of the NODE whose samples the task is about
     counts: Array  # (n_parts, PART_STEP) first, what each stretch of those has counted

@@ -56,6 +56,13 @@ def test_an_unranked_number_keeps_the_lowest_and_the_highest_value_of_each_bin(n
         assert (np.diff(ends) > 0).all()
 
 
+def test_a_short_unranked_column_gets_bins_by_the_root_of_its_rows_unless_each_value_can_have_one():
+    rows = np.arange(2501.0)
+    X = np.column_stack([rows, rows % 200, np.minimum(rows, 900), np.minimum(rows, 200), np.minimum(rows, 20)])
+    assert ranked(X, 256, "unranked").features["n_bins"].tolist() == [100, 200, 60, 32, 21]
+    assert ranked(X, 256).features["n_bins"].tolist() == [256, 200, 256, 201, 21]
+
+
 def test_a_common_value_has_its_own_bin_and_the_others_share_evenly():
     column = np.concatenate([np.zeros(5000), np.arange(1.0, 901.0)])
     assert list(np.bincount(ranked(column[:, None], 10).bins[0])) == [5000] + [100] * 9

@@ -4,13 +4,21 @@ import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
+from scipy.sparse import csr_array
 
 import hedgerow as h
 from hedgerow.progress import Progress
+from hedgerow.trees.growth.binning import columns
 from hedgerow.trees.growth.binning.ranking import rank_table
 from hedgerow.trees.growth.boosting.layout import LayoutKey, lay_out_features
+from hedgerow.trees.growth.records import INDICATOR
 
 SHAPE = {"max_leaf_nodes": 40, "min_samples_leaf": 10}
+
+
+@pytest.fixture(autouse=True)
+def bins_of_a_plain_tree(monkeypatch):
+    monkeypatch.setattr(columns, "_BINS_PER_ROOT", 256.0)
 
 
 def table(n_dense, n_sparse, n_rows=6000):
@@ -52,6 +60,34 @@ def test_bundling_columns_of_few_values_changes_no_split(share_of_columns):
     assert model.predict(X) == approx(h.DecisionTreeRegressor(splitter="binned", **SHAPE).fit(used, y).predict(used))
 
 
+def one_hot(n_rows=5000):
+    """Eight categories of 25 levels as columns of 0 and 1, of 1 and 0, and of gaps and 1; and one number."""
+    rng = np.random.default_rng(0)
+    X = np.eye(25)[(25 * rng.random((n_rows, 8)) ** 2).astype(int)].reshape(n_rows, -1)
+    X = np.column_stack([X, rng.integers(20, size=n_rows)])
+    y = np.sin(X) @ rng.normal(size=X.shape[1]) + rng.normal(size=n_rows)
+    X[:, 1], X[:, 26] = 1 - X[:, 1], np.where(X[:, 26] == 1, 1, np.nan)
+    return X, y
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, csr_array])
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_keeping_one_sum_for_a_column_of_two_values_changes_no_split(form, n_jobs):
+    X, y = one_hot()
+    given = form(X)
+    if form is csr_array:
+        given.data[::50] = 0.0  # zeros that are stored
+        X = given.toarray()
+    plain = h.DecisionTreeRegressor(**SHAPE).fit(X, y)
+    assert first_tree(given, y, n_jobs=n_jobs).predict(X) == approx(plain.predict(X))
+
+
+def test_categories_of_two_values_split_as_the_same_numbers_do():
+    X, y = one_hot()
+    frame = pd.DataFrame(X).rename(columns=str).astype({str(column): "category" for column in range(0, 200, 2)})
+    assert first_tree(frame, y).predict(frame) == approx(h.DecisionTreeRegressor(**SHAPE).fit(X, y).predict(X))
+
+
 @pytest.mark.parametrize("max_bins", [256, 3])  # fewer bins than categories make them wide
 def test_the_bounds_of_categories_change_no_split(max_bins):
     X, y = table(3, 0)
@@ -90,7 +126,10 @@ def test_under_a_sample_of_columns_per_node_each_leaf_has_the_mean_of_its_rows(s
 def test_columns_that_are_mostly_one_value_are_sparse_however_many_parts_there_are(n_parts):
     X, _ = table(5, 40)
     layout = lay_out_features(
-        rank_table(X, np.zeros(45, np.int32), 256, 1, Progress()), LayoutKey(n_parts, 1.0, True, 4)
+        rank_table(X, np.zeros(45, np.int32), 256, 1, Progress()), LayoutKey(n_parts, 1.0, True, 1024)
     )
-    assert (layout.parts >= 0).tolist() == [False] * 5 + [True] * 40
-    assert set(layout.parts[5:]) == set(range(n_parts))
+    is_indicator = [False] * 5 + [column % 3 == 0 for column in range(40)]
+    assert (layout.parts == INDICATOR).tolist() == is_indicator
+    assert (layout.parts >= 0).tolist() == [False] * 5 + [not flag for flag in is_indicator[5:]]
+    assert set(layout.parts[5:]) == {INDICATOR, *range(n_parts)}
+    assert np.ptp(np.diff(layout.indicator_starts)) <= 2

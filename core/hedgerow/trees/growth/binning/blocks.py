@@ -18,7 +18,7 @@ class Block(NamedTuple):
 
     cells: Floats  # (n_columns, n_cells). Infinity, which no input holds, stands for a missing value and sorts last.
     n_rows: int
-    stored: tuple[Array, Array, Array] | None  # the column, cell and row of each stored value of compressed columns
+    stored: tuple[Array, Array, Array] | None  # of compressed columns: flags of their cells, their lengths and rows
 
     def by_row(self, by_cell: Array, kept: Array) -> Array:
         """From something for each cell, the same for each row of the columns that `kept` flags."""
@@ -26,9 +26,9 @@ class Block(NamedTuple):
             return by_cell if kept.all() else by_cell[kept]
         spread = by_cell[kept, -1:].repeat(self.n_rows, axis=1)
         if len(spread):
-            is_kept = kept[self.stored[0]]
-            columns, cells, rows = (positions[is_kept] for positions in self.stored)
-            spread[np.cumsum(kept)[columns] - 1, rows] = by_cell[columns, cells]
+            is_stored, lengths, rows = self.stored
+            places = np.repeat(np.arange(0, spread.size, self.n_rows), lengths[kept]) + rows[np.repeat(kept, lengths)]
+            spread.ravel()[places] = by_cell[is_stored & kept[:, None]]
         return spread
 
 
@@ -41,7 +41,7 @@ def by_columns(matrix: Matrix) -> Matrix:
     sample = matrix[:: len(matrix) // _SAMPLED_ROWS | 1]
     if matrix.size <= BLOCK_CELLS or np.count_nonzero(sample) > _MAX_DENSITY * sample.size:
         return matrix
-    return _compressed_rows(matrix).tocsc()
+    return _compressed_rows(matrix.T).T if matrix.flags.f_contiguous else _compressed_rows(matrix).tocsc()
 
 
 def _compressed_rows(matrix: Array) -> Matrix:
@@ -81,10 +81,13 @@ def take_block(matrix: Matrix, columns: slice, empty: Allocate) -> Block:
         return Block(np.fmin(cells, np.inf, out=cells), len(matrix), None)
     starts = matrix.indptr[columns.start : columns.stop + 1]
     lengths, stored = np.diff(starts), slice(starts[0], starts[-1])
-    own_column, rows = np.repeat(np.arange(len(lengths)), lengths), matrix.indices[stored]
-    has_all_rows = 2 * (lengths.max() + 1) > matrix.shape[0]
-    own_cell = rows if has_all_rows else np.arange(starts[0], starts[-1]) - starts[own_column]
-    cells = empty((len(lengths), matrix.shape[0] if has_all_rows else int(lengths.max()) + 1), np.float64)
+    n_rows, rows = matrix.shape[0], matrix.indices[stored]
+    if 2 * (lengths.max() + 1) > n_rows:
+        is_stored = np.zeros((len(lengths), n_rows), np.bool_)
+        is_stored[np.repeat(np.arange(len(lengths)), lengths), rows] = True
+    else:
+        is_stored = np.arange(lengths.max() + 1, dtype=lengths.dtype) < lengths[:, None]
+    cells = empty(is_stored.shape, np.float64)
     cells[:] = 0.0
-    cells[own_column, own_cell] = np.fmin(matrix.data[stored], np.inf)
-    return Block(cells, matrix.shape[0], (own_column, own_cell, rows))
+    cells[is_stored] = np.fmin(matrix.data[stored], np.inf, dtype=np.float64)
+    return Block(cells, n_rows, (is_stored, lengths, rows))

@@ -1,5 +1,6 @@
 """Ranking and binning one block of columns: by hashing where values are few, and otherwise by sorting."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from hedgerow.trees.growth.binning.table import MAX_BINS
 
 _HASH_BITS = 13
 _SEARCHES = 8
+_BINS_PER_ROOT = 2.0
+_LEAST_BIN_LIMIT = 32
 
 
 class RankedBlock(NamedTuple):
@@ -28,6 +31,7 @@ class RankedBlock(NamedTuple):
     bins: Array  # like `columns`
     first_rank: Array  # one more than its bins for each column
     max_bins: int
+    bins_per_root: float  # see `_bins_worth_scanning`
     n_zeros: int  # rows of each column that the block has left out. They equal its last.
     ranks_numbers: bool
 
@@ -48,6 +52,7 @@ def rank_columns(block: Block, features: Array, max_bins: int, ranks_numbers: bo
         bins=empty(columns.shape, np.uint8),
         first_rank=np.empty(len(columns) * (min(n_cells, MAX_BINS) + 1), np.int32),
         max_bins=max_bins,
+        bins_per_root=_BINS_PER_ROOT,
         n_zeros=block.n_rows - n_cells,
         ranks_numbers=ranks_numbers,
     )
@@ -154,6 +159,8 @@ def _finish_ranks(block: RankedBlock, unhashed: Array, orders: Array) -> tuple[i
         feature.has_missing = values[feature.n_values - 1] == np.inf
         feature.n_values -= feature.has_missing
         bin_limit = min(ranked.max_bins, MAX_BINS - feature.has_missing)
+        if is_unranked:
+            bin_limit = _bins_worth_scanning(by_rank, feature.n_values, bin_limit, ranked.bins_per_root)
         feature.n_bins = _group_ranks(by_rank, feature.n_values, bin_limit, first_rank)
         if has_ranks:
             for row in range(n_rows):
@@ -204,6 +211,21 @@ def _keep_bin_ends(values: Floats, first_rank: Array, n_bins: int) -> int:
         n_kept += 1
     first_rank[n_bins] = n_kept
     return n_kept
+
+
+@subroutine(inline=True)
+def _bins_worth_scanning(counts: Array, n_values: int, bin_limit: int, bins_per_root: float) -> int:
+    """A boosted node scans all bins and then sorts the rows of two, so the best number grows as the root of the rows.
+
+    Those of the commonest value do not count, as they fill one bin however many they are. Values that fit the limit
+    keep a bin each, which makes the search exact, unless most rows have that one value and leave the others near empty.
+    """
+    n_rows = most = 0
+    for rank in range(n_values):
+        n_rows, most = n_rows + counts[rank], max(most, counts[rank])
+    if n_values <= bin_limit and 2 * most <= n_rows:
+        return bin_limit
+    return min(max(int(bins_per_root * math.sqrt(n_rows - most)), _LEAST_BIN_LIMIT), bin_limit)
 
 
 @subroutine()

@@ -61,7 +61,7 @@ def rank_table(
         whole_bins = taken.by_row(ranked.bins, is_whole[block])
         bins[whole_starts[block.start] :][: len(whole_bins)] = whole_bins
         if taken.stored is not None and len(compressed.bins):
-            compressed.bins[source.indptr[block.start] : source.indptr[block.stop]] = ranked.bins[taken.stored[:2]]
+            compressed.bins[source.indptr[block.start] : source.indptr[block.stop]] = ranked.bins[taken.stored[0]]
         workspaces.append(workspace)
         has_ranks = (ranked.features["n_values"] > ranked.features["n_bins"]) & may_have_ranks[block]
         return taken.by_row(ranked.ranks, has_ranks), ranked.values, ranked.first_rank

@@ -103,6 +103,13 @@ def zero_bin(table: RankedTable, feature: int) -> int:
 
 
 @subroutine(inline=True)
+def has_one_value(table: RankedTable, feature: int, bin_: int) -> bool:
+    """Whether all the rows in a bin of known values are equal."""
+    first_rank = skip(table.first_rank, table.features[feature].bin_start + bin_)
+    return bool(first_rank[1] - first_rank[0] == 1)
+
+
+@subroutine(inline=True)
 def count_groups(column: Record) -> int:
     """The groups of a feature's known values in a histogram: its bins, or all of its categories."""
     return int(column.n_values if column.n_categories > 0 else column.n_bins)

@@ -4,8 +4,6 @@
 `FeatureLayout.order`, so its dense features come first.
 """
 
-import numpy as np
-
 from hedgerow.arrays import Array, Record
 from hedgerow.compiled.jit import subroutine
 from hedgerow.compiled.pointers import skip
@@ -25,21 +23,19 @@ def chosen_features(growth: Growth, row: int) -> Array:
 
 @subroutine(inline=True)
 def choose_tree_features(growth: Growth) -> None:
-    """Draw the tree's features, bundle the dense ones, and place their histograms and all bounds part by part."""
+    """Draw the tree's features, bundle the dense ones, and place their histograms part by part."""
     boosting, layout, choice = growth.boosting, growth.boosting.layout, growth.boosting.choices[TREE_ROW]
+    if choice.count == len(layout.order):
+        return  # an earlier tree has taken all, and so does this one
     _draw(growth, layout.order, len(layout.order), growth.settings.max_tree_features, TREE_ROW)
     features, starts = chosen_features(growth, TREE_ROW), bundle_starts(growth, True)
     choice.n_bundles = form_bundles(growth.table, features, choice.n_dense, layout.max_joint_bins, starts)
-    start, place = layout.part_starts[len(layout.part_starts) - 1], 0
+    start = layout.part_starts[len(layout.part_starts) - 1]
     for part in range(boosting.n_parts):
         for bundle in range(part, choice.n_bundles, boosting.n_parts):
             for position in range(starts[bundle], starts[bundle + 1]):
                 boosting.feature_starts[features[position]] = start
                 start += count_slots(growth.table.features[features[position]]) * LANES
-                boosting.bound_places[features[position]], place = place, place + 2
-        for position in range(choice.n_dense, choice.count):
-            if layout.parts[features[position]] == part:
-                boosting.bound_places[features[position]], place = place, place + 2
     if choice.count < len(layout.order):
         for row in range(TREE_ROW):
             clear_node_features(growth, row)
@@ -65,6 +61,12 @@ def choose_node_features(growth: Growth, node: Record, row: int) -> None:
     _draw(growth, features, count, growth.settings.max_features, row)
     for position in range(boosting.choices[row].count):
         boosting.is_chosen[first_flag + own[position]] = True
+
+
+@subroutine(inline=True)
+def is_chosen(growth: Growth, node: Record, feature: int) -> bool:
+    """Whether a node that is being bounded may use the feature."""
+    return bool(growth.boosting.is_chosen[node.bounds_row * len(growth.table.features) + feature])
 
 
 @subroutine(inline=True)
@@ -111,31 +113,3 @@ def _draw(growth: Growth, features: Array, n_features: int, n_wanted: int, row: 
         n_dense += is_taken & (parts[feature] == DENSE)
     choice = growth.boosting.choices[row]
     choice.count, choice.n_dense = count, n_dense
-
-
-@subroutine(inline=True)
-def list_contenders(growth: Growth, node: Record, min_gain: float) -> tuple[int, float]:
-    """Put in `features.order` those of the current node's features whose bound lets them win.
-
-    Returns their number, and a gain that the winner is known to exceed: the bound of a number is the score of its best
-    cut, unless a constraint forbids that cut.
-    """
-    current, row = growth.current[0], max(node.bounds_row, 0)
-    if node.bounds_row == NONE:
-        choose_node_features(growth, node, row)
-    features, count = chosen_features(growth, row), growth.boosting.choices[row].count
-    bounds, places, highest = skip(growth.boosting.score_bounds, row), growth.boosting.bound_places, -np.inf
-    if node.bounds_row == NONE:
-        for position in range(count):
-            bounds[places[features[position]]] = np.inf
-    elif node.lower == -np.inf and node.upper == np.inf:
-        for position in range(count):
-            feature, bound = features[position], bounds[places[features[position]]]
-            is_free = (growth.table.features[feature].n_categories == 0) & (growth.features.monotonic[feature] == 0)
-            highest = max(highest, bound if is_free & (bound < np.inf) else -np.inf)
-    min_gain = max(min_gain, (highest - current.score) * (1.0 - 1e-6) - 1e3 * current.tolerance)
-    n_listed = 0
-    for position in range(count):
-        growth.features.order[n_listed] = features[position]
-        n_listed += bounds[places[features[position]]] - current.score > min_gain
-    return n_listed, min_gain

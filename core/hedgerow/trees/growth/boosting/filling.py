@@ -11,8 +11,10 @@ from hedgerow.trees.growth.boosting.bundles import BLOCK_BUNDLES, count_digits, 
 from hedgerow.trees.growth.boosting.layout import count_slots
 from hedgerow.trees.growth.criteria import moments_of
 from hedgerow.trees.growth.gather import row_values
-from hedgerow.trees.growth.records import AHEAD, CACHED_ROWS, MOMENT_HISTOGRAM, NONE
+from hedgerow.trees.growth.records import AHEAD, CACHED_ROWS, INDICATOR, MOMENT_HISTOGRAM, NONE
 from hedgerow.trees.growth.state import Growth
+
+_CACHED_ENTRIES = 1 << 18  # of row lists
 
 
 @subroutine(inline=True)
@@ -22,9 +24,35 @@ def histogram_of(growth: Growth, node: Record) -> Floats:
 
 
 @subroutine(inline=True)
-def histogram_end(growth: Growth, feature: int) -> int:
+def feature_slots(growth: Growth, node: Record, feature: int) -> Floats:
+    """A node's histogram from the first slot of one feature."""
+    return skip(histogram_of(growth, node), growth.boosting.feature_starts[feature])
+
+
+@subroutine(inline=True)
+def feature_histogram(growth: Growth, node: Record, feature: int) -> Floats:
+    """All the slots of one feature in the current node. Those of an indicator are put together now."""
+    boosting, slots = growth.boosting, feature_slots(growth, node, feature)
+    if boosting.layout.parts[feature] != INDICATOR:
+        return slots
+    common = boosting.layout.common_bins[feature] * LANES
+    other_sums = load_quad(slots, LANES - common)
+    store_quad(boosting.indicator_bins, LANES - common, other_sums)
+    store_quad(boosting.indicator_bins, common, load_quad(growth.stats.total, 0) - other_sums)
+    return boosting.indicator_bins
+
+
+@subroutine(inline=True)
+def _histogram_end(growth: Growth, feature: int) -> int:
     """Where a feature's slots end in a histogram."""
     return int(growth.boosting.feature_starts[feature] + count_slots(growth.table.features[feature]) * LANES)
+
+
+@subroutine(inline=True)
+def block_slots(growth: Growth, features: Array, starts: Array, count: int) -> tuple[int, int]:
+    """Where the slots of a packed block start and end in a histogram. See `fill_block`."""
+    last = features[starts[(count - 1) * growth.boosting.n_parts + 1] - 1]
+    return growth.boosting.feature_starts[features[starts[0]]], _histogram_end(growth, last)
 
 
 @subroutine(inline=True)
@@ -47,14 +75,16 @@ def fill_block(growth: Growth, node: Record, features: Array, starts: Array, cou
         places[member] = columns[member] = 0
     for member in range(count):
         first, end = starts[member * step], starts[member * step + 1]
-        for position in range(first, end):
-            _clear(histogram, boosting.feature_starts[features[position]], histogram_end(growth, features[position]))
         places[member] = node.histogram * boosting.histogram_size + boosting.feature_starts[features[first]]
         columns[member] = table.features[features[first]].first_cell
         if end - first > 1:
             places[member] = boosting.joint_start + (part * BLOCK_BUNDLES + member) * MOMENT_HISTOGRAM
     if not is_packed(growth, node):
+        for member in range(count):
+            feature = features[starts[member * step]]
+            _clear(histogram, boosting.feature_starts[feature], _histogram_end(growth, feature))
         return _add_samples(growth, node, places, count, columns, False)
+    _clear(histogram, *block_slots(growth, features, starts, count))
     words = skip(boosting.block_bins, (block * step + part) * table.n_rows)
     if boosting.packs_each_tree and node.parent == NONE:
         pack_block(table, features, starts, step, count, words)
@@ -123,7 +153,7 @@ def _split_joint(growth: Growth, joint: Floats, members: Array, count: int, hist
 
 @subroutine()
 def fill_listed(growth: Growth, node: Record, part: int) -> Quad:
-    """Fill the histograms of a part's sparse features, but for their common bins, and those of its wide features."""
+    """Fill the histograms of a part's listed features, but for their common bins, and those of its wide features."""
     layout, histogram, sums = growth.boosting.layout, histogram_of(growth, node), splat(0.0)
     _clear(histogram, layout.part_starts[part], layout.part_starts[part + 1])
     if len(layout.list_starts) > 0:
@@ -136,13 +166,18 @@ def fill_listed(growth: Growth, node: Record, part: int) -> Quad:
 
 @subroutine(inline=True)
 def _add_lists(growth: Growth, node: Record, starts: Array) -> Quad:
+    """A row's start and end are loaded a turn early, so that a wrong guess at the length of its list costs less."""
     rows, (weights, targets) = skip(growth.samples.rows, node.start), row_values(growth)
     histogram, lists, slots, sums = histogram_of(growth, node), growth.boosting.layout.lists, local_words(4), splat(0.0)
+    is_scattered = len(lists) > _CACHED_ENTRIES and growth.table.n_rows > 2 * node.size
+    next_first, next_end = starts[rows[0]], starts[rows[0] + 1]
     for sample in range(node.size):
-        prefetch(starts, rows[sample + 16])
-        prefetch(lists, starts[rows[sample + 8]])
-        row = rows[sample]
-        moments, first, end = moments_of(weights[row], targets[row]), starts[row], starts[row + 1]
+        if is_scattered:
+            prefetch(starts, rows[sample + 16])
+            prefetch(lists, starts[rows[sample + 8]])
+        row, next_row, first, end = rows[sample], rows[sample + 1], next_first, next_end
+        next_first, next_end = starts[next_row], starts[next_row + 1]
+        moments = moments_of(weights[row], targets[row])
         sums += moments
         while first < end:
             for step in range(LANES):
@@ -157,7 +192,7 @@ def _add_lists(growth: Growth, node: Record, starts: Array) -> Quad:
 def _add_ranks(growth: Growth, node: Record, feature: int) -> Quad:
     rows, (weights, targets) = skip(growth.samples.rows, node.start), row_values(growth)
     ranks, n_ranked = skip(growth.table.ranks, growth.table.features[feature].rank_start), growth.table.n_ranked
-    histogram, sums = skip(histogram_of(growth, node), growth.boosting.feature_starts[feature]), splat(0.0)
+    histogram, sums = feature_slots(growth, node, feature), splat(0.0)
     for sample in range(node.size):
         row = rows[sample]
         moments = moments_of(weights[row], targets[row])
@@ -173,9 +208,24 @@ def fill_common_bin(growth: Growth, histogram: Floats, feature: int, sums: Quad)
     common = start + growth.boosting.layout.common_bins[feature] * LANES
     store_quad(histogram, common, splat(0.0))
     even, odd = splat(0.0), splat(0.0)
-    for slot in range(start, histogram_end(growth, feature), 2 * LANES):
+    for slot in range(start, _histogram_end(growth, feature), 2 * LANES):
         even, odd = even + load_quad(histogram, slot), odd + load_quad(histogram, slot + LANES)
     store_quad(histogram, common, sums - (even + odd))
+
+
+@subroutine(inline=True)
+def subtract(growth: Growth, summed: int, subtracted: int, slot: int, end: int) -> None:
+    """Take an even number of node `summed`'s quads from those of its sibling `subtracted`, unless that is NONE."""
+    if subtracted == NONE:
+        return
+    smaller, larger = (
+        histogram_of(growth, growth.tree.nodes[summed]),
+        histogram_of(growth, growth.tree.nodes[subtracted]),
+    )
+    while slot < end:
+        for _ in range(2):
+            store_quad(larger, slot, load_quad(larger, slot) - load_quad(smaller, slot))
+            slot += LANES
 
 
 @subroutine(inline=True)

@@ -9,6 +9,7 @@ from hedgerow.compiled.simd import LANES
 from hedgerow.trees.growth.binning.table import RankedTable
 from hedgerow.trees.growth.boosting.bundles import BLOCK_BUNDLES
 from hedgerow.trees.growth.boosting.layout import SMALLER_SHARE, UNPACKED_COST, new_block_bins, slots_of, subtracts
+from hedgerow.trees.growth.boosting.shortlists import FIRST_PAIR
 from hedgerow.trees.growth.records import CACHED_ROWS, CHOICE, DENSE, MOMENT_HISTOGRAM, NODE, PART_STEP, TASK
 from hedgerow.trees.growth.settings import RANDOM, GrowthSettings
 from hedgerow.trees.growth.state import BoostingHistograms, FeatureLayout
@@ -43,14 +44,15 @@ def allocate_histograms(
     # A small node is quicker to search without bounds, from gathered values. A large table has few such nodes, and
     # gathering for them would touch all that memory. Compressed features have no bins to gather.
     min_bounded_size = mean_slots // 3 if table.n_rows <= CACHED_ROWS and not table.is_compressed else 0
-    histograms = aligned(n_kept * histogram_size + layout.n_parts * BLOCK_BUNDLES * MOMENT_HISTOGRAM)
-    histograms[n_kept * histogram_size :] = 0.0
+    histograms = aligned_zeros(n_kept * histogram_size + layout.n_parts * BLOCK_BUNDLES * MOMENT_HISTOGRAM)
+    shortlist_size = (FIRST_PAIR + 2 * n_features + PART_STEP) & -PART_STEP
     group_bytes = np.packbits(np.pad(interactions, ((0, 0), (0, -interactions.shape[1] % 64))), axis=1)
     return BoostingHistograms(
         n_parts=layout.n_parts,
         min_bounded_size=_NEVER if settings.search == RANDOM else min_bounded_size,
         min_kept_size=min_kept_size,
         histogram_size=histogram_size,
+        shortlist_size=shortlist_size,
         joint_start=n_kept * histogram_size,
         packs_each_tree=bool(packs_each_tree),
         layout=layout,
@@ -66,8 +68,10 @@ def allocate_histograms(
         free_histograms=np.empty(n_kept, np.int32),
         node_sums=aligned_zeros(2 * settings.max_leaves * LANES),
         left_sums=aligned_zeros(2 * settings.max_leaves * LANES),
-        score_bounds=np.full((n_features, 2), np.inf),
-        bound_places=np.zeros(n_features, np.int32),
+        shortlists=aligned((layout.n_parts, 2, shortlist_size)),
+        score_bounds=np.empty(n_features),
+        is_contender=np.zeros(n_features + MASK_WIDTH, np.uint8),
+        indicator_bins=aligned_zeros(3 * LANES),
         task=aligned_zeros(2, TASK),  # the second only pads the cache line
         shared_node=aligned_zeros(1, NODE),
         counts=aligned_zeros((layout.n_parts, PART_STEP), np.int64),
@@ -84,9 +88,12 @@ NO_HISTOGRAMS = BoostingHistograms(
     min_bounded_size=0,
     min_kept_size=0,
     histogram_size=0,
+    shortlist_size=0,
     joint_start=0,
     packs_each_tree=False,
-    layout=FeatureLayout(0, 0.0, 0, _INT32, _INT32, _INT32, _INT32, _INT64, _INT64, _INT64, _UINT32, _INT64),
+    layout=FeatureLayout(
+        0, 0.0, 0, _INT32, _INT32, _INT64, _INT32, _INT32, _INT32, _INT64, _INT64, _INT64, _UINT32, _INT64
+    ),
     block_bins=_INT64,
     feature_starts=_INT64,
     choices=np.empty(0, CHOICE),
@@ -99,8 +106,10 @@ NO_HISTOGRAMS = BoostingHistograms(
     free_histograms=_INT32,
     node_sums=np.empty(0),
     left_sums=np.empty(0),
+    shortlists=np.empty(0),
     score_bounds=np.empty(0),
-    bound_places=_INT32,
+    is_contender=np.empty(0, np.uint8),
+    indicator_bins=np.empty(0),
     task=np.empty(0, TASK),
     shared_node=np.empty(0, NODE),
     counts=_INT64,

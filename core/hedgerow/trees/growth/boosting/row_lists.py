@@ -66,12 +66,12 @@ def list_uncommon_bins(
 
 @subroutine()
 def _find_uncommon(table: RankedTable, feature: int, common: int, rows: Array, bins: Array) -> int:
-    """List the rows whose bin is not `common`, with their bins, and count them. A compressed feature lists all."""
+    """List the rows whose bin is not `common`, with their bins, and count them."""
     stored, first_cell, count = table.compressed, table.features[feature].first_cell, 0
     if first_cell == COMPRESSED:
         for place in range(stored.starts[feature], stored.starts[feature + 1]):
             rows[count], bins[count] = stored.rows[place], stored.bins[place]
-            count += 1
+            count += stored.bins[place] != common
         return count
     column = skip(table.bins, first_cell)
     for start in range(0, table.n_rows, MASK_WIDTH):

@@ -8,8 +8,8 @@ from hedgerow.arrays import Array, Record
 from hedgerow.compiled.bits import select
 from hedgerow.compiled.jit import subroutine
 from hedgerow.compiled.pointers import skip
-from hedgerow.trees.growth.boosting.feature_samples import list_contenders
 from hedgerow.trees.growth.boosting.parallel import require_values, uses_gain_bounds
+from hedgerow.trees.growth.boosting.shortlists import list_contenders
 from hedgerow.trees.growth.criteria import category_discount, entropy_term, noise_gain
 from hedgerow.trees.growth.records import BATCH, MULTIWAY, NONE, THRESHOLD, WEIGHT
 from hedgerow.trees.growth.settings import ABSOLUTE_ERROR, EXACT, RANDOM, GrowthSettings
@@ -98,7 +98,7 @@ def _prepare_batch(growth: Growth, node: Record, first: int, count: int, to_beat
         candidate = _reset_candidate(growth, position, feature)
         bound = np.inf
         if node.bounds_row != NONE:
-            bound = growth.boosting.score_bounds[growth.boosting.bound_places[feature] + node.bounds_row]
+            bound = growth.boosting.score_bounds[feature]
         is_wanted = (bound - current.score > to_beat) & (not is_constant(growth, node, feature))
         method = candidate.method = select(is_wanted, methods[feature], _SKIPPED)
         candidate.batch_slot = select(method == _RANDOM_CUT, n_drawn, n_binned)

@@ -7,7 +7,7 @@ from hedgerow.compiled.jit import subroutine
 from hedgerow.compiled.pointers import local_words, skip
 from hedgerow.compiled.simd import LANES, lane_sum, lanes_at_least, load_quad, quad, splat, store_quad, where_at_least
 from hedgerow.trees.growth.binning.table import MAX_BINS, bins_for, count_groups
-from hedgerow.trees.growth.boosting.filling import histogram_of
+from hedgerow.trees.growth.boosting.filling import feature_histogram
 from hedgerow.trees.growth.criteria import centred_moments, combine
 from hedgerow.trees.growth.records import BATCH, COUNT, HISTOGRAM_BINS, MOMENT_HISTOGRAM, NONE
 from hedgerow.trees.growth.state import Growth
@@ -139,7 +139,7 @@ def _drain_classes(bin_weights: Floats, previous: Floats, stats: Floats, width: 
 def _read_kept(growth: Growth, node: Record, feature: int, out: Floats, cumulative: float) -> int:
     """As `_drain`, from a histogram that boosting keeps, which stays as it is."""
     column, keys = growth.table.features[feature], growth.cuts.keys
-    bins = skip(histogram_of(growth, node), growth.boosting.feature_starts[feature])
+    bins = feature_histogram(growth, node, feature)
     n_groups, sums = 0, splat(0.0)
     for bin_ in range(count_groups(column) + 1):
         found = load_quad(bins, bin_ * LANES)

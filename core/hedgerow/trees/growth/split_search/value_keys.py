@@ -8,13 +8,16 @@ import numpy as np
 from hedgerow.arrays import Record
 from hedgerow.compiled.jit import subroutine
 from hedgerow.compiled.pointers import prefetch, skip
-from hedgerow.compiled.simd import splat, store_quad
+from hedgerow.compiled.simd import LANES, load_quad, splat, store_quad
 from hedgerow.compiled.sorting import KEY_SHIFT, last_at_most, radix_argsort
 from hedgerow.trees.growth.binning.cells import read_cell
+from hedgerow.trees.growth.binning.table import has_one_value
+from hedgerow.trees.growth.boosting.filling import feature_slots
 from hedgerow.trees.growth.boosting.parallel import list_values
 from hedgerow.trees.growth.criteria import combine, moments_of
 from hedgerow.trees.growth.decimals import midpoint
 from hedgerow.trees.growth.gather import row_values
+from hedgerow.trees.growth.records import NONE
 from hedgerow.trees.growth.state import Growth
 
 
@@ -39,8 +42,21 @@ def sort_node_by_value(growth: Growth, feature: int) -> int:
 
 @subroutine(inline=True)
 def sort_bins_by_value(growth: Growth, node: Record, candidate: Record) -> int:
-    """Key the node's samples in the two bins of a coarse candidate. Returns how many there are."""
-    count = list_values(growth, node, candidate.feature, candidate.low, candidate.high)
+    """Key the node's samples in the two bins of a coarse candidate. Returns how many there are.
+
+    A bin of one value has no cut inside, however many samples it holds, and is left out. A lower one then joins the
+    candidate's saved stats.
+    """
+    feature, low, high = candidate.feature, candidate.low, candidate.high
+    if has_one_value(growth.table, feature, high):
+        high = low
+    if has_one_value(growth.table, feature, low) and node.histogram != NONE:
+        saved, before = growth.cuts.saved_stats, 2 * candidate.position * LANES
+        store_quad(
+            saved, before, load_quad(saved, before) + load_quad(feature_slots(growth, node, feature), low * LANES)
+        )
+        low += 1
+    count = list_values(growth, node, feature, low, high) if low <= high else 0
     _sort_listed(growth, count)
     return count
 
