@@ -25,7 +25,6 @@ from benchmarks.harness import (
     prediction_calls,
     seconds,
 )
-from hedgerow import to_onnx
 from hedgerow.catalogue import build
 from hedgerow.model_file import dumps
 
@@ -147,8 +146,8 @@ def _predictions(
     algorithm: str, case: str, ours: Any, fitted: dict[str, Any], our_rows: Any, their_rows: Any
 ) -> Iterator[Row]:
     """One row is an array, or a dict for a model with categories. Each call asks about another row."""
-    if algorithm == "oblique":  # no other library grows such a tree, so ONNX Runtime is given ours
-        engines = peers.onnx_runtimes(to_onnx(ours).SerializeToString(), np.float64)
+    if algorithm == "oblique":
+        engines = peers.onnx_runtimes(peers.onnx_of_oblique(ours))
     else:
         engines = peers.predictors(fitted, their_rows[:1], (algorithm, case) in _COMPILED)
     ways = {name: (way, their_rows) for name, way in engines.items()}

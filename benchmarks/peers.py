@@ -13,6 +13,7 @@ import sklearnex.svm
 import tl2cgen
 import treelite
 import xgboost
+from onnx import TensorProto, numpy_helper
 from onnxmltools import convert_lightgbm, convert_xgboost
 from onnxmltools.convert.common.data_types import FloatTensorType
 from skl2onnx import to_onnx
@@ -24,6 +25,9 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.harness import Predictor, answering
+from hedgerow.interop.onnx.graph import Graph, side_by_side
+from hedgerow.interop.onnx.trees import binary_trees
+from hedgerow.interop.tree_tables import without_linear_tests
 
 CORES = len(os.sched_getaffinity(0))
 MOST_ONNX_NODES = 600_000  # converting takes about half a minute for these
@@ -103,15 +107,32 @@ def onnx_of(model: Any, row: np.ndarray) -> bytes:
     return to_onnx(model, row.astype(np.float32), options=options).SerializeToString()
 
 
-def onnx_runtimes(content: bytes, dtype: Any = np.float32) -> dict[str, Predictor]:
-    return {f"ONNX Runtime ({count} threads)": _onnx_runtime(content, count, dtype) for count in {1, CORES}}
+def onnx_of_oblique(model: Any) -> bytes:
+    """No other library grows an oblique tree, so this is ours as the least work that ONNX Runtime could be given.
+
+    It is one matrix product and one tree operator, in float32. Unlike `hedgerow.to_onnx`, it takes no missing values.
+    """
+    graph, width = Graph(), model.n_features_in_
+    rows, (plain, weights) = graph.input("X", np.float32, width, ""), without_linear_tests(model.tree_, width)
+    counts, features = np.zeros(width + weights.shape[1], np.int32), side_by_side([rows, rows @ weights])
+    graph.output("outputs", binary_trees([plain], counts, model.n_outputs, features), np.float32, model.n_outputs)
+    finished = graph.finished("")
+    attributes = (attribute.t for node in finished.graph.node for attribute in node.attribute)
+    for tensor in (*finished.graph.initializer, *attributes):
+        if tensor.data_type == TensorProto.DOUBLE:
+            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float32), tensor.name))
+    return finished.SerializeToString()
 
 
-def _onnx_runtime(content: bytes, n_threads: int, dtype: Any) -> Predictor:
+def onnx_runtimes(content: bytes) -> dict[str, Predictor]:
+    return {f"ONNX Runtime ({count} threads)": _onnx_runtime(content, count) for count in {1, CORES}}
+
+
+def _onnx_runtime(content: bytes, n_threads: int) -> Predictor:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = n_threads, 3
     session = onnxruntime.InferenceSession(content, options)
-    return lambda rows: session.run(None, {"X": rows.astype(dtype, copy=False)})
+    return lambda rows: session.run(None, {"X": rows.astype(np.float32, copy=False)})
 
 
 def compiled_by_tl2cgen(trees: Any) -> dict[str, Predictor]:

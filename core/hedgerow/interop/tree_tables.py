@@ -13,6 +13,17 @@ def is_plain_binary(tree: Tree) -> bool:
     return bool(is_binary and LINEAR_FEATURE not in tree.feature and EVERY_BRANCH not in tree.missing_branch[inner])
 
 
+def without_linear_tests(tree: Tree, n_features: int) -> tuple[Tree, Floats]:
+    """The tree whose linear tests are thresholds on further features, and the weights, (n_features, n_further)."""
+    feature, linear = tree.feature.copy(), np.flatnonzero(tree.feature == LINEAR_FEATURE)
+    weights = np.zeros((n_features, len(linear)))
+    for place, test in enumerate(linear.tolist()):
+        terms = slice(tree.term_start[test], tree.term_start[test + 1])
+        weights[tree.term_index[terms], place] = tree.term_value[terms]
+    feature[linear] = n_features + np.arange(len(linear))
+    return tree._replace(feature=feature), weights
+
+
 def node_outputs(tree: Tree, n_outputs: int) -> Floats:
     """(n_nodes, n_outputs), with zero where a node lists none."""
     outputs = np.zeros((len(tree.weight), n_outputs))

@@ -9,7 +9,7 @@ import numpy as np
 
 from hedgerow.arrays import Array
 from hedgerow.interop.onnx.graph import Tensor, side_by_side, total
-from hedgerow.interop.tree_tables import category_branches, is_plain_binary, node_outputs
+from hedgerow.interop.tree_tables import category_branches, is_plain_binary, node_outputs, without_linear_tests
 from hedgerow.trees.model.tree import EVERY_BRANCH, LINEAR_FEATURE, Tree, is_leaf, level_starts, parents, starts_of
 from hedgerow.trees.predict.ensemble import TreeEnsemble
 from hedgerow.trees.predict.general import UNDECIDED
@@ -24,8 +24,8 @@ def tree_sums(ensemble: TreeEnsemble, features: Tensor) -> Tensor:
     if len(trees[0].imputed):
         features = features.filled(trees[0].imputed)
     plain = [tree for tree in trees if is_plain_binary(tree)]
-    sums = [_any_tree(tree, counts, n_outputs, features) for tree in trees if not is_plain_binary(tree)]
-    return total([*sums, _binary_trees(plain, counts, n_outputs, features)] if plain else sums)
+    sums = [_unusual_tree(tree, counts, n_outputs, features) for tree in trees if not is_plain_binary(tree)]
+    return total([*sums, binary_trees(plain, counts, n_outputs, features)] if plain else sums)
 
 
 def values_by_tree(ensemble: TreeEnsemble, features: Tensor) -> Tensor:
@@ -34,7 +34,8 @@ def values_by_tree(ensemble: TreeEnsemble, features: Tensor) -> Tensor:
     return tree_sums(TreeEnsemble.of(trees, ensemble.category_counts, len(trees)), features)
 
 
-def _binary_trees(trees: list[Tree], category_counts: Array, n_outputs: int, features: Tensor) -> Tensor:
+def binary_trees(trees: list[Tree], category_counts: Array, n_outputs: int, features: Tensor) -> Tensor:
+    """(n_rows, n_outputs): the sum of trees that are all `is_plain_binary`."""
     parts, roots, n_nodes, n_leaves = defaultdict(list), [], 0, 0
     for tree in trees:
         for layer in _layers(tree, category_counts):
@@ -121,6 +122,19 @@ def _tests(tree: Tree, nodes: Array, category_counts: Array) -> dict[str, Array]
     }
 
 
+def _unusual_tree(tree: Tree, category_counts: Array, n_outputs: int, features: Tensor) -> Tensor:
+    """One product gives the value of every linear test, which may leave a plain binary tree."""
+    if LINEAR_FEATURE in tree.feature:
+        _, is_term = without_linear_tests(tree._replace(term_value=np.ones_like(tree.term_value)), len(category_counts))
+        tree, weights = without_linear_tests(tree, len(category_counts))
+        lacks_a_term = features.is_missing().numbers() @ is_term > 0.0
+        features = side_by_side([features, lacks_a_term.choose(np.nan, features.filled(0.0) @ weights)])
+        category_counts = np.pad(category_counts, (0, weights.shape[1]))
+    if is_plain_binary(tree):
+        return binary_trees([tree], category_counts, n_outputs, features)
+    return _any_tree(tree, category_counts, n_outputs, features)
+
+
 def _any_tree(tree: Tree, category_counts: Array, n_outputs: int, features: Tensor) -> Tensor:
     """What `trees.predict.general` defines, by trying every test: the share of each row that reaches each leaf."""
     leaves, parent = np.flatnonzero(is_leaf(tree)), parents(tree)
@@ -136,21 +150,11 @@ def _any_tree(tree: Tree, category_counts: Array, n_outputs: int, features: Tens
 
 def _branches_of_tests(tree: Tree, category_counts: Array, features: Tensor) -> Tensor:
     """(n_rows, n_tests): the branch that each test picks, or UNDECIDED."""
-    sources, linear = tree.feature.copy(), np.flatnonzero(tree.feature == LINEAR_FEATURE)
-    if len(linear):
-        weights = np.zeros((len(category_counts), len(linear)))
-        is_term = np.zeros_like(weights)
-        for place, test in enumerate(linear.tolist()):
-            terms = slice(tree.term_start[test], tree.term_start[test + 1])
-            weights[tree.term_index[terms], place], is_term[tree.term_index[terms], place] = tree.term_value[terms], 1
-        lacks_a_term = features.is_missing().numbers() @ is_term > 0.0
-        features = side_by_side([features, lacks_a_term.choose(np.nan, features.filled(0.0) @ weights)])
-        sources[linear] = len(category_counts) + np.arange(len(linear))
-    counts = np.append(category_counts, np.zeros(len(linear), np.int32))[sources]
+    counts = category_counts[tree.feature]
     # Each test has a table of branches: by category, or by whether the threshold is passed.
     tables = [category_branches(tree, test, n, UNDECIDED) if n else [0, 1] for test, n in enumerate(counts.tolist())]
     starts = starts_of(np.array(list(map(len, tables)))).astype(np.float64)
-    values = features.columns(sources)
+    values = features.columns(tree.feature)
     places = values * (counts > 0).astype(np.float64) + (values > np.where(counts, np.inf, tree.threshold)).numbers()
     branches: Tensor = (places + starts[:-1]).filled(starts[-1]).items_of(np.concatenate([*tables, [float(UNDECIDED)]]))
     return branches
