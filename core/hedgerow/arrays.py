@@ -15,7 +15,6 @@ Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.integer[Any]]
 Record: TypeAlias = Any  # one item of a structured array, whose fields compiled code reads as attributes
 Allocate: TypeAlias = Callable[[Any, Any], Array]  # `np.empty`, or its like: (shape, dtype)
-Shortcut: TypeAlias = Callable[[Array, int | None], Floats | None]  # see `Estimator._row_shortcut`
 
 Matrix: TypeAlias = Any
 """Encoded rows, (n_rows, n_features): a float32 or float64 array in any memory order, or a SciPy CSR array.

@@ -12,9 +12,10 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.metaestimators import available_if
 
-from hedgerow.arrays import Array, Floats, Integers, Matrix, Shortcut
+from hedgerow.arrays import Array, Floats, Integers, Matrix
 from hedgerow.data.dataset import Dataset
-from hedgerow.data.inputs.matrices import FLOATS, is_float_matrix
+from hedgerow.data.inputs.matrices import is_float_matrix
+from hedgerow.data.inputs.row_formats import RowFormat, RowFunction, Shortcut
 from hedgerow.data.learning import learn_features
 from hedgerow.data.schema import Schema
 from hedgerow.data.training_input import make_dataset
@@ -275,27 +276,40 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _outputs(self, X: Any) -> Floats:
         """`predict_encoded` for raw rows."""
-        schema = self.__dict__.get("schema_")
-        is_plain_row = schema and type(X) is np.ndarray and X.shape == schema.plain_row_shape and X.dtype in FLOATS
-        if is_plain_row and (shortcut := self._row_shortcut) and (outputs := shortcut(X, 1)) is not None:
-            return outputs if isinstance(self, Classifier) else outputs[0]
-        is_large = schema and is_float_matrix(X) and X.size >= _LEAST_CELLS_FOR_SHORTCUT
-        is_plain = is_large and schema and (1, X.shape[1]) == schema.plain_row_shape
-        if is_plain and (shortcut := self._row_shortcut) and (outputs := shortcut(X, self.n_jobs)) is not None:
-            return outputs if isinstance(self, Classifier) else outputs[:, 0]
-        return self.predict_few_encoded(self.encode(X))
+        answer_row: RowFunction | None = self.__dict__.get("_raw_row_function")
+        if answer_row and (outputs := answer_row(X)) is not None:
+            return outputs
+        if is_float_matrix(X) and X.size >= _LEAST_CELLS_FOR_SHORTCUT and (schema := vars(self).get("schema_")):
+            shortcut = schema.all_numbers and X.shape[1] == schema.width and self._row_shortcut
+            if shortcut and (outputs := shortcut.answer_batch(X, self.n_jobs)) is not None:
+                return outputs if isinstance(self, Classifier) else outputs[:, 0]
+        matrix = self.encode(X)
+        if matrix.shape[0] == 1 and "_raw_row_function" not in self.__dict__:  # only now, as it packs any trees
+            _ = self._raw_row_function
+        return self.predict_few_encoded(matrix)
 
     def predict_few_encoded(self, matrix: Matrix) -> Floats:
         """`predict_encoded`, by the model's shortcut if it has one and there is one dense row."""
-        is_row = type(matrix) is np.ndarray and len(matrix) == 1
-        if is_row and (shortcut := self._row_shortcut) and (outputs := shortcut(matrix, 1)) is not None:
-            return outputs if isinstance(self, Classifier) else outputs[0]
+        answer_row = matrix.shape[0] == 1 and self._encoded_row_function
+        if answer_row and (outputs := answer_row(matrix)) is not None:
+            return outputs
         return self.predict_encoded(matrix)
 
     @cached_property
     def _row_shortcut(self) -> Shortcut | None:
-        """What takes unchecked encoded rows and `n_jobs`, and gives (n_rows, n_outputs), or None if it cannot."""
         return None
+
+    @cached_property
+    def _raw_row_function(self) -> RowFunction | None:
+        return self._row_function(self.schema_.row_format) if self._row_shortcut else None
+
+    @cached_property
+    def _encoded_row_function(self) -> RowFunction | None:
+        return self._row_function(RowFormat(len(self.schema_.features)))
+
+    def _row_function(self, row_format: RowFormat) -> RowFunction | None:
+        shortcut, n_dimensions = self._row_shortcut, 2 if isinstance(self, Classifier) else 1
+        return shortcut.for_row(row_format, self.schema_, n_dimensions) if shortcut else None
 
     def _start_fit(self, data: Dataset) -> None:
         """Forget the last fit, and record what this one is given."""

@@ -6,6 +6,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from hedgerow.data.inputs.tables import as_values
 from hedgerow.data.schema import Schema
 from hedgerow.data.training_input import make_dataset
 from hedgerow.errors import InputError
@@ -93,3 +94,17 @@ def test_training_rows_of_float32_stay_so_only_if_no_value_changes(other, dtype)
     data = make_dataset(frame, [0.0, 1.0, 2.0], classify=False)
     assert data.X.dtype == dtype
     np.testing.assert_array_equal(data.X, data.schema.encode(frame))
+
+
+@pytest.mark.parametrize("n_distinct", [300, 1500])
+def test_long_columns_of_arrow_text_keep_every_string_apart(n_distinct):
+    rng = np.random.default_rng(0)
+    words = [None, "", "\0", "é", *("a" * length for length in range(1, 40))]
+    words += [f"{'a' * rng.integers(20)}{number}{'a' * rng.integers(20)}" for number in range(n_distinct)]
+    cells = [words[place] for place in rng.integers(len(words), size=6000)]
+    column = pd.Series(cells, dtype="string[pyarrow]")
+    for part, expected in ((column, cells), (column[1001:], cells[1001:]), (pd.concat([column] * 2), cells * 2)):
+        text = as_values(part)
+        assert [None if code < 0 else text.values[code] for code in text.codes] == expected
+        assert list(text.values) == [word for word in dict.fromkeys(expected) if word is not None]
+    assert as_values(pd.Series([None] * 2000, dtype="string[pyarrow]")).codes.tolist() == [-1] * 2000

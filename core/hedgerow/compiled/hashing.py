@@ -18,7 +18,7 @@ def number_values(column: Floats, n_rows: int, slots: Array, n_bits: int, values
     n_distinct = row = 0
     while row < n_rows:
         value = column[row] + 0.0  # -0.0 + 0.0 is 0.0
-        slot = _first_slot(value, n_bits)
+        slot = first_slot(float_bits(value), n_bits)
         while slots[slot] >= 0 and float_bits(values[slots[slot]] + 0.0) != float_bits(value):
             slot = (slot + 1) & ((1 << n_bits) - 1)
         if slots[slot] < 0:
@@ -30,7 +30,7 @@ def number_values(column: Floats, n_rows: int, slots: Array, n_bits: int, values
         # Nearly every value is in its first slot, bit for bit. A loop of their own takes those faster.
         row += 1
         while row < n_rows:
-            number = slots[_first_slot(column[row], n_bits)]
+            number = slots[first_slot(float_bits(column[row]), n_bits)]
             if number < 0 or float_bits(values[number]) != float_bits(column[row]):
                 break
             numbers[row] = number
@@ -39,7 +39,10 @@ def number_values(column: Floats, n_rows: int, slots: Array, n_bits: int, values
 
 
 @subroutine(inline=True)
-def _first_slot(value: float, n_bits: int) -> int:
-    """The halves are swapped, since a round number differs from others only in its upper half."""
-    bits = np.uint64(float_bits(value))
+def first_slot(word: int, n_bits: int) -> int:
+    """Where the search for a word starts in a table of 2**n_bits slots.
+
+    The halves are swapped, since a round number differs from others only in its upper half.
+    """
+    bits = np.uint64(word)
     return int(np.int64(((bits >> _HALF | bits << _HALF) * _MULTIPLIER) >> np.uint64(64 - n_bits)))

@@ -30,6 +30,9 @@ class View(NamedTuple):
     item_size: int
 
 
+NO_VIEW = View(0, 0, 0, 0, 0, 0)
+
+
 class _Unopened(types.NamedUniTuple):  # type: ignore[misc]
     """A `View` to compiled code, and an array to Python."""
 

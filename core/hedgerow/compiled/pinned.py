@@ -27,9 +27,12 @@ class _OwningAddress(int):
 
 
 class Pinned(Generic[Contents]):
-    """`contents`, and a C struct of (address, size) for its arrays and the values of its numbers."""
+    """`contents`, and a C struct of (address, size) for its arrays and the values of its numbers.
 
-    def __init__(self, contents: Contents) -> None:
+    If the arrays hold the addresses of objects, `owner` is what keeps those alive.
+    """
+
+    def __init__(self, contents: Contents, owner: object = None) -> None:
         self.contents = contents
         words: list[Any] = []
         kinds: list[Any] = []
@@ -38,7 +41,7 @@ class Pinned(Generic[Contents]):
             fields = _types_by_layout[layout] = reference_type(numba.typeof(contents))
         memory = np.frombuffer(struct.pack(codes, *words), np.uint8)
         reference: Any = _OwningAddress(memory.ctypes.data)
-        reference._numba_type_, reference.owned = fields, (memory, contents)
+        reference._numba_type_, reference.owned = fields, (memory, contents, owner)
         self.reference: Contents = reference  # what to pass to a kernel, which reads it as it would `contents`
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -162,6 +162,7 @@ if TYPE_CHECKING:
     def keep_alive(owner: object) -> None: ...
     def skip(pointer: Array, n_items: int) -> Array: ...
     def prefetch(pointer: Array, index: int) -> None: ...
+    def word_at(pointer: Array, index: int) -> int: ...
     def local_words(count: int) -> Array: ...
 
 else:
@@ -203,6 +204,16 @@ else:
             return context.get_dummy_value()
 
         return types.none(pointer, types.intp), generate
+
+    @intrinsic
+    def word_at(typing_context, pointer, index):
+        """The eight bytes from `pointer[index]` on, as an int64."""
+
+        def generate(context, builder, signature, args):
+            item = item_address(context, builder, signature.args, args, 8)
+            return builder.load(builder.bitcast(item, ir.IntType(64).as_pointer()), align=1)
+
+        return types.int64(pointer, types.intp), generate
 
     @intrinsic(prefer_literal=True)
     def local_words(typing_context, count):

@@ -25,6 +25,7 @@ from hedgerow.data.inputs.matrices import (
 )
 from hedgerow.data.inputs.named_rows import is_row_list, match_names, rows_to_columns
 from hedgerow.data.inputs.ranges import column_ranges, count_unusual, has_infinity
+from hedgerow.data.inputs.row_formats import RowFormat
 from hedgerow.data.inputs.tables import as_table, is_one_row
 from hedgerow.data.table import Table, Text, Values
 from hedgerow.data.values.cells import fold
@@ -147,10 +148,12 @@ class Schema:
         """Whether a row of numbers is already encoded."""
         return all(column.kind == "number" for column in self.described)
 
-    @cached_property
-    def plain_row_shape(self) -> tuple[int, int] | None:
-        """The shape of an array that is one encoded row, if there are `all_numbers`."""
-        return (1, self.width) if self.all_numbers else None
+    @property
+    def row_format(self) -> RowFormat:
+        """The raw rows that compiled code can read. It holds addresses of objects that this schema keeps alive."""
+        if self.named and self._dicts.is_all_plain:
+            return RowFormat(len(self.features), self.all_numbers, self._dicts.lookups)
+        return RowFormat(len(self.features), self.all_numbers)
 
     def encode(self, X: Any, model_name: str = "the model", empty: Allocate = np.empty) -> Matrix:
         """Rows as the model's features. A plain float array passes through uncopied."""

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.arrays import CACHE_LINE, Array, Floats
+from hedgerow.arrays import Array, Floats
+from hedgerow.compiled.alignment import aligned_like
 from hedgerow.compiled.jit import kernel, subroutine
 from hedgerow.csr import CSRArrays
 from hedgerow.kernels.opcodes import SIGMOID
@@ -72,14 +73,6 @@ def _longest_row(points: Points) -> int:
     for row in range(len(points.csr.indptr) - 1):
         longest = max(longest, points.csr.indptr[row + 1] - points.csr.indptr[row])
     return longest
-
-
-@kernel()
-def aligned_like(values: Array, size: int) -> Array:
-    """`arrays.aligned` for compiled code: room for `size` numbers of the type of `values`."""
-    memory = np.empty(size + CACHE_LINE, values.dtype)
-    first = -np.int64(memory.ctypes.data) % CACHE_LINE // values.itemsize
-    return memory[first : first + size]
 
 
 @kernel()

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from hedgerow import catalogue
-from hedgerow.arrays import Floats, Matrix, Shortcut
+from hedgerow.arrays import Floats, Matrix
 from hedgerow.data.columns.unlearned import UnlearnedColumn
 from hedgerow.data.dataset import Dataset
+from hedgerow.data.inputs.row_formats import Shortcut
 from hedgerow.data.learning import encoded_by
 from hedgerow.ensembles.conformal import intervals as conformal
 from hedgerow.ensembles.conformal.intervals import IntervalScores

@@ -6,9 +6,10 @@ import numpy as np
 from scipy import linalg
 
 from hedgerow.arrays import Array, Floats
+from hedgerow.compiled.alignment import aligned_like
 from hedgerow.compiled.jit import kernel, subroutine
 from hedgerow.kernels.evaluator import count_panels
-from hedgerow.kernels.points import aligned_like, transpose_rows
+from hedgerow.kernels.points import transpose_rows
 from hedgerow.kernels.simd import PANEL, add_rows, inner_products
 from hedgerow.progress import Progress
 from hedgerow.threads import row_blocks, run_parallel, thread_count

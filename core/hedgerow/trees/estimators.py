@@ -8,8 +8,9 @@ import numpy as np
 from pydantic import Field
 from sklearn.base import clone
 
-from hedgerow.arrays import Floats, Matrix, Shortcut
+from hedgerow.arrays import Floats, Matrix
 from hedgerow.data.dataset import Dataset
+from hedgerow.data.inputs.row_formats import Shortcut
 from hedgerow.data.targets.class_weights import apply_class_weight
 from hedgerow.errors import require
 from hedgerow.estimator import Classifier, Estimator, Regressor, estimator

@@ -1,5 +1,9 @@
 """Compiled prediction against following each row in Python."""
 
+import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -58,6 +62,67 @@ def test_one_row_of_an_array_gets_its_answer_in_a_batch_to_the_last_bit(model, n
         model.predict(X[:1])
 
 
+@pytest.mark.parametrize("n_categories", [5, 90])
+def test_one_row_finds_the_leaves_of_many_small_trees_in_their_table(n_categories):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=2000), "step": rng.integers(-2, 3, 2000) * 1.0})
+    X["kind"] = pd.Categorical(codes := rng.integers(n_categories, size=2000))
+    y = np.digitize(X["x"] + X["step"] + rng.normal(size=n_categories)[codes] + rng.normal(size=2000), [-1, 1])
+    X = X.mask(rng.random(X.shape) < 0.1)
+    model = h.GradientBoostingClassifier(90, max_leaf_nodes=8, random_state=0).fit(X, y)
+    ensemble, matrix = model.tree_ensemble_, model.encode(X[:60])
+    thresholds = np.concatenate([tree.threshold[tree.feature == 0] for tree in ensemble.trees])
+    on_thresholds = rng.choice(thresholds[np.isfinite(thresholds)], 15)
+    matrix[:30, 0] = [*on_thresholds, *np.nextafter(on_thresholds, np.inf)]
+    expected = [sum(naive.answer(tree, row, 3) for tree in ensemble.trees) for row in matrix]
+    assert np.array_equal([ensemble.total(row[None], None)[0] for row in matrix], expected)
+    assert len(ensemble._packed._exit_table.search_starts) == 3  # two sections
+
+
+@pytest.mark.parametrize("model", [h.RandomForestRegressor(5), h.GradientBoostingClassifier(20)], ids=repr)
+def test_dicts_from_many_threads_get_their_answers_in_a_batch_and_leak_nothing(model):
+    X, y = naive.mixed_table(0, 300, 3 * hasattr(model, "predict_proba"), 0.2)
+    model = clone(model).set_params(random_state=0).fit(X, y)
+    answer, rows = getattr(model, "predict_proba", model.predict), X.to_dict("records")
+    with ThreadPoolExecutor(4) as pool:
+        alone = np.concatenate(list(pool.map(answer, [*rows, *([row] for row in rows)])))
+    assert np.array_equal(alone, [*answer(X)] * 2)
+    outputs, fresh = answer(rows[0]), np.empty(1)
+    assert sys.getrefcount(outputs) == sys.getrefcount(fresh)
+    assert outputs.flags.c_contiguous
+    assert outputs.flags.writeable
+
+
+def test_a_wrong_row_is_refused_after_right_ones_have_been_answered():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 600))).add_prefix("c")  # too wide for the stack
+    model, row = h.GradientBoostingRegressor(3).fit(X, X["c0"]), X.iloc[0].to_dict()
+    cells = X.to_numpy()[:1]
+    for right in (row, row, cells, row | {"c1": str(row["c1"])}, {name.upper(): row[name] for name in row}):
+        assert np.array_equal(model.predict(right), model.predict(X)[:1])
+    for wrong, message in [
+        (row | {"c599": np.inf}, "infinity"),
+        (row | {"c599": "many"}, "c599"),
+        ({"c0": 1.0}, "missing column"),
+        (cells[:, 1:], "599 features"),
+        (cells[0], "Reshape"),
+        (cells[None], "Reshape"),
+        (cells.astype(np.complex64), "Complex"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            model.predict(wrong)
+
+
+def test_a_tree_that_tests_many_columns_reads_only_the_cells_that_it_needs():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(600, 60))).add_prefix("c")
+    X[["c0", "c1", "c2"]] = pd.DataFrame(rng.integers(6, size=(600, 3))).astype("category")
+    y = rng.normal(size=600) + X["c0"].cat.codes % 3
+    X = X.mask(rng.random(X.shape) < 0.1)
+    model = h.RandomForestRegressor(1, max_depth=7, random_state=0).fit(X, y)
+    expected = [naive.answer(model.tree_ensemble_.trees[0], row, 1)[0] for row in model.encode(X)]
+    assert np.array_equal(model.predict(X), expected)
+
+
 @pytest.mark.parametrize("n_categories", [63, 64, 255, 256, 700])
 @pytest.mark.parametrize("missing", ["learned", "impute"])
 @pytest.mark.parametrize("bytes_without_runs", [-(10**9), 10**9])
@@ -105,6 +170,7 @@ LAYOUTS = {
     "backwards": lambda X: X[::-1, ::-1].copy()[::-1, ::-1],
     "every other": lambda X: X.repeat(2, axis=0).repeat(2, axis=1)[::2, ::2],
     "big-endian": lambda X: X.astype(">f8"),
+    "unpickled": lambda X: pickle.loads(pickle.dumps(X)),
     "read-only": lambda X: np.frombuffer(X.tobytes()).reshape(X.shape),
 }
 

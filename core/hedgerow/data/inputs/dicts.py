@@ -1,7 +1,7 @@
 """Rows that are dicts, as features, without the cost of making columns.
 
-A compiled loop looks up the *plain* cells: numbers, exact categories, None and NaN. It calls the interpreter's own
-functions, to which an object is its address, `id(object)`. Every other cell is left to its column's encoder.
+A compiled loop looks up the *plain* cells: numbers, exact categories, None and NaN. Every other cell is left to its
+column's encoder.
 """
 
 import math
@@ -11,10 +11,12 @@ from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
-from numba import types
 
 from hedgerow.arrays import Array, Floats, Integers, Record
+from hedgerow.compiled import objects
 from hedgerow.compiled.jit import entry_point, kernel, subroutine
+from hedgerow.compiled.objects import BOOL, FLOAT, FLOAT64, INT, INT64, NONE, STR, TYPES
+from hedgerow.compiled.pointers import refer, skip
 from hedgerow.data.columns.base import UNSEEN, Column
 from hedgerow.data.columns.category import BooleanColumn, CategoryColumn
 from hedgerow.data.columns.number import NumberColumn
@@ -27,7 +29,7 @@ _PLAIN_COLUMNS = (NumberColumn, CategoryColumn, BooleanColumn)  # whose one feat
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _LEFT = math.inf  # marks a cell that is not plain, since no feature is infinite
 
-_LOOKUP = np.dtype(
+LOOKUP = np.dtype(
     [
         ("name", np.intp),
         ("positions", np.intp),  # a dict from each category to its position, or 0 for a column of numbers
@@ -37,9 +39,6 @@ _LOOKUP = np.dtype(
         ("high", np.float64),
     ]
 )
-# Addresses differ between processes, so the compiled code, which is cached, is given them as data.
-_TYPES = np.array([id(kind) for kind in (str, type(None), bool, int, float, np.float64, np.int64)], np.intp)
-_STR, _NONE, _BOOL, _INT = range(4)  # the types from `int` on are those of numbers
 
 
 class DictEncoder:
@@ -51,8 +50,12 @@ class DictEncoder:
         is_plain = np.array([type(column) in _PLAIN_COLUMNS for column in self._columns])
         self._plain, self._never_plain = is_plain.nonzero()[0], (~is_plain).nonzero()[0].tolist()
         self._positions = {place: _positions(self._columns[place]) for place in self._plain.tolist()}
-        self._lookups = np.array([self._lookup(place) for place in self._positions], _LOOKUP)
+        self.lookups = np.array([self._lookup(place) for place in self._positions], LOOKUP)
         self._read = compiled_reader()
+
+    @property
+    def is_all_plain(self) -> bool:
+        return not self._never_plain
 
     def _lookup(self, place: int) -> tuple[Any, ...]:
         """It holds addresses, so this encoder keeps their objects alive."""
@@ -64,7 +67,7 @@ class DictEncoder:
         """Raises `KeyError` if the row lacks a column."""
         features, rows = np.empty((1, self._n_features)), (row,)
         unseen: dict[str, Integers] = {}
-        n_left, missing, out_of_range = self._read(id(rows), self._lookups, _TYPES, features)
+        n_left, missing, out_of_range = self._read(id(rows), self.lookups, TYPES, features)
         for place in self._unfinished(features) if n_left else self._never_plain:
             column, (low, high) = self._columns[place], self._bounds[place]
             reading, own_features = column.encode_cell(row[column.name])
@@ -78,7 +81,7 @@ class DictEncoder:
     def encode_rows(self, rows: tuple[dict[str, Any], ...], unseen: dict[str, Integers]) -> Floats:
         """Raises `KeyError` if a row lacks a column. The features may be infinite."""
         features = np.empty((len(rows), self._n_features))
-        n_left, _, _ = self._read(id(rows), self._lookups, _TYPES, features)
+        n_left, _, _ = self._read(id(rows), self.lookups, TYPES, features)
         for place in self._unfinished(features) if n_left else self._never_plain:
             column = self._columns[place]
             values = as_values([row[column.name] for row in rows], column.name)
@@ -88,7 +91,7 @@ class DictEncoder:
 
     def _unfinished(self, features: Floats) -> list[int]:
         """The columns that have a cell that is not plain, in order."""
-        has_left = (features == _LEFT).any(axis=0)[self._lookups["feature"]]
+        has_left = (features == _LEFT).any(axis=0)[self.lookups["feature"]]
         return sorted([*self._plain[has_left].tolist(), *self._never_plain])
 
 
@@ -102,65 +105,63 @@ def _positions(column: Column) -> dict[Any, float]:
 
 @cache
 def compiled_reader() -> Callable[..., tuple[int, int, int]]:
-    return entry_point(_read_plain_cells, 0, np.empty(0, _LOOKUP), _TYPES, np.empty((0, 0)))
-
-
-def _interpreter_function(name: str, result: Any, n_objects: int) -> Any:
-    return types.ExternalFunction(name, result(*[types.intp] * n_objects))
-
-
-_tuple_item = _interpreter_function("PyTuple_GetItem", types.intp, 2)
-_dict_item = _interpreter_function("PyDict_GetItemWithError", types.intp, 2)  # 0 if there is none
-_type_of = _interpreter_function("numba_py_type", types.intp, 1)
-_as_float = _interpreter_function("PyFloat_AsDouble", types.float64, 1)
-_integer_as_float = _interpreter_function("PyLong_AsDouble", types.float64, 1)  # which makes no float object
-_error_raised = _interpreter_function("PyErr_Occurred", types.intp, 0)
-_clear_error = _interpreter_function("PyErr_Clear", types.void, 0)
+    return entry_point(_read_plain_rows, 0, np.empty(0, LOOKUP), TYPES, np.empty((0, 0)))
 
 
 @kernel(nogil=False)
-def _read_plain_cells(rows: int, lookups: Array, known: Integers, out: Floats) -> tuple[int, int, int]:
-    """Write each cell's reading, or `_LEFT`, into `out`, (n_rows, n_features).
-
-    `rows` is a tuple of dicts, and `known` is `_TYPES`. Returns how many cells are left, missing and out of range.
-    It holds the GIL, and keeps no reference to any object.
-    """
+def _read_plain_rows(rows: int, lookups: Array, types: Integers, out: Floats) -> tuple[int, int, int]:
+    """`read_plain_cells` for a tuple of dicts, into `out`, (n_rows, n_features)."""
     n_left = n_missing = n_out_of_range = 0
     for number in range(len(out)):
-        row = _tuple_item(rows, number)
-        for place in range(len(lookups)):
-            lookup = lookups[place]
-            cell = _dict_item(row, lookup["name"])
-            reading = out[number, lookup["feature"]] = _plain_reading(cell, lookup, known) if cell else _LEFT
-            n_left += reading == _LEFT
-            n_missing += reading != reading
-            n_out_of_range += reading < lookup["low"] or lookup["high"] < reading < _LEFT
+        features = skip(refer(out), number * out.shape[1])
+        counts = read_plain_cells(objects.tuple_item(rows, number), refer(lookups), refer(types), features)
+        n_left, n_missing, n_out_of_range = n_left + counts[0], n_missing + counts[1], n_out_of_range + counts[2]
     return n_left, n_missing, n_out_of_range
 
 
 @subroutine(inline=True)
-def _plain_reading(cell: int, lookup: Record, known: Integers) -> float:
-    kind = _type_of(cell)
-    if kind == known[_NONE]:
-        return math.nan
-    if kind == known[_BOOL]:
-        return float(_as_float(cell)) if lookup["takes_booleans"] else _LEFT
-    if kind != known[_STR]:
-        if not _is_number_type(kind, known):
-            return _LEFT
-        number: float = _integer_as_float(cell) if kind == known[_INT] else _as_float(cell)
-        if number == -1 and _error_raised():  # an integer too large for a float
-            _clear_error()
-            return _LEFT
-        if number != number or not lookup["positions"]:
-            return _LEFT if math.isinf(number) else number
-    position = _dict_item(lookup["positions"], cell) if lookup["positions"] else 0
-    return float(_as_float(position)) if position else _LEFT
+def read_plain_cells(row: int, lookups: Array, types: Integers, features: Floats) -> tuple[int, int, int]:
+    """Write the reading of each cell of a dict, or `_LEFT`. Returns how many are left, missing and out of range.
+
+    `types` is `TYPES`. The caller holds the GIL, and no reference to any object is kept.
+    """
+    n_left = n_missing = n_out_of_range = 0
+    for place in range(len(lookups)):
+        lookup = lookups[place]
+        cell = objects.dict_item(row, lookup["name"])
+        reading = features[lookup["feature"]] = _plain_reading(cell, lookup, types) if cell else _LEFT
+        n_left += reading == _LEFT
+        n_missing += reading != reading
+        n_out_of_range += (reading < lookup["low"]) | ((lookup["high"] < reading) & (reading < _LEFT))
+    return n_left, n_missing, n_out_of_range
 
 
 @subroutine(inline=True)
-def _is_number_type(kind: int, known: Integers) -> bool:
-    place = _INT
-    while place < len(known) and known[place] != kind:
-        place += 1
-    return place < len(known)
+def _plain_reading(cell: int, lookup: Record, types: Integers) -> float:
+    kind = objects.type_of(cell)
+    if kind == types[NONE]:
+        return math.nan
+    if kind == types[BOOL]:
+        return float(objects.integer_as_float(cell)) if lookup["takes_booleans"] else _LEFT
+    if kind != types[STR]:
+        number = _number(cell, kind, types)
+        if math.isinf(number):
+            return _LEFT
+        if number != number or not lookup["positions"]:
+            return number
+    position = objects.dict_item(lookup["positions"], cell) if lookup["positions"] else 0
+    return objects.float_value(position) if position else _LEFT
+
+
+@subroutine(inline=True)
+def _number(cell: int, kind: int, types: Integers) -> float:
+    """The value of a cell of a plain type of number, or else `_LEFT`."""
+    if kind in (types[FLOAT], types[FLOAT64]):
+        return objects.float_value(cell)
+    if kind not in (types[INT], types[INT64]):
+        return _LEFT
+    number: float = objects.integer_as_float(cell) if kind == types[INT] else objects.as_float(cell)
+    if number == -1 and objects.error_raised():  # an integer too large for a float
+        objects.clear_error()
+        return _LEFT
+    return number

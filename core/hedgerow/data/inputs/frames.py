@@ -2,6 +2,9 @@
 
 pandas and Polars are asked directly for the usual types of column. Narwhals reads every other type and library, at a
 fixed cost for each column that would exceed the time of a whole prediction.
+
+Two of pandas's private attributes are read, since its public ways take four to fifteen times as long. Without them,
+frames are read in those ways.
 """
 
 import sys
@@ -10,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from hedgerow.arrays import Array
+from hedgerow.data.inputs.arrow_text import arrow_text
 from hedgerow.data.table import Text, Values, codes_in_use, zoned
 from hedgerow.data.values.cells import as_text
 
@@ -36,7 +40,7 @@ def frame_columns(source: Any) -> list[tuple[object, Any]] | None:
 
 
 def _pandas_arrays(frame: Any) -> list[Any]:
-    """Each column's NumPy or extension array. The public way makes a series of each, which takes ten times as long."""
+    """Each column's NumPy or extension array, without making a series of it."""
     if hasattr(frame, "_iter_column_arrays"):
         return list(frame._iter_column_arrays())
     return [series.array for _, series in frame.items()]
@@ -44,9 +48,9 @@ def _pandas_arrays(frame: Any) -> list[Any]:
 
 def frame_matrix(source: Any, names: list[str]) -> Array | None:
     """The cells of a pandas frame that has exactly these columns, and keeps them as one array of numbers; else None."""
-    if not (_is_instance(source, "pandas", "DataFrame") and getattr(source._mgr, "is_single_block", False)):
-        return None
-    if _listed(source.columns) != names or getattr(source._mgr, "any_extension_types", True):
+    blocks = getattr(source, "_mgr", None) if _is_instance(source, "pandas", "DataFrame") else None
+    is_one_array = getattr(blocks, "is_single_block", False) and not getattr(blocks, "any_extension_types", True)
+    if not is_one_array or _listed(source.columns) != names:
         return None
     cells: Array = source.to_numpy()
     return cells if cells.dtype.kind in "fiu" else None
@@ -83,6 +87,8 @@ def _from_pandas(array: Any) -> Values:
             used, codes = codes_in_use(codes, len(categories))
             categories = categories[used]
         return _text(codes, _listed(categories), declared=True)
+    if _is_arrow_text(dtype) and (text := arrow_text(array.__arrow_array__())) is not None:
+        return text
     if dtype.type is str:
         codes, distinct = array.factorize()
         return _text(codes, _listed(distinct), declared=False)
@@ -97,9 +103,13 @@ def _from_pandas(array: Any) -> Values:
 
 def _listed(labels: Any) -> list[Any]:
     """The values of a pandas index or array. If Arrow holds them, it lists them several times as fast."""
-    is_arrow_text = labels.dtype.type is str and getattr(labels.dtype, "storage", None) == "pyarrow"
-    listed = getattr(labels, "array", labels).__arrow_array__().to_pylist() if is_arrow_text else labels.tolist()
-    return list(listed)
+    if _is_arrow_text(labels.dtype):
+        return list(getattr(labels, "array", labels).__arrow_array__().to_pylist())
+    return list(labels.tolist())
+
+
+def _is_arrow_text(dtype: Any) -> bool:
+    return dtype.type is str and getattr(dtype, "storage", None) == "pyarrow"
 
 
 def _from_polars(series: Any) -> Values:

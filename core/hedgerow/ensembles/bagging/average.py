@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.arrays import Floats, Integers, Matrix, Shortcut
+from hedgerow.arrays import Floats, Integers, Matrix
+from hedgerow.data.inputs.row_formats import Shortcut
 from hedgerow.ensembles.members import (
     as_estimators,
     explains_its_output,

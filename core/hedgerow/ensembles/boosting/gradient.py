@@ -9,8 +9,9 @@ import numpy as np
 from pydantic import Field
 from sklearn.utils.metaestimators import available_if
 
-from hedgerow.arrays import Floats, Matrix, Shortcut
+from hedgerow.arrays import Floats, Matrix
 from hedgerow.data.dataset import Dataset
+from hedgerow.data.inputs.row_formats import Shortcut
 from hedgerow.data.targets.class_weights import apply_class_weight
 from hedgerow.data.targets.exposure import require_sign
 from hedgerow.ensembles.boosting import losses

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
-from hedgerow.arrays import Floats, Matrix, Shortcut
+from hedgerow.arrays import Floats, Matrix
 from hedgerow.data.dataset import Dataset
+from hedgerow.data.inputs.matrices import is_float_matrix
+from hedgerow.data.inputs.row_formats import RowFormat, RowFunction, Shortcut
 from hedgerow.errors import InputError, require
 from hedgerow.estimator import Classifier, Estimator, Regressor, estimator
 from hedgerow.explanations.contributions import PROBABILITY, VALUE, Contributions
@@ -82,7 +84,12 @@ class ImportedModel(Estimator):
         rules = self.number_rules_
         if shortcut is None or not len(rules.features):
             return shortcut
-        return lambda rows, n_jobs: shortcut(rules.apply(rows), n_jobs) if len(rows) == 1 else None
+
+        def for_row(row_format: RowFormat, owner: object, n_dimensions: int) -> RowFunction:
+            answer, shape = shortcut.for_row(row_format, owner, n_dimensions), (1, row_format.n_features)
+            return lambda X: answer(rules.apply(X)) if is_float_matrix(X) and X.shape == shape else None
+
+        return Shortcut(for_row, lambda rows, n_jobs: None)
 
     @property
     def explained_score(self) -> str:

@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.arrays import Array, Floats
+from hedgerow.compiled.alignment import aligned_like
 from hedgerow.compiled.jit import kernel, subroutine
 from hedgerow.compiled.pointers import refer
 from hedgerow.compiled.sparse_dot import sparse_dot
 from hedgerow.csr import CSRArrays
 from hedgerow.kernels.blocks import evaluate_block, fill_columns
-from hedgerow.kernels.points import DENSE, KernelScratch, Points, aligned_like, new_scratch, pack_panel
+from hedgerow.kernels.points import DENSE, KernelScratch, Points, new_scratch, pack_panel
 from hedgerow.kernels.simd import PANEL, add_rows
 
 _FEW_ROWS = 24  # more than this fill enough of a panel to be its lanes

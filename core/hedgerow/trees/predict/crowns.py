@@ -15,11 +15,14 @@ from hedgerow.trees.predict.general import is_inner
 
 MOST_EXITS = 32
 _MOST_CATEGORIES = 511  # a test on more would cost a crown more than it costs a traversal
-_BRANCHING = np.dtype([("exit", np.int32), ("place", np.int32), ("first_left_exit", np.int32)])
+_BRANCHING = np.dtype([("exit", np.int32), ("place", np.int32), ("kept", np.int32)])
 
 
 class Crowns(NamedTuple):
-    """Item k of a tree has its exit k, as (place << 1) | is a node, and the crown's node between that and the next."""
+    """Item k of a tree has its exit k, as (place << 1) | is a node, and the crown's node between that and the next.
+
+    Its `kept` has a bit for each exit that stays open to a row that goes right there: all but those on the node's left.
+    """
 
     items: Array  # `width` for each tree
     width: int
@@ -62,7 +65,7 @@ def choose_crown(tree: Tree, position: int, first_leaf: Array, category_counts: 
         first = item
         while first_leaf[exits[first]] != first_leaf[between[item]]:
             first -= 1
-        items[item].place, items[item].first_left_exit = place_of(tree, between[item], first_leaf), first
+        items[item].place, items[item].kept = place_of(tree, between[item], first_leaf), (1 << first) - (2 << item) - 1
     crowns.n_exits[position] = n_exits
     crowns.later_steps[position] = max(later_weight / onward_weight, 1.0) if onward_weight > 0.0 else 0.0
 

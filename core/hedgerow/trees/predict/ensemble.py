@@ -5,14 +5,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from types import MethodType
 from typing import Any, Self
 
 import numpy as np
 
-from hedgerow.arrays import Array, Floats, Matrix, Shortcut, dense_rows
+from hedgerow.arrays import Array, Floats, Matrix, dense_rows
 from hedgerow.compiled.pinned import Pinned
 from hedgerow.data.inputs.matrices import is_float_matrix, stored_values
 from hedgerow.data.inputs.ranges import has_infinity
+from hedgerow.data.inputs.row_formats import RowFormat, RowFunction, Shortcut
 from hedgerow.errors import require
 from hedgerow.links import IDENTITY, Link
 from hedgerow.memory import require_memory, return_freed_memory
@@ -23,6 +25,7 @@ from hedgerow.trees.model.storage import Columns, check_tree, from_columns, join
 from hedgerow.trees.model.tree import Tree
 from hedgerow.trees.predict import general, packing
 from hedgerow.trees.predict.blocks import cached_blocks, for_row_blocks
+from hedgerow.trees.predict.one_row import compiled_answer
 from hedgerow.trees.predict.predictor import ALL_SELECTED, InfinityError, PackedPredictor
 from hedgerow.trees.predict.summary import EnsembleSummary, summary_of
 
@@ -94,8 +97,7 @@ class TreeEnsemble:
         """(n_rows, n_outputs): the one row of `start` plus the sum over the trees, over `divisor`."""
         start = self._zeros if start is None else start
         if matrix.shape[0] == 1 and (predictor := self._packed):
-            total, packed = np.empty(start.shape), predictor.packed.reference
-            if predictor.predict_row(packed, _float_matrix(matrix), start, divisor, IDENTITY.code, total):
+            if (total := predictor.row_sums(_float_matrix(matrix), start, divisor)) is not None:
                 return total
         elif matrix.shape[0] == 1 and type(matrix) is np.ndarray:
             total = start.copy()
@@ -109,26 +111,22 @@ class TreeEnsemble:
         return self._summed(matrix, n_jobs, start, divisor)
 
     def row_shortcut(self, start: Floats | None = None, divisor: float = 1.0, link: Link = IDENTITY) -> Shortcut | None:
-        """What gives the `link` of `total` for unchecked rows, or None if they hold infinity. None for unpacked trees.
-
-        One row takes one compiled call. A batch is checked block by block, and so is fetched from memory only once.
-        """
-        if self._packed is None:
+        """The quick ways to the `link` of `total`. None for unpacked trees."""
+        if (predictor := self._packed) is None:
             return None
         start = self._zeros if start is None else start
-        predict_row, packed, link_code = self._packed.predict_row, self._packed.packed.reference, link.code
-        shape = (1, self.n_outputs + link.n_implied_scores)
 
-        def answer(rows: Array, n_jobs: int | None) -> Floats | None:
-            if len(rows) == 1:
-                outputs = np.empty(shape)
-                return outputs if predict_row(packed, rows, start, divisor, link_code, outputs) else None
+        def for_row(row_format: RowFormat, owner: object, n_dimensions: int) -> RowFunction:
+            plan = Pinned(predictor.row_plan(row_format, start, divisor, link, n_dimensions), owner).reference
+            return MethodType(compiled_answer(plan), plan)  # which is called sooner than a `partial`
+
+        def answer_batch(rows: Array, n_jobs: int | None) -> Floats | None:
             with suppress(InfinityError):
                 sums = self._summed(rows, n_jobs, start, divisor, checks=True)
                 return sums if link is IDENTITY else link.apply(sums).reshape(len(rows), -1)
             return None
 
-        return answer
+        return Shortcut(for_row, answer_batch)
 
     def sum_selected(self, matrix: Matrix, n_jobs: int | None, selected: Array) -> Floats:
         """(n_rows, n_outputs): the sum over the trees with `selected[tree, row]`."""

@@ -16,12 +16,14 @@ from hedgerow.compiled.simd import broadcast
 
 ROWS = 64
 MASK_WORDS = ROWS // 2
+LINE_MASKS = 16  # in a cache line
 
 if TYPE_CHECKING:
 
     def clear_if_above(masks: Array, columns: Array, first: int, limit: int, kept: int) -> None: ...
     def clear_unless_at_most(masks: Array, columns: Array, first: int, limit: int, kept: int) -> None: ...
     def clear_if_among(masks: Array, columns: Array, first: int, categories: int, kept: int) -> None: ...
+    def clear_by_line(masks: Array, lines: Array, first: int) -> None: ...
     def first_exit(masks: Array, row: int) -> int: ...
     def equal_rows(columns: Array, first: int, value: float) -> int: ...
 
@@ -49,6 +51,19 @@ else:
     clear_if_above = _clearing(_FLOATS, lambda builder, *pair: builder.fcmp_ordered(">", *pair))
     clear_unless_at_most = _clearing(_FLOATS, lambda builder, *pair: builder.fcmp_unordered(">", *pair))
     clear_if_among = _clearing(_WORDS, lambda builder, *pair: builder.icmp_signed("!=", builder.and_(*pair), _ZEROS))
+
+    @intrinsic
+    def clear_by_line(typing_context, masks, lines, first):
+        """AND the first LINE_MASKS masks with those from `lines[first]` on."""
+
+        def generate(context, builder, signature, args):
+            kind = ir.VectorType(cgutils.int32_t, LINE_MASKS).as_pointer()
+            line = builder.bitcast(item_address(context, builder, signature.args[1:], args[1:], LINE_MASKS), kind)
+            address = builder.bitcast(builder.extract_value(args[0], 0), kind)
+            builder.store(builder.and_(builder.load(address, align=8), builder.load(line, align=4)), address, 8)
+            return context.get_dummy_value()
+
+        return types.none(masks, lines, types.intp), generate
 
     @intrinsic
     def equal_rows(typing_context, columns, first, value):

@@ -10,16 +10,22 @@ from hedgerow.compiled.jit import entry_point
 from hedgerow.compiled.matrix import ANY_MATRIX
 from hedgerow.compiled.pinned import Pinned
 from hedgerow.data.inputs.ranges import has_infinity
+from hedgerow.data.inputs.row_formats import RowFormat
+from hedgerow.links import IDENTITY, Link
 from hedgerow.trees.predict import quickscorer, traversal
 from hedgerow.trees.predict.blocks import BLOCK_VALUES
 from hedgerow.trees.predict.exit_masks import ROWS
+from hedgerow.trees.predict.exit_tables import ExitTable, exit_table
+from hedgerow.trees.predict.one_row import RowPlan, compiled_answer
 from hedgerow.trees.predict.packing import PackedTrees
 
 ALL_SELECTED = np.empty((0, 0), np.bool_)
 _ANY_SUMS = np.empty((0, 0))
 _LEAST_QUICKSCORER_ROWS = 8
 _KEY_VALUES = 25_000, 150_000  # the least and the most in a block that is traversed
+_LEAST_PAIRS = 5000  # of a tree and a row; fewer take little longer than the Python around a block
 _LEAST_WIDTH_CHECKED_IN_PART = 1000
+_CELLS_SCANNED_FOR_ONE_PICKED = 32  # in the same time
 
 
 class InfinityError(Exception):
@@ -31,12 +37,27 @@ class PackedPredictor:
 
     def __init__(self, packed: Pinned[PackedTrees]) -> None:
         self.packed, self.scorer = packed, quickscorer.build(packed.contents)
-        self._is_all_crowns = not packed.contents.crowns.later_steps.any()
+        self._is_all_crowns = np.array_equal(packed.contents.crowns.n_exits, np.diff(packed.contents.starts))
+        self._row_plans: dict[tuple[bytes, float], Pinned[RowPlan]] = {}
+
+    def row_plan(
+        self, row_format: RowFormat, start: Floats, divisor: float, link: Link = IDENTITY, n_dimensions: int = 2
+    ) -> RowPlan:
+        n_implied = link.n_implied_scores
+        start = np.append(np.zeros(n_implied), start)
+        packed, table = self.packed.contents, self._exit_table
+        return RowPlan(packed, table, row_format, start, n_implied, float(divisor), link.code, n_dimensions)
+
+    def row_sums(self, row: Array, start: Floats, divisor: float) -> Floats | None:
+        """(start + the trees' outputs) / divisor for one encoded row. None if it holds infinity or needs `general`."""
+        if (plan := self._row_plans.get(key := (start.tobytes(), divisor))) is None:
+            plan = Pinned(self.row_plan(RowFormat(row.shape[1]), start, divisor))
+            self._answer_row, self._row_plans[key] = compiled_answer(plan.reference), plan
+        return self._answer_row(plan.reference, row)
 
     @cached_property
-    def predict_row(self) -> Callable[..., bool]:
-        """`traversal.predict_row`, to be called with `packed.reference`."""
-        return entry_point(traversal.predict_row, self.packed.reference, ANY_MATRIX, ANY_MATRIX, 1.0, 0, ANY_MATRIX)
+    def _exit_table(self) -> ExitTable:
+        return exit_table(self.packed.contents) if self._is_all_crowns else ExitTable()
 
     @cached_property
     def block_rows(self) -> int:
@@ -44,7 +65,8 @@ class PackedPredictor:
         packed = self.packed.contents
         if self._is_all_crowns:  # whose rows are taken a group at a time, so that only their check needs the cache
             return ROWS * (1 + BLOCK_VALUES // (ROWS * (len(packed.used) + 1)))
-        n_values = np.clip(len(packed.nodes) // len(packed.roots) // 2 * len(packed.used), *_KEY_VALUES)
+        n_rows = max(len(packed.nodes) // 2, _LEAST_PAIRS) // len(packed.roots)
+        n_values = np.clip(n_rows * len(packed.used), *_KEY_VALUES)
         return max(int(n_values) // (len(packed.used) + 1), 2 * ROWS)
 
     def add_outputs(self, rows: Array, selected: Array, tree_stride: int, sums: Floats, checks: bool) -> None:
@@ -69,7 +91,8 @@ class PackedPredictor:
         return bool(rows.shape[1] >= max(_LEAST_WIDTH_CHECKED_IN_PART, len(self.packed.contents.used) + 1))
 
     def _refuse_infinity(self, rows: Array) -> None:
-        is_in_part = self._is_checked_in_part(rows)
+        is_sparse = rows.shape[1] > _CELLS_SCANNED_FOR_ONE_PICKED * len(self.packed.contents.used)
+        is_in_part = is_sparse and self._is_checked_in_part(rows)
         if self._reads_infinity(self.packed.reference, rows) if is_in_part else has_infinity(rows):
             raise InfinityError
 

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.arrays import Array, Floats
+from hedgerow.compiled.alignment import aligned_like
 from hedgerow.compiled.bits import bits_float, low_bits, trailing_zeros
 from hedgerow.compiled.jit import kernel, subroutine
 from hedgerow.compiled.matrix import View, cell_at, float_at
@@ -30,7 +31,6 @@ _TEST = np.dtype([("operand", np.int32), ("kept", np.int32), ("column", np.int32
 _GAP = np.dtype([("slot", np.int64), ("below", np.int32), ("above", np.float32), ("least", float), ("most", float)])
 _MISSING_LEFT, _MISSING_RIGHT, _CATEGORIES, _N_KINDS = range(4)  # kinds of test
 _COLUMN_CATEGORIES = 32
-_LINE_CELLS = 16
 _INFINITY_BITS = 0x7F800000
 
 
@@ -72,7 +72,7 @@ def _list_tests(scorer: QuickScorer) -> int:
         items = skip(packed.crowns.items, tree * packed.crowns.width)
         for kind in range(_N_KINDS):
             for item in range(packed.crowns.n_exits[tree] - 1):
-                node, kept = node_at(packed, items[item].place), (1 << items[item].first_left_exit) - (2 << item) - 1
+                node, kept = node_at(packed, items[item].place), items[item].kept
                 slot = node[INFO] & (packed.second_slots - 1)
                 is_number, column = packed.category_counts[slot] == 0, scorer.column_starts[slot]
                 if kind == _CATEGORIES and not is_number:
@@ -123,8 +123,8 @@ def add_outputs(scorer: QuickScorer, rows: View, tree_stride: int, sums: Floats)
     Shapes and the order of addition are those of `traversal.add_outputs`, so the sums are equal to the last bit.
     Returns the flags of the tied rows, whose sums are wrong.
     """
-    is_tied, memory = np.empty(rows.n_rows, np.bool_), np.zeros(room_for_columns(scorer, ROWS), np.int32)
-    columns, masks, n_sums = on_a_line(refer(memory), memory.ctypes.data), local_words(MASK_WORDS), sums.shape[1]
+    is_tied, memory = np.empty(rows.n_rows, np.bool_), new_columns(scorer, ROWS)
+    columns, masks, n_sums = refer(memory), local_words(MASK_WORDS), sums.shape[1]
     for first_row in range(0, rows.n_rows, ROWS):
         n_rows = min(ROWS, rows.n_rows - first_row)
         has_missing = write_columns(scorer, rows, first_row, n_rows, columns, skip(refer(is_tied), first_row))
@@ -154,14 +154,12 @@ def group_cells(scorer: QuickScorer) -> int:
     return int(scorer.column_starts[len(scorer.column_starts) - 1])
 
 
-@subroutine(inline=True)
-def room_for_columns(scorer: QuickScorer, n_rows: int) -> int:
-    return (n_rows + ROWS - 1) // ROWS * group_cells(scorer) + _LINE_CELLS
-
-
-@subroutine(inline=True)
-def on_a_line(cells: Array, address: int) -> Array:
-    return skip(cells, int(-np.int64(address) // 4) % _LINE_CELLS)
+@kernel()
+def new_columns(scorer: QuickScorer, n_rows: int) -> Array:
+    """Zeros for the columns of so many rows."""
+    columns = aligned_like(np.empty(0, np.int32), (n_rows + ROWS - 1) // ROWS * group_cells(scorer))
+    columns.fill(0)
+    return columns
 
 
 @subroutine(inline=True)

@@ -14,9 +14,8 @@ import numpy as np
 from hedgerow.arrays import Array, Floats
 from hedgerow.compiled.bits import select
 from hedgerow.compiled.jit import kernel, subroutine
-from hedgerow.compiled.matrix import View, cell_at, float64_cells, float_at, holds_infinity
+from hedgerow.compiled.matrix import NO_VIEW, View, cell_at, float_at
 from hedgerow.compiled.pointers import keep_alive, local_words, prefetch, refer, skip
-from hedgerow.links import apply_in_place
 from hedgerow.trees.predict import quickscorer
 from hedgerow.trees.predict.categories import CategoryBlocks, category_key, category_of, right_bit
 from hedgerow.trees.predict.exit_masks import MASK_WORDS, ROWS, first_exit
@@ -42,9 +41,10 @@ _MOST_FETCHED_FOR_A_ROW = 32  # nodes; of a tree that is larger still, most line
 _NODES_IN_A_LINE = 4
 _LEAST_CROWNED_ROWS, _MOST_CROWN_SLOTS_FOR_A_TREE = 32, 4  # otherwise writing the columns costs more than it saves
 _MOST_FIRST_STEPS = 64.0
+_KEYS_WORTH_A_CELL, _PLAIN_KEYS_WORTH_A_CELL = 2, 8  # are written in the time that a step loses by making its own
 _TILE_ARRAY = _TILE + _INTERLEAVED
 _TILE_WORDS = 3 * _TILE_ARRAY
-_NUMBERS, _NARROW, _WIDE, _WIDE_RUNS = range(4)  # the tests that a step must be ready for
+_NUMBERS, _NARROW, _NARROW_CELLS, _WIDE, _WIDE_RUNS = range(5)  # the tests that a step must be ready for
 
 
 class _Tile(NamedTuple):
@@ -67,13 +67,14 @@ def add_outputs(scorer: QuickScorer, rows: View, selected: Array, tree_stride: i
     n_trees, tile, max_rows = len(packed.roots), _tile_in(words), min(n_rows, _TILE)
     is_wide = len(scorer.slots) > _MOST_CROWN_SLOTS_FOR_A_TREE * n_trees
     n_crowned = 0 if is_wide or n_rows < _LEAST_CROWNED_ROWS or len(selected) else n_rows
-    all_keys, is_tied = np.empty(n_rows * _max_keys(packed), np.int64), np.empty(n_rows, np.bool_)
-    memory = np.zeros(quickscorer.room_for_columns(scorer, n_crowned), np.int32)
-    columns, has_missing = quickscorer.on_a_line(refer(memory), memory.ctypes.data), False
+    reads_cells = _reads_cells(packed, rows)
+    all_keys, is_tied = np.empty(0 if reads_cells else n_rows * max_keys(packed), np.int64), np.empty(n_rows, np.bool_)
+    memory, has_missing = quickscorer.new_columns(scorer, n_crowned), False
+    columns = refer(memory)
     for row in range(0, n_crowned, ROWS):
         group, flags = _group_at(scorer, columns, row), skip(refer(is_tied), row)
         has_missing |= quickscorer.write_columns(scorer, rows, row, min(ROWS, n_rows - row), group, flags)
-    keys_per_row, slot_mask = _write_all_keys(packed, rows, refer(all_keys))
+    keys_per_row, slot_mask = (1, 0) if reads_cells else _write_all_keys(packed, rows, refer(all_keys))
     max_trees = min(_TILE // max_rows, n_trees)
     _set_offsets(tile, max_trees, max_rows, keys_per_row)
     for tree in range(0, n_trees, max_trees):
@@ -88,40 +89,25 @@ def add_outputs(scorer: QuickScorer, rows: View, selected: Array, tree_stride: i
                 n_active, n_steps = _start_at_roots(tile, skip(packed.roots, tree), shape, flags), packed.median_depth
             if max_trees == 1 and tree + 1 < n_trees:
                 _prefetch_tree(packed, tree + 1, row, shape[1], n_rows)
-            _finish(packed, skip(refer(all_keys), row * keys_per_row), slot_mask, tile, n_active, n_steps, False)
+            if reads_cells:
+                _finish_from_cells(packed, _rows_from(rows, row), tile, n_active, n_steps)
+            else:
+                keys = skip(refer(all_keys), row * keys_per_row)
+                _finish(packed, keys, slot_mask, tile, n_active, n_steps, False)
             tile_sums = skip(refer(sums), row * n_sums + tree * tree_stride)
-            _add_leaves(packed, tile.cursors, tree, shape, tile_sums, n_sums, tree_stride)
+            add_leaves(packed, tile.cursors, tree, shape, tile_sums, n_sums, tree_stride)
     keep_alive((all_keys, is_tied, memory))
 
 
-@kernel()
-def predict_row(packed: PackedTrees, row: View, start: View, divisor: float, link_code: int, outputs: View) -> bool:
-    """Write link((start + the trees' outputs) / divisor) for one row, in one call from Python.
-
-    `row` is (1, n_features), `start` is (1, n_scores), and `outputs` is float64, (1, n_scores) plus the link's implied
-    score. Returns False, and writes nothing, for a row that holds infinity or needs `general`. The sum is that of
-    `add_outputs`, to the last bit.
-    """
-    if holds_infinity(row):
-        return False
-    for column in range(row.width * packed.has_fractional_nodes):
-        if math.isnan(cell_at(row, 0, column)):
-            return False
-    cells, keys = float64_cells(outputs), np.empty(_max_keys(packed), np.int64)
-    sums, cells[0] = skip(cells, outputs.width - start.width), 0.0
-    for column in range(start.width):
-        sums[column] = cell_at(start, 0, column)
-    tile, slot_mask = _tile_in(local_words(_TILE_WORDS)), _write_all_keys(packed, row, refer(keys))[1]
+@subroutine(inline=True)
+def add_row_outputs(packed: PackedTrees, row: View, keys: Array, sums: Floats, n_sums: int) -> None:
+    """`add_outputs` for one row. `keys` is room for `max_keys`."""
+    tile, slot_mask = _tile_in(local_words(_TILE_WORDS)), _write_all_keys(packed, row, keys)[1]
     for tree in range(0, len(packed.roots), _TILE):
         shape = min(_TILE, len(packed.roots) - tree), 1
         n_active = _start_at_roots(tile, skip(packed.roots, tree), shape, packed.all_selected)
-        _finish(packed, refer(keys), slot_mask, tile, n_active, packed.median_depth, True)
-        _add_leaves(packed, tile.cursors, tree, shape, sums, start.width, 0)
-    keep_alive(keys)
-    for column in range(start.width):
-        sums[column] /= divisor
-    apply_in_place(link_code, cells, outputs.width)
-    return True
+        _finish(packed, keys, slot_mask, tile, n_active, packed.median_depth, True)
+        add_leaves(packed, tile.cursors, tree, shape, sums, n_sums, 0)
 
 
 @kernel()
@@ -136,8 +122,28 @@ def reads_infinity(packed: PackedTrees, rows: View) -> bool:
 
 
 @subroutine(inline=True)
-def _max_keys(packed: PackedTrees) -> int:
+def max_keys(packed: PackedTrees) -> int:
     return packed.second_slots + len(packed.used) + 1
+
+
+@subroutine(inline=True)
+def _reads_cells(packed: PackedTrees, rows: View) -> bool:
+    """Whether a row passes so few nodes, for its width, that each step had better make its own key from its cell."""
+    n_steps = len(packed.roots) * (packed.median_depth + 1)
+    keys_per_step = _PLAIN_KEYS_WORTH_A_CELL if _is_plain(packed, rows) else _KEYS_WORTH_A_CELL
+    return len(packed.used) > keys_per_step * n_steps and packed.wide.block_bytes == 0
+
+
+@subroutine(inline=True)
+def _is_plain(packed: PackedTrees, rows: View) -> bool:
+    """Whether a row's slots are adjacent numbers."""
+    return packed.most_categories == 0 and rows.width == len(packed.used) and rows.column_step == rows.item_size
+
+
+@subroutine(inline=True)
+def _rows_from(rows: View, first: int) -> View:
+    address = rows.address + first * rows.row_step
+    return View(address, rows.n_rows - first, rows.width, rows.row_step, rows.column_step, rows.item_size)
 
 
 @subroutine(inline=True)
@@ -157,8 +163,8 @@ def _write_all_keys(packed: PackedTrees, rows: View, keys: Array) -> tuple[int, 
     """Returns the keys in a row, and the mask of a slot. Without missing numbers, the first slots serve for both."""
     if _write_keys(packed, rows, keys, len(packed.used) + 1, False):
         return len(packed.used) + 1, packed.second_slots - 1
-    _write_keys(packed, rows, keys, _max_keys(packed), True)
-    return _max_keys(packed), SLOT_MASK
+    _write_keys(packed, rows, keys, max_keys(packed), True)
+    return max_keys(packed), SLOT_MASK
 
 
 @subroutine(inline=True)
@@ -167,13 +173,19 @@ def _finish(
 ) -> None:
     """`_traverse`, compiled for each kind of test."""
     if packed.most_categories == 0:
-        _traverse(packed, keys, slot_mask, tile, n_active, n_steps, _NUMBERS, is_one_row)
+        _traverse(packed, keys, NO_VIEW, slot_mask, tile, n_active, n_steps, _NUMBERS, is_one_row)
     elif packed.wide.block_bytes == 0:
-        _traverse(packed, keys, slot_mask, tile, n_active, n_steps, _NARROW, is_one_row)
+        _traverse(packed, keys, NO_VIEW, slot_mask, tile, n_active, n_steps, _NARROW, is_one_row)
     elif not packed.wide.has_runs:
-        _traverse(packed, keys, slot_mask, tile, n_active, n_steps, _WIDE, is_one_row)
+        _traverse(packed, keys, NO_VIEW, slot_mask, tile, n_active, n_steps, _WIDE, is_one_row)
     else:
-        _traverse(packed, keys, slot_mask, tile, n_active, n_steps, _WIDE_RUNS, is_one_row)
+        _traverse(packed, keys, NO_VIEW, slot_mask, tile, n_active, n_steps, _WIDE_RUNS, is_one_row)
+
+
+@subroutine(inline=True)
+def _finish_from_cells(packed: PackedTrees, rows: View, tile: _Tile, n_active: int, n_steps: int) -> None:
+    """`_finish` without keys. A pair's `key_starts` is then its row."""
+    _traverse(packed, tile.active, rows, packed.second_slots - 1, tile, n_active, n_steps, _NARROW_CELLS, False)
 
 
 @subroutine(inline=True)
@@ -194,12 +206,12 @@ def _prefetch_tree(packed: PackedTrees, tree: int, first_row: int, n_tile_rows: 
 def _write_keys(packed: PackedTrees, rows: View, keys: Array, keys_per_row: int, with_second: bool) -> bool:
     """Write `keys_per_row` keys for each row. Without second slots, a missing number makes it return False."""
     n_used = len(packed.used)
-    is_plain = not with_second and packed.most_categories == 0 and rows.width == n_used
+    is_plain = not with_second and _is_plain(packed, rows)
     for row in range(rows.n_rows):
         row_keys, start = skip(keys, row * keys_per_row), rows.address + row * rows.row_step
-        if is_plain and rows.column_step == rows.item_size == 4:  # with constant steps, the loops are vectorised
+        if is_plain and rows.item_size == 4:  # with constant steps, the loops are vectorised
             n_missing = _write_numbers(start, n_used, 4, row_keys)
-        elif is_plain and rows.column_step == rows.item_size:
+        elif is_plain:
             n_missing = _write_numbers(start, n_used, 8, row_keys)
         else:
             n_missing = _write_any(packed, rows, row, row_keys, with_second)
@@ -288,6 +300,7 @@ def _start_at_roots(tile: _Tile, roots: Array, shape: tuple[int, int], selected:
 def _traverse(
     packed: PackedTrees,
     keys: Array,
+    rows: View,
     slot_mask: int,
     tile: _Tile,
     n_active: int,
@@ -309,11 +322,12 @@ def _traverse(
             for _ in range(n_steps - 1):
                 for lane in range(_INTERLEAVED):
                     node = skip(nodes, cursors[lane])
-                    key = keys[key_starts[lane] + (node[INFO] & slot_mask)]
+                    key = _key(packed, keys, rows, key_starts[lane], node[INFO], slot_mask, test_kinds)
                     cursors[lane] += NODE_WORDS * move_of(node[INFO], _is_right(node, key, wide, test_kinds))
             for lane in range(_INTERLEAVED):
                 node, pair = skip(nodes, cursors[lane]), tile.active[first + lane]
-                is_right = _is_right(node, keys[key_starts[lane] + (node[INFO] & slot_mask)], wide, test_kinds)
+                key = _key(packed, keys, rows, key_starts[lane], node[INFO], slot_mask, test_kinds)
+                is_right = _is_right(node, key, wide, test_kinds)
                 move = move_of(node[INFO], is_right)
                 tile.cursors[pair] = cursors[lane] + NODE_WORDS * select(move != 0, move, int(is_right))
                 tile.active[n_remaining] = pair
@@ -322,12 +336,23 @@ def _traverse(
 
 
 @subroutine(inline=True)
+def _key(packed: PackedTrees, keys: Array, rows: View, start: int, info: int, slot_mask: int, test_kinds: int) -> int:
+    """The key that a node tests: from the row's keys that begin at `start`, or made from a cell of row `start`."""
+    slot = info & slot_mask
+    if test_kinds != _NARROW_CELLS:
+        return int(keys[start + slot])
+    value, n_categories = cell_at(rows, start, column_of(rows, packed.used, slot)), packed.category_counts[slot]
+    number = select(value == value, number_key(value), select(info & packed.second_slots != 0, 0, -1))
+    return int(select(n_categories > 0, category_key(category_of(value, n_categories), 0), number))
+
+
+@subroutine(inline=True)
 def _is_right(node: Array, key: int, wide: CategoryBlocks, test_kinds: int) -> bool:
     """Whether a key goes to the node's right child."""
     threshold, if_number = node[THRESHOLD], (node[INFO] << (63 - IS_NUMBER_SHIFT)) >> 63  # all ones, or none
     if test_kinds == _NUMBERS:
         return bool(np.uint64(key) > np.uint64(threshold))
-    if test_kinds == _NARROW:  # for a category, this asks whether key & threshold is above zero
+    if test_kinds <= _NARROW_CELLS:  # for a category, this asks whether key & threshold is above zero
         return bool(np.uint64(key & (threshold | if_number)) > np.uint64(threshold & if_number))
     bit = right_bit(wide, threshold, key, test_kinds == _WIDE_RUNS, if_number)
     return bool(np.uint64((key & if_number) | (bit & ~if_number)) > np.uint64(threshold & if_number))
@@ -339,7 +364,7 @@ def _leaf_of(cursors: Array, pair: int) -> int:
 
 
 @subroutine(inline=True)
-def _add_leaves(
+def add_leaves(
     packed: PackedTrees,
     reached: Array,
     first_tree: int,
