@@ -8,10 +8,12 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from benchmarks import peers
 from benchmarks.harness import (
@@ -24,6 +26,7 @@ from benchmarks.harness import (
     peak_growth,
     prediction_calls,
     seconds,
+    split,
 )
 from hedgerow.catalogue import build
 from hedgerow.model_file import dumps
@@ -50,6 +53,8 @@ CASES = {
     "linear-svm": ["spam"],
     "klda": ["spam"],
 }
+_SMALL_TABLES = ["penguins", "vote", "soybean"]
+_SMALL_QUALITY_TABLES = {"attrition": "Attrition", "email": "spam", "jobs": "class", "churn": "churn"}  # and targets
 # TL2cgen builds a model with gcc, which for a larger one takes minutes. The suite `interop` has more of its cases.
 _COMPILED = {("forest", "shuttle")}
 # Where the slowest peer would take minutes
@@ -71,6 +76,8 @@ _WEKA = Path("/usr/share/java/weka.jar")  # from Debian's package
 def run(data_dir: Path | None, quick: bool) -> Iterator[Row]:
     for algorithm, data, n_trees in cases(data_dir, quick):
         yield from compare(algorithm, data, n_trees=n_trees)
+    if data_dir is not None:
+        yield from map(small_forest, islice(small_tables(data_dir), 1 if quick else None))
     if not quick and _WEKA.exists() and shutil.which("java"):
         yield from map(beside_j48, available(["letter", "shuttle"], data_dir))
 
@@ -178,6 +185,29 @@ def timed_predictions(kind: str, case: str, ways: dict[str, tuple[Any, Any]]) ->
         # For one row the libraries themselves are so slow that such cases would swamp a mean.
         work += ", no engine" * (work == "one row" and not note)
         yield against_fastest(f"{kind} {work}", case, times.pop(OURS), times, unit=unit, note=note)
+
+
+def small_tables(data_dir: Path) -> Iterator[Split]:
+    """Real tables of a few hundred to a few thousand rows, with categories."""
+    yield from available(_SMALL_TABLES, data_dir)
+    for name, target in _SMALL_QUALITY_TABLES.items():
+        if (path := data_dir / "quality" / f"{name}.train.parquet").exists():
+            X = pd.read_parquet(path).select_dtypes(exclude=["datetime", "datetimetz"])
+            yield split(name, X.drop(columns=target), X[target], regression=False)
+
+
+def small_forest(data: Split) -> Row:
+    """The peers get -1 for a missing value, since oneDAL would otherwise hand the fit over to scikit-learn."""
+    models = {OURS: build("forest", "classification")} | peers.models("forest", regression=False)
+    filled = [np.nan_to_num(rows, nan=-1.0) for rows in data.arrays()]
+    inputs = {name: data.frames() if name == OURS else filled for name in models}
+    fits = {name: partial(model.fit, inputs[name][0], data.y_train) for name, model in models.items()}
+    times = {}
+    for name, fit in fits.items():
+        fit()
+        times[name] = 1e3 * seconds(fit, budget=0.15)
+    scores = ", ".join(f"{name} {model.score(inputs[name][1], data.y_test):.4f}" for name, model in models.items())
+    return against_fastest("small forest fit", data.name, times.pop(OURS), times, unit="ms", note=f"score {scores}")
 
 
 def beside_j48(data: Split) -> Row:

@@ -116,3 +116,13 @@ def in_background(work: Callable[[Item], object], items: Sequence[Item]) -> Iter
 def row_blocks(n_rows: int, block_size: int) -> list[slice]:
     """Consecutive slices of at most `block_size` rows that cover `n_rows`."""
     return [slice(start, min(start + block_size, n_rows)) for start in range(0, n_rows, block_size)]
+
+
+def shrinking_batches(items: range, n_threads: int, least: int, most: int) -> list[range]:
+    """Consecutive batches of `least` to `most` items, which get smaller so that the threads end together."""
+    batches = []
+    while items:
+        size = max(min(max(len(items) // (2 * n_threads - 1), least), most), 1)
+        batches.append(items[:size])
+        items = items[size:]
+    return batches

@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from hedgerow.arrays import Array, Floats, Integers
-from hedgerow.compiled.jit import kernel
-from hedgerow.compiled.pointers import refer
+from hedgerow.compiled.jit import kernel, subroutine
+from hedgerow.compiled.pointers import refer, skip
 from hedgerow.compiled.random import random_uniform, random_word
 from hedgerow.errors import InputError
 
@@ -33,11 +33,15 @@ class RowSampler:
     def __init__(self, weights: Floats, n_drawn: int, with_replacement: bool) -> None:
         self._weights, self._n_drawn, self._with_replacement = weights, n_drawn, with_replacement
 
-    def draw(self, seed: int) -> Floats:
-        if self._with_replacement:
-            counts = np.zeros(len(self._weights))
-            _count_draws(np.array([seed], np.uint64), *self._distribution, self._n_drawn, counts)
-            return counts
+    def draw(self, seeds: Array) -> Floats:
+        """(n_seeds, n_rows): a sample for each seed."""
+        if not self._with_replacement:
+            return np.array([self._draw_distinct(seed) for seed in seeds])
+        counts = np.empty((len(seeds), len(self._weights)))
+        _draw_bootstraps(seeds.astype(np.uint64), *self._distribution, self._n_drawn, counts)
+        return counts
+
+    def _draw_distinct(self, seed: int) -> Floats:
         if self._n_drawn >= len(self._usable):
             return self._weights
         chosen = np.random.default_rng(seed).choice(self._usable, self._n_drawn, replace=False, shuffle=False)
@@ -51,29 +55,39 @@ class RowSampler:
 
     @cached_property
     def _distribution(self) -> tuple[Floats, Integers]:
-        """Cumulative shares, and for each of n equal steps the first row past it; both empty for equal weights."""
-        if self._weights.min() == self._weights.max():
-            return np.empty(0), np.empty(0, np.intp)
+        """Cumulative shares, and for each of n equal steps the first row past it.
+
+        If the positive weights are equal, there are no shares, and their rows are the steps.
+        """
+        if self._weights[self._usable].min() == self._weights.max():
+            return np.empty(0), self._usable
         through = np.cumsum(self._weights)
         through /= through[-1]
         return through, np.searchsorted(through, np.arange(len(through)) / len(through), side="right")
 
 
 @kernel()
-def _count_draws(seed: Array, cumulative: Floats, guide: Integers, n_drawn: int, all_counts: Floats) -> None:
+def _draw_bootstraps(states: Array, cumulative: Floats, guide: Integers, n_drawn: int, counts: Floats) -> None:
+    """Fill each row of `counts` from its own seed in `states`, which it changes."""
+    for sample in range(len(states)):
+        counts[sample] = 0.0
+        _count_draws(skip(refer(states), sample), refer(cumulative), refer(guide), n_drawn, refer(counts[sample]))
+
+
+@subroutine(inline=True)
+def _count_draws(state: Array, through: Floats, guide: Integers, n_drawn: int, counts: Floats) -> None:
     """The bootstrap: each draw picks a row with probability proportional to its weight."""
-    state, through, counts = refer(seed), refer(cumulative), refer(all_counts)
     state[0] = random_word(state)
-    n_rows = len(counts)
+    n_steps = len(guide)
     if len(through) == 0:  # equal weights: each half of a word picks a row
         for drawn in range(0, n_drawn, 2):
             word = np.int64(random_word(state))
-            counts[((word & 0xFFFFFFFF) * n_rows) >> 32] += 1.0
-            counts[(((word >> 32) & 0xFFFFFFFF) * n_rows) >> 32] += 1.0 * (drawn + 1 < n_drawn)
+            counts[guide[((word & 0xFFFFFFFF) * n_steps) >> 32]] += 1.0
+            counts[guide[(((word >> 32) & 0xFFFFFFFF) * n_steps) >> 32]] += 1.0 * (drawn + 1 < n_drawn)
         return
     for _ in range(n_drawn):
         share = random_uniform(state)
-        row = guide[min(int(share * n_rows), n_rows - 1)]
+        row = guide[min(int(share * n_steps), n_steps - 1)]
         while through[row] <= share:
             row += 1
         counts[row] += 1.0

@@ -8,7 +8,7 @@ import numpy as np
 from hedgerow.arrays import Array, Floats, Matrix
 from hedgerow.compiled.jit import kernel, subroutine
 from hedgerow.compiled.pointers import refer
-from hedgerow.trees.growth.grower import Grown
+from hedgerow.trees.growth.batches import Grown
 from hedgerow.trees.model.tree import Tree, is_leaf, parents, starts_of, sum_children, top_outputs
 from hedgerow.trees.predict import general
 from hedgerow.trees.predict.blocks import for_row_blocks

@@ -1,6 +1,7 @@
 """Fitting trees to one specification: imputation, growth, pruning and importances."""
 
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
@@ -12,15 +13,17 @@ from hedgerow.parameters import Folds
 from hedgerow.progress import Progress
 from hedgerow.threads import run_parallel
 from hedgerow.trees import pruning
+from hedgerow.trees.growth.batches import Grown
 from hedgerow.trees.growth.binning.ranking import Form, rank_table
 from hedgerow.trees.growth.binning.table import MAX_BINS, RankedTable
-from hedgerow.trees.growth.grower import Grower, Grown
+from hedgerow.trees.growth.export import add_feature_gains
+from hedgerow.trees.growth.grower import Grower
 from hedgerow.trees.growth.settings import ABSOLUTE_ERROR, FRACTIONAL, GrowthSettings
 from hedgerow.trees.model.tree import LINEAR_FEATURE, is_leaf, top_outputs
 from hedgerow.trees.monotonic import made_monotonic
 from hedgerow.trees.predict import general
 from hedgerow.trees.predict.ensemble import predict_tree
-from hedgerow.weighted import as_shares, weighted_quantile
+from hedgerow.weighted import weighted_quantile
 
 Pruning: TypeAlias = Literal["none", "pre", "reduced_error", "error_based", "cost_complexity"]
 
@@ -80,19 +83,33 @@ class TreeTrainer:
 
     def grow(self, weights: Floats, seed: int, progress: Progress, features: Integers | None = None) -> Grown:
         """A pruned tree on the rows of positive weight. The weights count rows: see `in_row_units`."""
+        return self.grow_batch(weights[None], [seed], progress, None if features is None else features[None])[0]
+
+    def grow_batch(
+        self, weights: Floats, seeds: Sequence[int], progress: Progress, features: Integers | None = None
+    ) -> list[Grown]:
+        """`grow` for each seed, with its own row of `weights` and of `features`."""
         spec = self._spec
-        if spec.pruning == "none" and not spec.ccp_alpha:
-            grown = self._grow_unpruned(weights, seed, progress, features)
-        else:
-            grown = self._grow_and_prune(self._data.with_weights(weights), seed, progress, features)
+        is_pruned = spec.pruning != "none" or spec.ccp_alpha > 0
+        if not is_pruned and not self._limits_depend_on_weights:
+            grown = self._grower().grow(self._row_order, weights, self._targets, seeds, progress, features)
+            return [self._finished(each) for each in grown]
+        grow = self._grow_and_prune if is_pruned else self._grow_unpruned
+        return [
+            self._finished(grow(weights[place], seed, progress, None if features is None else features[place]))
+            for place, seed in enumerate(seeds)
+        ]
+
+    def _finished(self, grown: Grown) -> Grown:
+        spec = self._spec
         if spec.settings.constrained:
             grown = grown._replace(tree=made_monotonic(grown.tree, spec.monotonic, spec.settings.n_classes))
         if self._scale != 1.0:
             grown.tree.output[:] /= self._scale
         return grown
 
-    def _grow_and_prune(self, data: Dataset, seed: int, progress: Progress, features: Integers | None) -> Grown:
-        spec = self._spec
+    def _grow_and_prune(self, weights: Floats, seed: int, progress: Progress, features: Integers | None) -> Grown:
+        spec, data = self._spec, self._data.with_weights(weights)
         if spec.pruning in ("pre", "reduced_error"):
             data, held_out = data.hold_out(spec.validation_fraction, seed, by_weight=True)
         share = 0.1 if spec.pruning == "cost_complexity" else 1.0
@@ -113,21 +130,31 @@ class TreeTrainer:
     def training_predictions(self, grown: Grown, weights: Floats) -> Floats:
         """For each row, the likeliest class or the value by the tree that this thread has just grown on `weights`."""
         spec, tree, data = self._spec, grown.tree, self._data
-        is_fractional = spec.settings.missing == FRACTIONAL and self.has_missing.any()
-        if spec.pruning != "none" or spec.ccp_alpha or is_fractional or not weights.all():
+        if spec.pruning != "none" or spec.ccp_alpha or self._splits_rows or not weights.all():
             outputs = predict_tree(tree, data.X, max(data.n_classes, 1), np.ones(len(data), np.bool_))
             return outputs.argmax(axis=1).astype(np.float64) if data.n_classes else outputs[:, 0]
         top = top_outputs(tree)[is_leaf(tree)[np.diff(tree.output_start) > 0]]
         per_leaf, predictions = (tree.output_index if data.n_classes else tree.output)[top], np.zeros(len(data))
-        self._threads.grower.add_by_leaf(per_leaf.astype(np.float64), predictions)  # it still knows each row's leaf
+        self._grower().add_by_leaf(per_leaf.astype(np.float64), predictions)  # it still knows each row's leaf
         return predictions
 
     def importances(self, grown: Grown) -> Floats:
         """Each input column's share of the tree's gain."""
-        schema, gains = self._data.schema, grown.gain_by_feature(len(self._table.features))
-        if self._spec.settings.oblique:
-            gains += self._linear_gains(grown)
-        return as_shares(np.bincount(schema.feature_columns, gains, schema.width))
+        shares: Floats = self.batch_importances([grown])[0]
+        return shares
+
+    def batch_importances(self, batch: Sequence[Grown]) -> Floats:
+        """(n_trees, n_columns): the `importances` of each."""
+        schema, by_feature = self._data.schema, np.zeros((len(batch), len(self._table.features)))
+        for grown, gains in zip(batch, by_feature, strict=True):
+            add_feature_gains(grown.tree.test_start, grown.tree.feature, grown.gain, gains)
+            if self._spec.settings.oblique:
+                gains += self._linear_gains(grown)
+        cells = np.arange(len(batch))[:, None] * schema.width + schema.feature_columns
+        by_column = np.bincount(cells.ravel(), by_feature.ravel(), len(batch) * schema.width).reshape(len(batch), -1)
+        totals = by_column.sum(axis=1, keepdims=True)
+        shares: Floats = by_column / np.where(totals > 0, totals, 1.0)
+        return shares
 
     def _linear_gains(self, grown: Grown) -> Floats:
         """By feature. A linear test shares its gain by coefficient times range."""
@@ -141,21 +168,32 @@ class TreeTrainer:
         shares = by_test[test] * influence / np.bincount(test, influence, len(by_test))[test]
         return np.bincount(tree.term_index[linear], shares, len(table.features)).astype(np.float64)
 
-    def _grow_unpruned(self, weights: Floats, seed: int, progress: Progress, features: Integers | None) -> Grown:
-        spec, settings = self._spec, self._spec.settings
+    def _grower(self) -> Grower:
+        """This thread's."""
         if not hasattr(self._threads, "grower"):
-            self._threads.grower = Grower(self._table, settings, spec.monotonic)
+            self._threads.grower = Grower(self._table, self._spec.settings, self._spec.monotonic, imputed=self._imputed)
         grower: Grower = self._threads.grower
-        is_relative = spec.min_weight_fraction_leaf or spec.min_impurity_decrease
-        least_weight, total = settings.min_leaf_weight, float(weights.sum()) if is_relative else 0.0
-        if settings.missing == FRACTIONAL and not least_weight and self.has_missing.any():
+        return grower
+
+    @property
+    def _splits_rows(self) -> bool:
+        return self._spec.settings.missing == FRACTIONAL and bool(self.has_missing.any())
+
+    @property
+    def _limits_depend_on_weights(self) -> bool:
+        return bool(self._spec.min_weight_fraction_leaf or self._spec.min_impurity_decrease or self._splits_rows)
+
+    def _grow_unpruned(self, weights: Floats, seed: int, progress: Progress, features: Integers | None) -> Grown:
+        spec, grower, total = self._spec, self._grower(), float(weights.sum())
+        least_weight = spec.settings.min_leaf_weight
+        if self._splits_rows and not least_weight:
             least_weight = float(weights[weights > 0].min())  # or fractions of rows would be split without end
         grower.adjust(
             min_leaf_weight=max(least_weight, spec.min_weight_fraction_leaf * total),
-            min_gain=max(settings.min_gain, spec.min_impurity_decrease * total),
+            min_gain=max(spec.settings.min_gain, spec.min_impurity_decrease * total),
         )
-        grown = grower.grow(self._row_order, weights, self._targets, seed, progress, features)
-        return grown._replace(tree=grown.tree._replace(imputed=self._imputed)) if spec.impute else grown
+        usable = None if features is None else features[None]
+        return grower.grow(self._row_order, weights[None], self._targets, [seed], progress, usable)[0]
 
     def _losses(self, grown: Grown, held_out: Dataset) -> Floats:
         return pruning.node_losses(

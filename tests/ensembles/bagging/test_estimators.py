@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from pytest import approx
 from sklearn import ensemble as peer
@@ -8,6 +9,7 @@ from sklearn.model_selection import train_test_split
 
 import hedgerow as h
 from hedgerow.data.training_input import make_dataset
+from hedgerow.ensembles.sampling import RowSampler
 from hedgerow.model_file import dumps, loads
 from tests.trees import naive
 
@@ -173,3 +175,28 @@ def test_an_out_of_bag_score_that_lacks_the_heavy_rows_says_so():
     X, y = np.random.default_rng(0).normal(size=(400, 3)), np.arange(400) < 10
     with pytest.warns(UserWarning, match="50% of the weight"):
         h.RandomForestClassifier(class_weight="balanced", oob_score=True, random_state=0).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "tree",
+    [{}, {"missing": "surrogate"}, {"missing": "impute"}, {"algorithm": "id3", "missing": "branch"}, {"oblique": True}],
+)
+def test_trees_that_grow_in_a_batch_are_those_that_grow_alone(tree, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"a": rng.normal(size=300), "b": rng.normal(size=300), "c": rng.choice(list("pqrstu"), 300)})
+    y, X["constant"] = X["a"] > 0, 1.0  # so the trees that lack "a" are far larger than the room that others leave
+    X.loc[::7, "b"] = np.nan
+    model = h.BaggingClassifier(h.DecisionTreeClassifier(**tree), n_estimators=30, max_features=2, random_state=0)
+    together = clone(model).fit(X, y)
+    monkeypatch.setattr("hedgerow.ensembles.bagging.base._MOST_BATCH_COST", 0)
+    alone = model.fit(X, y)
+    assert (together.feature_importances_ == alone.feature_importances_).all()
+    for one, other in zip(together.tree_ensemble_.trees, alone.tree_ensemble_.trees, strict=True):
+        np.testing.assert_equal(tuple(one), tuple(other))
+
+
+def test_rows_of_no_weight_change_no_bootstrap_sample():
+    seeds, weights = np.arange(5), np.tile([2.0, 0.0, 2.0], 40)
+    with_zeros, without = RowSampler(weights, 81, True).draw(seeds), RowSampler(np.ones(80), 81, True).draw(seeds)
+    assert (with_zeros[:, weights > 0] == without).all()
+    assert (with_zeros.sum(axis=1) == 81).all()

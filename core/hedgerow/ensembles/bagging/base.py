@@ -11,7 +11,7 @@ from sklearn.base import clone
 from hedgerow.arrays import Array, Floats, Integers, Matrix, dense_rows
 from hedgerow.data.dataset import Dataset
 from hedgerow.ensembles.bagging.average import MemberAverage
-from hedgerow.ensembles.bagging.intervals import calibrate_bagged, calibration_rows
+from hedgerow.ensembles.bagging.intervals import calibrate_bagged, calibration_rows, out_of_bag_values
 from hedgerow.ensembles.bagging.out_of_bag import OutOfBag, folds_of_copies
 from hedgerow.ensembles.bagging.unmerged_trees import UnmergedTrees
 from hedgerow.ensembles.members import (
@@ -25,11 +25,10 @@ from hedgerow.estimator import Classifier, Regressor, estimator
 from hedgerow.intervals.base import Intervals
 from hedgerow.parameters import Count, Share
 from hedgerow.progress import Progress
-from hedgerow.threads import run_parallel
+from hedgerow.threads import run_on_threads, shrinking_batches, thread_count
 from hedgerow.trees.estimators import DecisionTree, DecisionTreeClassifier
 from hedgerow.trees.model.tree import as_vote
 from hedgerow.trees.parameters import refuse_together
-from hedgerow.trees.predict.ensemble import predict_tree
 from hedgerow.trees.trainer import TreeTrainer
 from hedgerow.weighted import as_shares, in_row_units
 
@@ -37,7 +36,11 @@ _MOST_SUMS_IN_A_PART = 1 << 20  # beyond this, out-of-bag sums would take more m
 _MOST_DRAWS = 100_000_000  # of one member, from a smaller table
 _MEMBERS_FOR_A_FOLD = 20
 _FEWEST_FOR_UNBIASED_OUT_OF_BAG, _FEWEST_WITHOUT_A_ROW = 100, 10  # members
-_LEAST_SHARED_VALUES = 5000  # on a smaller table, threads would only wait for each other in Python
+# The cost of a tree counts the values of its table.
+_LEAST_ROW_COST = 16
+_REGRESSION_FACTOR = 4  # such a tree has more nodes, and each tries more features
+_LEAST_SHARED_COST = 600_000  # below it, threads would only wait for each other in Python
+_LEAST_BATCH_COST, _MOST_BATCH_COST = 1 << 17, 1 << 20
 
 
 class _FittedMember(NamedTuple):
@@ -199,41 +202,44 @@ class Bagged(MemberAverage):
         ignores_rule = self.oob_score and data.has_groups_or_time
         refuse_together(ignores_rule, "oob_score", "groups or time, which its bags ignore", "leave it out")
         seeds = member_seeds(seed, self.n_estimators)
+        n_threads, batches = thread_count(self.n_jobs), [range(member, member + 1) for member in members]
         if not self.is_disjoint:
-            fit_one = self._fitter(data, seeds, self._row_weights(data, seed), progress.part(0.0, 0.03))
+            fit_batch = self._fitter(data, seeds, self._row_weights(data, seeds, seed), progress.part(0.0, 0.03))
+            if self._grows_trees:
+                n_threads, batches = _batches_of_trees(data, members, n_threads)
         else:
             shuffled = _shuffled(seed, len(data))
 
-            def fit_one(member: int, quiet: Progress) -> _FittedMember:
-                own = data if rows_taken else data.take(_disjoint_rows(shuffled, member, self.n_estimators))
+            def fit_batch(batch: range, quiet: Progress) -> list[_FittedMember]:
+                own = data if rows_taken else data.take(_disjoint_rows(shuffled, batch[0], self.n_estimators))
                 if not own.row_weights.any():
                     raise InputError(f"{self.n_estimators} disjoint parts leave one without rows: lower n_estimators")
-                return self._fitter(own, seeds, lambda _: in_row_units(own.row_weights), quiet)(member, quiet)
+                return self._fitter(own, seeds, lambda _: in_row_units(own.row_weights)[None], quiet)(batch, quiet)
 
         n_done, reached = itertools.count(1), [0.03]
 
-        def fit_and_report(member: int) -> _FittedMember:
-            fitted = fit_one(member, progress.part(reached[0], reached[0]))
-            reached[0] = 0.03 + 0.97 * (count := next(n_done)) / len(members)
-            progress.report(reached[0], f"member {count} of {len(members)}")
+        def fit_and_report(batch: range) -> list[_FittedMember]:
+            fitted = fit_batch(batch, progress.part(reached[0], reached[0]))
+            for _ in batch if progress.hook else ():
+                reached[0] = 0.03 + 0.97 * (count := next(n_done)) / len(members)
+                progress.report(reached[0], f"member {count} of {len(members)}")
             return fitted
 
-        is_tiny = self._grows_trees and len(data) * data.X.shape[1] < _LEAST_SHARED_VALUES
-        return run_parallel(fit_and_report, members, 1 if is_tiny else self.n_jobs)
+        return list(itertools.chain.from_iterable(run_on_threads(fit_and_report, batches, n_threads)))
 
     def _fitter(
-        self, data: Dataset, seeds: Array, weights_of: Callable[[int], Floats], progress: Progress
-    ) -> Callable[[int, Progress], _FittedMember]:
-        """What fits one member on `data`, after the work that all members share."""
+        self, data: Dataset, seeds: Array, weights_of: Callable[[range], Floats], progress: Progress
+    ) -> Callable[[range, Progress], list[_FittedMember]]:
+        """What fits a batch of members on `data`, after the work that all members share. Only trees come in several."""
         template, n_features = self._template(), len(data.schema.category_counts)
         n_drawn = self._n_member_features(n_features)
 
-        def fit_any(member: int, quiet: Progress) -> _FittedMember:
+        def fit_any(batch: range, quiet: Progress) -> list[_FittedMember]:
+            (member,) = batch
             features = draw_features(seeds[member, 1], n_features, n_drawn)
-            sample = with_features(data.sampled(weights_of(member)), features)
-            return _FittedMember(
-                fit_member(template, sample, seeds[member, 2], self.n_jobs, quiet), features, None, None
-            )
+            sample = with_features(data.sampled(weights_of(batch)[0]), features)
+            fitted = fit_member(template, sample, seeds[member, 2], self.n_jobs, quiet)
+            return [_FittedMember(fitted, features, None, None)]
 
         if not self._grows_trees:
             return fit_any
@@ -244,28 +250,32 @@ class Bagged(MemberAverage):
         if isinstance(calibration, np.ndarray):
             calibration = dense_rows(calibration)  # once, and not for every tree
 
-        def grow_tree(member: int, quiet: Progress) -> _FittedMember:
-            weights = weights_of(member)
+        def grow_trees(batch: range, quiet: Progress) -> list[_FittedMember]:
+            weights, features = weights_of(batch), None
             if isinstance(template, DecisionTreeClassifier) and template.class_weight is not None:
-                weights = template.weighted(data.with_weights(weights)).row_weights
-            grown = trainer.grow(weights, seeds[member, 2], quiet, draw_features(seeds[member, 1], n_features, n_drawn))
-            predictions = None
-            if calibration is not None:
-                predictions = predict_tree(grown.tree, calibration, 1, weights[calibrated_on] == 0)[:, 0]
-            tree = as_vote(grown.tree, 1.0) if self._votes else grown.tree
-            return _FittedMember(tree, None, trainer.importances(grown), predictions)
+                weights = np.array([template.weighted(data.with_weights(own)).row_weights for own in weights])
+            if n_drawn < n_features:
+                features = np.array([draw_features(seeds[member, 1], n_features, n_drawn) for member in batch])
+            grown = trainer.grow_batch(weights, seeds[batch, 2].tolist(), quiet, features)
+            trees = [each.tree for each in grown]
+            predictions: Any = itertools.repeat(None)
+            if calibrated_on is not None:
+                predictions = out_of_bag_values(trees, calibration, weights.take(calibrated_on, axis=1) == 0)
+            trees = [as_vote(tree, 1.0) for tree in trees] if self._votes else trees
+            return list(
+                map(_FittedMember, trees, itertools.repeat(None), trainer.batch_importances(grown), predictions)
+            )
 
-        return grow_tree
+        return grow_trees
 
-    def _row_weights(self, data: Dataset, seed: int) -> Callable[[int], Floats]:
-        """What gives a member's weight for every row of `data`; zero for the rows out of its bag."""
+    def _row_weights(self, data: Dataset, seeds: Array, seed: int) -> Callable[[range], Floats]:
+        """What gives some members' weights, (n_members, n_rows); zero for the rows out of each one's bag."""
         weights = in_row_units(self.weighted(data).row_weights)
         if self.is_disjoint:
             part_of_row = np.argsort(_shuffled(seed, len(data))) % self.n_estimators
-            return lambda member: weights * (part_of_row == member)
+            return lambda members: weights * (part_of_row == np.array(members)[:, None])
         sampler = RowSampler(weights, self._n_drawn_rows(weights), self.bootstrap)
-        seeds = member_seeds(seed, self.n_estimators)
-        return lambda member: sampler.draw(seeds[member, 0])
+        return lambda members: sampler.draw(seeds[members, 0])
 
     def _n_drawn_rows(self, weights: Floats) -> int:
         n_usable = int(np.count_nonzero(weights))
@@ -311,21 +321,32 @@ class Bagged(MemberAverage):
         def by_new_trees(fold: Dataset, matrix: Matrix) -> Floats:
             return self._fitted_on_fold(fold, _MEMBERS_FOR_A_FOLD, seed, progress).predict_encoded(matrix)
 
-        out_of_bag = np.column_stack([member.calibration for member in fitted])
+        out_of_bag = np.array([member.calibration for member in fitted]).T
         return calibrate_bagged(data, out_of_bag, seed, by_new_trees, progress)
 
     def _out_of_bag(self, data: Dataset, members: range, seed: int, progress: Progress) -> OutOfBag:
         """For the members that this model holds, whose numbers are `members`."""
-        found, weights_of = OutOfBag.empty(data, self.n_estimators), self._row_weights(data, seed)
+        found = OutOfBag.empty(data, self.n_estimators)
+        weights_of = self._row_weights(data, member_seeds(seed, self.n_estimators), seed)
+
+        def is_out(place: int) -> Array:
+            flags: Array = weights_of(members[place : place + 1])[0] == 0
+            return flags
+
         if self.tree_ensemble_:
-            found.add_trees(
-                self.tree_ensemble_, data.X, lambda place: weights_of(members[place]) == 0, self.n_jobs, progress
-            )
+            found.add_trees(self.tree_ensemble_, data.X, is_out, self.n_jobs, progress)
         for place in range(len(self.members_)):
             progress.report(place / len(members), "scoring out of bag")
-            if len(rows := np.flatnonzero(weights_of(members[place]) == 0)):
+            if len(rows := np.flatnonzero(is_out(place))):
                 found.add_answers(rows, self._member_output(place, data.X[rows]))
         return found
+
+
+def _batches_of_trees(data: Dataset, members: range, n_threads: int) -> tuple[int, list[range]]:
+    """How many of the threads are worth starting, and the members that one takes at a time."""
+    cost = len(data) * max(data.X.shape[1], _LEAST_ROW_COST) * (1 if data.n_classes else _REGRESSION_FACTOR)
+    n_threads = n_threads if cost * len(members) >= _LEAST_SHARED_COST else 1
+    return n_threads, shrinking_batches(members, n_threads, _LEAST_BATCH_COST // cost, _MOST_BATCH_COST // cost)
 
 
 def _shuffled(seed: int, n_rows: int) -> Integers:

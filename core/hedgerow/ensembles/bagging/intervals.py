@@ -15,6 +15,7 @@ from typing import Any, Self
 import numpy as np
 
 from hedgerow.arrays import Array, Floats, Integers, Matrix
+from hedgerow.compiled.pinned import Pinned
 from hedgerow.data.dataset import Dataset
 from hedgerow.ensembles.conformal import intervals as conformal
 from hedgerow.errors import InputError, require
@@ -23,6 +24,10 @@ from hedgerow.intervals.bounds import UNBOUNDED, Bounds, require_bounds, target_
 from hedgerow.progress import Progress
 from hedgerow.storage.tags import stored_record
 from hedgerow.threads import row_blocks
+from hedgerow.trees.model.storage import join
+from hedgerow.trees.model.tree import Tree
+from hedgerow.trees.predict import general
+from hedgerow.trees.predict.blocks import for_row_blocks
 from hedgerow.weighted import spread_rows
 
 _CALIBRATION_ROWS = 3000  # the coverage of a 90% interval is then right to about half a point
@@ -30,6 +35,7 @@ _N_FOLDS = 3
 _LATEST_SHARE, _ROWS_FOR_LATEST_SHARE = 0.2, 5000
 _FEW_COPIES = 0.1  # of the rows
 _VALUES_AT_ONCE = 1 << 21
+_NAN_OR_ZERO = np.array([np.nan, 0.0])
 
 
 @stored_record("Intervals", stored_as={"conformity_scores": "surprises"})
@@ -47,14 +53,14 @@ class SpreadIntervals(Intervals):
     @classmethod
     def calibrate(cls, by_tree: Floats, targets: Floats, bounds: Bounds) -> Self:
         """From (n_rows, n_trees) predictions, which are NaN where the tree saw the row."""
-        out_of_bag = ~np.isnan(by_tree)
-        usable = out_of_bag.sum(axis=1) >= 2
-        if not usable.any():
+        out_of_bag = np.ascontiguousarray(~np.isnan(by_tree))
+        counts = np.count_nonzero(out_of_bag, axis=1)
+        if not (usable := counts >= 2).any():
             return cls(np.empty(0), 0.0)
-        by_tree, out_of_bag = by_tree[usable], out_of_bag[usable]
-        errors = targets[usable] - by_tree.mean(axis=1, where=out_of_bag)
-        spreads = _spreads(by_tree, out_of_bag)
-        share = max(0.05, 8.0 / out_of_bag.sum(axis=1).mean() ** 1.5)  # the spread of a few trees is mostly chance
+        out_of_bag[~usable] = False
+        means, spreads = _means_and_spreads(by_tree.ravel()[np.flatnonzero(out_of_bag)], counts[usable])
+        errors = targets[usable] - means
+        share = max(0.05, 8.0 / counts[usable].mean() ** 1.5)  # the spread of a few trees is mostly chance
         least_spread = float(share * (np.median(spreads) or np.abs(errors).mean())) or 1.0
         return cls(np.sort(errors / (spreads + least_spread)), least_spread, bounds)
 
@@ -67,8 +73,8 @@ class SpreadIntervals(Intervals):
         trees, ends = model.tree_ensemble_, np.empty((matrix.shape[0], 2))
         for block in row_blocks(len(ends), max(1, _VALUES_AT_ONCE // trees.n_trees)):
             by_tree = trees.outputs_by_tree(matrix[block], model.n_jobs)[:, :, 0]
-            spreads = _spreads(by_tree, True) + self.least_spread
-            ends[block] = by_tree.mean(axis=1)[:, None] + spreads[:, None] * quantiles
+            means, spreads = _means_and_spreads(by_tree.ravel(), np.full(len(by_tree), trees.n_trees))
+            ends[block] = means[:, None] + (spreads + self.least_spread)[:, None] * quantiles
         return np.clip(ends, *self.bounds, out=ends)
 
     def check(self, model: Any) -> None:
@@ -81,6 +87,19 @@ def calibration_rows(data: Dataset) -> Integers:
     return usable[spread_rows(len(usable), weights[usable], min(len(usable), _CALIBRATION_ROWS))]
 
 
+def out_of_bag_values(trees: list[Tree], matrix: Matrix, is_out: Array) -> Floats:
+    """(n_trees, n_rows): each tree's value for the rows with `is_out[tree, row]`, and NaN for the others."""
+    nodes, roots = join(trees) if len(trees) > 1 else (trees[0], np.zeros(1, np.int32))
+    joined = Pinned(general.JoinedTrees(nodes, roots, max(len(tree.weight) for tree in trees)))
+    values = np.ascontiguousarray(_NAN_OR_ZERO.take(is_out.T))
+
+    def add(block: slice, rows: Floats) -> None:
+        general.add_outputs(joined.reference, rows, is_out[:, block].copy(), 1, values[block])
+
+    for_row_blocks(matrix, add, n_threads=1)
+    return values.T
+
+
 def calibrate_bagged(
     data: Dataset,
     out_of_bag: Floats,
@@ -90,13 +109,14 @@ def calibrate_bagged(
 ) -> Intervals:
     """`out_of_bag` has each tree's predictions for the `calibration_rows`, and NaN for those that it saw.
 
-    They serve unless the bags held the row's group, its time or its copies. A few copied rows are passed over.
+    They serve unless the bags held the row's group, its time or its copies. A few copied rows are blanked, in place.
     Otherwise `by_new_trees(fitted, matrix)` grows further trees on each fold, and predicts its held-out rows.
     """
     rows, bounds = calibration_rows(data), target_bounds(data)
     is_copied = data.is_copied[rows]
     if not (data.has_groups_or_time or is_copied.mean() > _FEW_COPIES) or not (folds := _folds(data, seed)):
-        return SpreadIntervals.calibrate(np.where(is_copied[:, None], np.nan, out_of_bag), data.y[rows], bounds)
+        out_of_bag[is_copied] = np.nan
+        return SpreadIntervals.calibrate(out_of_bag, data.y[rows], bounds)
     data, most = data.with_copies(), _CALIBRATION_ROWS // len(folds)
     folds = [(fitted, conformal.sample(held, most, seed)) for fitted, held in folds]
     predictions = [by_new_trees(data.keeping(fitted, by_weight=True), data.X[held]) for fitted, held in folds]
@@ -115,9 +135,12 @@ def _folds(data: Dataset, seed: int) -> list[tuple[Integers, Integers]]:
         return []
 
 
-def _spreads(by_tree: Floats, counted: Array | bool) -> Floats:
-    """The mean absolute deviation, which unlike the variance cannot overflow, corrected for the number of trees."""
-    deviations = np.abs(by_tree - by_tree.mean(axis=1, where=counted, keepdims=True))
-    n_trees = np.broadcast_to(counted, by_tree.shape).sum(axis=1)
-    spreads: Floats = deviations.mean(axis=1, where=counted) * np.sqrt(n_trees / np.maximum(n_trees - 1, 1))
-    return spreads
+def _means_and_spreads(values: Floats, counts: Integers) -> tuple[Floats, Floats]:
+    """For each row, whose trees' values are the next `counts[row]`, their mean and their spread.
+
+    That is the mean absolute deviation, which unlike the variance cannot overflow, corrected for the number of trees.
+    """
+    starts = np.cumsum(counts) - counts
+    means = np.add.reduceat(values, starts) / counts
+    deviations = np.add.reduceat(np.abs(values - means.repeat(counts)), starts) / counts
+    return means, deviations * np.sqrt(counts / np.maximum(counts - 1, 1))

@@ -1,8 +1,9 @@
 """The one tree grower. ID3, C4.5, CART, oblique trees, forests and boosting are settings of it.
 
-A fit ranks its columns once (`binning`). Then, for each tree, `grower.Grower` calls the compiled `loop`, which
-repeats three steps until no node can be split: total a node's samples, find its best split (`split_search`), and move
-its samples to its children (`partition`). `export` turns the result into a `Tree`. Read `loop.py` first.
+A fit ranks its columns once (`binning`). Then `grower.Grower` hands a few trees at a time (`batches`) to the compiled
+`loop`, which repeats three steps until no node can be split: total a node's samples, find its best split
+(`split_search`), and move its samples to its children (`partition`). `export` turns the result into a `Tree`. Read
+`loop.py` first.
 
     settings, records, state    what the compiled code reads and writes; `memory` allocates it
     criteria                    the formulas that score a split

@@ -136,7 +136,9 @@ def where_allowed(
 ) -> Vector:
     """The scores of cuts with these sums on the left, and -inf where a side is too small."""
     scores = where_at_least(lane_min(weight, total[WEIGHT] - weight), min_weight, scores, -np.inf)
-    return where_at_least(lane_min(count, total[COUNT] - count), min_samples, scores, -np.inf)
+    if min_samples > 0.0:
+        scores = where_at_least(lane_min(count, total[COUNT] - count), min_samples, scores, -np.inf)
+    return scores
 
 
 @subroutine(inline=True)

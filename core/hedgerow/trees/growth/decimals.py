@@ -4,7 +4,10 @@ import math
 
 import numpy as np
 
+from hedgerow.compiled.bits import select
 from hedgerow.compiled.jit import subroutine
+
+_OVER_HALF_A_STEP = 1.25 * 2.0**-24  # and under one and a half, from a float32 to the next, as a share of it
 
 
 @subroutine()
@@ -33,6 +36,7 @@ def midpoint(low: float, high: float, tidy: bool) -> float:
 @subroutine(inline=True)
 def shortened(threshold: float, low: float, high: float) -> float:
     """The next float32 from a threshold between two values, if that hardly moves it: it is quicker and smaller."""
-    nearest = np.float32(threshold)
-    short = float(np.nextafter(nearest, np.float32(np.inf)) if nearest < threshold else nearest)
-    return short if short < high and short - threshold < 0.01 * (high - low) else threshold
+    nearest = float(np.float32(threshold))
+    short = select(nearest < threshold, float(np.float32(nearest + abs(nearest) * _OVER_HALF_A_STEP)), nearest)
+    is_close = (threshold <= short) & (short < high) & (short - threshold < 0.01 * (high - low))
+    return float(select(is_close, short, threshold))

@@ -1,7 +1,5 @@
 """From growth's working records to the arrays of a `Tree`, in breadth-first order."""
 
-import numpy as np
-
 from hedgerow.arrays import Array, Floats
 from hedgerow.compiled.bits import select
 from hedgerow.compiled.jit import kernel, subroutine
@@ -10,18 +8,6 @@ from hedgerow.trees.growth.partition.routing import resolve_threshold
 from hedgerow.trees.growth.records import HEAVIEST_BRANCH, NONE
 from hedgerow.trees.growth.state import Growth
 from hedgerow.trees.model.tree import LINEAR_FEATURE, Tree
-
-
-@kernel()
-def measure_tree(growth: Growth) -> tuple[int, int, int]:
-    """`settle_tree`, for Python."""
-    return settle_tree(growth)
-
-
-@kernel()
-def write_tree(growth: Growth, empty_tree: Tree, gains: Floats, impurities: Floats) -> None:
-    """`fill_tree`, for Python."""
-    fill_tree(growth, refer(empty_tree), refer(gains), refer(impurities))
 
 
 @subroutine(inline=True)
@@ -122,11 +108,9 @@ def add_by_leaf(growth: Growth, per_leaf: Floats, per_row: Floats) -> None:
 
 
 @kernel(nogil=False)
-def gain_by_feature(test_start: Array, features: Array, gains: Floats, n_features: int) -> Floats:
-    """The gains of a tree's nodes, summed by the feature of their own test: (n_features,), without linear tests."""
-    sums = np.zeros(n_features)
+def add_feature_gains(test_start: Array, features: Array, gains: Floats, sums: Floats) -> None:
+    """Add the gains of a tree's nodes to `sums` (n_features,), by the feature of their own test unless it is linear."""
     for node in range(len(gains) if len(features) else 0):
         feature = features[min(test_start[node], len(features) - 1)]  # a leaf adds its gain of 0 to any
         if feature != LINEAR_FEATURE:
             sums[feature] += max(gains[node], 0.0)
-    return sums

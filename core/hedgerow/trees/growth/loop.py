@@ -8,8 +8,9 @@ highest.
 import numpy as np
 
 from hedgerow.arrays import Array, Floats, Record
+from hedgerow.compiled.bits import trailing_zeros
+from hedgerow.compiled.byte_masks import MASK_WIDTH
 from hedgerow.compiled.jit import kernel, subroutine
-from hedgerow.compiled.pointers import refer
 from hedgerow.compiled.sorting import heap_pop, heap_push
 from hedgerow.trees.growth.boosting.histogram_pool import release_histogram
 from hedgerow.trees.growth.boosting.node_sums import keep_left_sums
@@ -29,7 +30,7 @@ GROWN, PAUSED, NEEDS_NODES, NEEDS_TERMS, NEEDS_SAMPLES = range(5)
 _CHECKED_AT_ONCE = 1024
 
 
-@kernel()
+@subroutine(inline=True)
 def start_tree(growth: Growth, row_order: Array, row_weights: Floats, row_targets: Floats, features: Array) -> None:
     """Forget the last tree, and put on the stack a root that holds the rows of positive weight.
 
@@ -37,14 +38,14 @@ def start_tree(growth: Growth, row_order: Array, row_weights: Floats, row_target
     the tree may use.
     """
     root, status = start_root(growth), growth.status[0]
-    _load_samples(growth, root, refer(row_order), refer(row_weights), refer(row_targets))
+    _load_samples(growth, root, row_order, row_weights, row_targets)
     for position in range(len(features)):
         growth.features.order[position] = features[position]
         constant = growth.features.constants[features[position]]
         constant.node, constant.depth = NONE, 0
     status.n_features = len(features)
     status.samples_end = root.samples_end = 2 * root.size
-    _note_unit_weights(growth, refer(row_weights))
+    _note_unit_weights(growth, row_weights)
 
 
 @subroutine(inline=True)
@@ -63,10 +64,14 @@ def start_root(growth: Growth) -> Record:
 def _load_samples(growth: Growth, root: Record, order: Array, row_weights: Floats, row_targets: Floats) -> None:
     """Copy the rows of positive weight, in `order`, to the start of the sample arrays."""
     rows, weights, targets, size = growth.samples.rows, growth.samples.weights, growth.samples.targets, 0
-    for position in range(len(order)):
-        row = order[position]
-        rows[size], weights[size], targets[size] = row, row_weights[row], row_targets[row]
-        size += row_weights[row] > 0.0
+    for first in range(0, len(order), MASK_WIDTH):
+        is_sampled = 0
+        for offset in range(min(MASK_WIDTH, len(order) - first)):
+            is_sampled |= int(row_weights[order[first + offset]] > 0.0) << offset
+        while is_sampled:
+            row, is_sampled = order[first + trailing_zeros(is_sampled)], is_sampled & (is_sampled - 1)
+            rows[size], weights[size], targets[size] = row, row_weights[row], row_targets[row]
+            size += 1
     root.start, root.size, root.spare = 0, size, size
 
 

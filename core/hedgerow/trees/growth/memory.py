@@ -73,7 +73,7 @@ def allocate(
         histograms=state.Histograms(
             features=np.zeros(BATCH, np.int32),
             moments=aligned_zeros(BATCH * records.MOMENT_HISTOGRAM),
-            classes=aligned_zeros(BATCH * records.HISTOGRAM_BINS * width),
+            classes=aligned_zeros(BATCH * records.HISTOGRAM_BINS * (width - 2 * LANES)),
             occupied=aligned_zeros(BATCH * MAX_BINS, np.uint8),
         ),
         sorting=state.Sorting(
@@ -148,7 +148,8 @@ def _small_nodes() -> state.SmallNodes:
     weights, counts, moments, every_rank = aligned_zeros((4, SMALL_NODE))
     every_rank[:] = np.arange(SMALL_NODE)
     orders = aligned_zeros(2 * BATCH_ORDERS * ORDER_SIZE)
-    return state.SmallNodes(np.zeros(SMALL_NODE, np.int32), weights, counts, moments, every_rank, orders)
+    bin_places, rank_places = np.zeros((2, SMALL_NODE), np.int64)
+    return state.SmallNodes(bin_places, rank_places, weights, counts, moments, every_rank, orders)
 
 
 def _absolute_error(n_rows: int) -> state.MedianBuffers:

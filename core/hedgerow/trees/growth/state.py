@@ -119,7 +119,8 @@ class RandomCuts(NamedTuple):
 class SmallNodes(NamedTuple):
     """Each is (SMALL_NODE,). The samples are padded to whole octets by copies of the first that weigh nothing."""
 
-    rows: Array
+    bin_places: Array  # of each sample's row, in the bins that `bins_for` gives
+    rank_places: Array  # and in the table's ranks
     weights: Floats
     counts: Floats  # 1 for each sample
     moments: Floats  # each sample's weight times its centred target

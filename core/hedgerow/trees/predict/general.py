@@ -106,20 +106,24 @@ def _visit(tree: Tree, root: int, row: Floats, visits: Visits) -> int:
 
 
 @subroutine(inline=True)
-def _descend(tree: Tree, rows: Floats, width: int, moving: Array, n_moving: int, reached: Array) -> None:
+def _descend(tree: Tree, rows: Floats, width: int, moving: Array, n_moving: int, reached: Array, spare: Array) -> None:
     """Move the first `n_moving` rows of `moving` down from their nodes in `reached`, while each takes one branch.
 
-    They go a level at a time, so that the loads of many rows are on their way at once.
+    They go a level at a time, so that the loads of many rows are on their way at once. Those that took a first branch
+    then go first, which keeps the rows of a node together, and so its kind of test is predictable.
     """
     while n_moving > 0:
-        n_left = 0
+        n_first = n_other = 0
         for place in range(n_moving):
             row = moving[place]
             branch = branch_of(tree, reached[row], skip(rows, row * width))[0]
             if branch != EVERY_BRANCH:
-                reached[row], moving[n_left] = tree.child_start[reached[row]] + branch, row
-                n_left += is_inner(tree, reached[row])
-        n_moving = n_left
+                reached[row], moving[n_first], spare[n_other] = tree.child_start[reached[row]] + branch, row, row
+                goes_on = is_inner(tree, reached[row])
+                n_first, n_other = n_first + (goes_on & (branch == 0)), n_other + (goes_on & (branch != 0))
+        for place in range(n_other):
+            moving[n_first + place] = spare[place]
+        n_moving = n_first + n_other
 
 
 @kernel()
@@ -131,15 +135,15 @@ def add_outputs(joined: JoinedTrees, rows: Floats, selected: Array, tree_stride:
     """
     buffer = Visits(np.empty(joined.max_nodes, np.int32), np.empty(joined.max_nodes))
     trees, roots, visits = joined.trees, joined.roots, refer(buffer)
-    by_row = np.empty((3, len(rows)), np.int32)
-    asked, moving, reached = by_row[0], by_row[1], by_row[2]
+    by_row = np.empty((4, len(rows)), np.int32)
+    asked, moving, reached, spare = by_row[0], by_row[1], by_row[2], by_row[3]
     for position in range(len(roots)):
         n_asked = 0
         for row in range(len(rows)):
             asked[n_asked], moving[n_asked], reached[row] = row, row, roots[position]
             n_asked += len(selected) == 0 or selected[position, row]
         if is_inner(trees, roots[position]):
-            _descend(trees, refer(rows), rows.shape[1], refer(moving), n_asked, refer(reached))
+            _descend(trees, refer(rows), rows.shape[1], refer(moving), n_asked, refer(reached), refer(spare))
         for row in asked[:n_asked]:
             row_sums = skip(refer(sums), row * sums.shape[1] + position * tree_stride)
             for visit in range(_visit(trees, reached[row], skip(refer(rows), row * rows.shape[1]), visits)):

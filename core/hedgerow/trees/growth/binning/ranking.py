@@ -18,7 +18,7 @@ Form: TypeAlias = Literal["ranked", "unranked", "compressed"]
 """A table with every rank; one whose numbers are unranked; or one that may also have compressed features."""
 
 MAX_SPARSE_CELLS = 2**32  # a column that is not compressed takes at least a byte per cell, zero or not
-_CACHED_CELLS = 1 << 19
+_CACHED_CELLS = 1 << 15
 _BYTES_PER_CELL = 21  # of `columns`, `values`, `counts` and `bins` in a `RankedBlock`
 _COLUMNS_PER_THREAD = 5  # a column that is being ranked takes about as much memory as so many take in the matrix
 _MAX_COMPRESSED_SHARE = 1 / 16  # of a column's rows that are not zero

@@ -15,7 +15,7 @@ from hedgerow.trees.growth.records import BATCH, MULTIWAY, NONE, THRESHOLD, WEIG
 from hedgerow.trees.growth.settings import ABSOLUTE_ERROR, EXACT, RANDOM, GrowthSettings
 from hedgerow.trees.growth.split_search.categories import search_categories, sum_categories
 from hedgerow.trees.growth.split_search.cuts import draw_threshold, scan_cuts, try_missing_alone
-from hedgerow.trees.growth.split_search.feature_order import is_constant, next_feature, note_constant
+from hedgerow.trees.growth.split_search.feature_order import choose_features, note_constant
 from hedgerow.trees.growth.split_search.histograms import fill_batch, read_histogram
 from hedgerow.trees.growth.split_search.oblique import search_linear
 from hedgerow.trees.growth.split_search.random_cuts import draw_cuts, try_random_cut
@@ -93,13 +93,14 @@ def _prepare_batch(growth: Growth, node: Record, first: int, count: int, to_beat
     """Make candidates of the next `count` features, and sum the samples for those that might beat `to_beat`."""
     current = growth.current[0]
     methods, n_binned, n_drawn = growth.features.methods, 0, 0
+    may_vary = choose_features(growth, node, first, count, count)
     for position in range(first, first + count):
-        feature = next_feature(growth, position)
+        feature = growth.features.order[position]
         candidate = _reset_candidate(growth, position, feature)
         bound = np.inf
         if node.bounds_row != NONE:
             bound = growth.boosting.score_bounds[feature]
-        is_wanted = (bound - current.score > to_beat) & (not is_constant(growth, node, feature))
+        is_wanted = (bound - current.score > to_beat) & (may_vary >> (position - first) & 1 == 1)
         method = candidate.method = select(is_wanted, methods[feature], _SKIPPED)
         candidate.batch_slot = select(method == _RANDOM_CUT, n_drawn, n_binned)
         growth.histograms.features[n_binned], growth.random_cuts.candidates[n_drawn] = feature, position

@@ -2,18 +2,29 @@
 
 from hedgerow.arrays import Record
 from hedgerow.compiled.jit import subroutine
+from hedgerow.compiled.pointers import skip
 from hedgerow.compiled.random import random_below
 from hedgerow.trees.growth.state import Growth
 
 
 @subroutine(inline=True)
-def next_feature(growth: Growth, position: int) -> int:
-    """The feature to try after `position` others. Where they are drawn, this is a step of a Fisher-Yates shuffle."""
-    features = growth.features.order
-    if growth.settings.shuffle_features:
-        other = position + random_below(growth.random_state, growth.status[0].n_features - position)
+def choose_features(growth: Growth, node: Record, first: int, count: int, n_drawn: int) -> int:
+    """Put the next `count` features to try, at most 64, in `features.order` from `first` on.
+
+    Returns a mask of those that are not known to be constant. In a tree that shuffles its features, the first `n_drawn`
+    are steps of a Fisher-Yates shuffle.
+    """
+    features, n_left, may_vary = skip(growth.features.order, first), growth.status[0].n_features - first, 0
+    position = 0
+    while position < n_drawn * growth.settings.shuffle_features:
+        other = position + random_below(growth.random_state, n_left - position)
         features[position], features[other] = features[other], features[position]
-    return int(features[position])
+        position += 1
+    position = 0
+    while position < count:
+        may_vary |= int(not _is_constant(growth, node, features[position])) << position
+        position += 1
+    return may_vary
 
 
 @subroutine(inline=True)
@@ -38,7 +49,7 @@ def note_constant(growth: Growth, node: Record, feature: int, has_one_value: boo
 
 
 @subroutine(inline=True)
-def is_constant(growth: Growth, node: Record, feature: int) -> bool:
+def _is_constant(growth: Growth, node: Record, feature: int) -> bool:
     """Whether the feature was found to have one value in an ancestor of the node."""
     constant = growth.features.constants[feature]
     return bool((constant.depth < node.depth) & (growth.frontier.path[constant.depth] == constant.node))

@@ -12,8 +12,8 @@ import numpy as np
 
 from hedgerow.arrays import Floats, Record
 from hedgerow.compiled.jit import subroutine
-from hedgerow.compiled.pointers import skip
-from hedgerow.compiled.simd import LANES, load_quad, splat, store_quad
+from hedgerow.compiled.pointers import local_words, skip
+from hedgerow.compiled.simd import LANES, lane_sum, load_quad, splat, store_quad
 from hedgerow.compiled.sorting import KEY_SHIFT, argsort
 from hedgerow.trees.growth.binning.table import value_at
 from hedgerow.trees.growth.decimals import round_significant
@@ -22,6 +22,7 @@ from hedgerow.trees.growth.split_search.sorted_scan import search_keys, sort_key
 from hedgerow.trees.growth.state import Growth
 
 _NEWTON_STEPS = 16
+_BLOCK_ROWS = 64  # of the design matrix, which stay in the fastest cache
 _MISSING_KEY = 1 << 30
 
 
@@ -108,6 +109,7 @@ def _fill_design(growth: Growth, n_terms: int) -> int:
         design[taken * width + n_terms + 1] *= n_sampled / weight
     for term in range(n_terms):
         means[term], spreads[term] = _standardise(skip(design, term), n_sampled, width)
+    design[n_sampled * width] = 0.0  # the last row's last quad may reach it
     return n_sampled
 
 
@@ -133,25 +135,15 @@ def _fit_direction(growth: Growth, n_terms: int, n_sampled: int) -> None:
     design, spreads, size = growth.oblique.design, growth.oblique.spreads, n_terms + 1
     coefficients, step, hessian = growth.oblique.coefficients, growth.oblique.step, growth.oblique.hessian
     ridge = 100.0 * n_terms / n_sampled**2 + 1e-6  # firm on a few rows; on many, weak enough to separate them
-    for term in range(size):
+    for term in range(HESSIAN_WIDTH):
         coefficients[term] = 0.0
     for _ in range(_NEWTON_STEPS):
         for term in range(size):
             step[term] = -ridge * coefficients[term]
             for other in range(term + 1):
                 hessian[term * HESSIAN_WIDTH + other] = ridge * (other == term)
-        for taken in range(n_sampled):
-            row, margin = skip(design, taken * (size + 2)), 0.0
-            for term in range(size):
-                margin += coefficients[term] * row[term]
-            probability = 1.0 / (1.0 + math.exp(-margin))
-            residual = row[size] * (row[size + 1] - probability)
-            curvature = row[size] * probability * (1.0 - probability)
-            for term in range(size if abs(residual) + curvature > 1e-9 else 0):
-                step[term] += residual * row[term]
-                line, factor = skip(hessian, term * HESSIAN_WIDTH), splat(curvature * row[term])
-                for other in range(0, term + 1, LANES):  # what spills over the diagonal is never read
-                    store_quad(line, other, load_quad(line, other) + factor * load_quad(row, other))
+        for first in range(0, n_sampled, _BLOCK_ROWS):
+            _add_derivatives(growth, skip(design, first * (size + 2)), min(_BLOCK_ROWS, n_sampled - first), size)
         if not 1e-3 * n_terms < _solve_and_add(hessian, step, coefficients, size) < np.inf:
             break
     leading = 0
@@ -162,6 +154,37 @@ def _fit_direction(growth: Growth, n_terms: int, n_sampled: int) -> None:
     for term in range(n_terms):
         coefficient = coefficients[term] * scale / spreads[term]
         coefficients[term] = round_significant(coefficient, 6) if abs(coefficient) < np.inf else 0.0
+
+
+@subroutine(inline=True)
+def _add_derivatives(growth: Growth, design: Floats, n_rows: int, size: int) -> None:
+    """Add some rows of the design matrix to the gradient and to the Hessian, in tiles of four by four.
+
+    What spills past `size` or over the diagonal is never read. The `projections` are free to hold the curvatures.
+    """
+    oblique, starts, n_curved = growth.oblique, local_words(_BLOCK_ROWS), 0
+    coefficients, gradient, curvatures = oblique.coefficients, oblique.step, oblique.projections
+    for start in range(0, n_rows * (size + 2), size + 2):
+        row, margins = skip(design, start), splat(0.0)
+        for term in range(0, size, LANES):
+            margins += load_quad(coefficients, term) * load_quad(row, term)
+        probability = 1.0 / (1.0 + math.exp(-lane_sum(margins)))
+        residual, curvature = row[size] * (row[size + 1] - probability), row[size] * probability * (1.0 - probability)
+        if abs(residual) + curvature > 1e-9:
+            starts[n_curved], curvatures[n_curved], n_curved = start, curvature, n_curved + 1
+            for term in range(0, size, LANES):
+                store_quad(gradient, term, load_quad(gradient, term) + residual * load_quad(row, term))
+    for term in range(0, size, LANES):
+        for other in range(0, term + 1, LANES):
+            first = second = third = fourth = splat(0.0)
+            for curved in range(n_curved):
+                own = skip(design, starts[curved] + term)
+                scaled = curvatures[curved] * load_quad(design, starts[curved] + other)
+                first, second = first + own[0] * scaled, second + own[1] * scaled
+                third, fourth = third + own[2] * scaled, fourth + own[3] * scaled
+            for line, sums in enumerate((first, second, third, fourth)):
+                place = (term + line) * HESSIAN_WIDTH + other
+                store_quad(oblique.hessian, place, load_quad(oblique.hessian, place) + sums)
 
 
 @subroutine()

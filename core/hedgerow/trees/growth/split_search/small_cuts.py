@@ -32,8 +32,9 @@ from hedgerow.trees.growth.records import SMALL_NODE, WEIGHT
 from hedgerow.trees.growth.state import Growth
 
 # The parts of an order: each sample's rank and key, each cut's limit and gain, and an octet with the highest gain
-RANKS, KEYS, LIMITS, _GAINS, BEST_GAINS = range(0, 5 * SMALL_NODE, SMALL_NODE)
+RANKS, KEYS, LIMITS, GAINS, BEST_GAINS = range(0, 5 * SMALL_NODE, SMALL_NODE)
 ORDER_SIZE = BEST_GAINS + OCTET
+_NO_PENALTY = -0.0  # adding this zero changes no number, so the compiler leaves it out
 
 
 @subroutine(inline=True)
@@ -52,12 +53,12 @@ def score_cuts(growth: Growth, order: Floats, n_limits: int, extra_gain: float) 
         )
         if current.width == LANES:
             weight, moment = sum_samples_by(growth, keys, own_limits, small.weights, False)
-            scores = squared_error_scores(weight, count, moment, total, current.min_weight, min_samples, 0.0)
+            scores = squared_error_scores(weight, count, moment, total, current.min_weight, min_samples, _NO_PENALTY)
         else:
             weight, scores = _gini_scores(growth, keys, own_limits)
             scores = where_allowed(scores, weight, count, total, current.min_weight, min_samples)
         gains = scores + (extra_gain - current.score)
-        store_octet(order, _GAINS + first, gains)
+        store_octet(order, GAINS + first, gains)
         best, first = lane_max(gains, best), first + OCTET
     store_octet(order, BEST_GAINS, best)
     return best
@@ -71,10 +72,10 @@ def sum_samples_by(
     small, zero, offset = growth.small, splat_octet(0.0), 0
     even = odd = (zero, zero)  # two sums, so that an addition need not wait for the last
     while offset < growth.current[0].size:
-        for pair in range(offset, offset + OCTET, 2):
+        for pair in range(offset, offset + LANES, 2):
             even = _add_sample(even, limits, keys[pair], weights[pair], small.moments[pair], only_equal)
             odd = _add_sample(odd, limits, keys[pair + 1], weights[pair + 1], small.moments[pair + 1], only_equal)
-        offset += OCTET
+        offset += LANES
     return even[0] + odd[0], even[1] + odd[1]
 
 
@@ -111,9 +112,7 @@ def best_limit(order: Floats, n_limits: int, least_gain: float) -> float:
     """The lowest limit among the cuts of a scored order that gain at least so much."""
     lowest, first = splat_octet(np.inf), 0
     while first < n_limits:
-        limits = where_at_least(
-            load_octet(order, _GAINS + first), least_gain, load_octet(order, LIMITS + first), np.inf
-        )
+        limits = where_at_least(load_octet(order, GAINS + first), least_gain, load_octet(order, LIMITS + first), np.inf)
         lowest, first = lane_min(limits, lowest), first + OCTET
     return smallest_lane(lowest)
 
@@ -133,7 +132,7 @@ def extremes(growth: Growth, keys: Floats, mask: int) -> tuple[float, float]:
     lowest, highest, first = splat_octet(np.inf), splat_octet(-np.inf), 0
     while first < growth.current[0].size:
         own = load_octet(keys, first)
-        lowest = blend(mask >> first, lane_min(own, lowest), lowest)
-        highest = blend(mask >> first, lane_max(own, highest), highest)
+        lowest = lane_min(blend(mask >> first, own, splat_octet(np.inf)), lowest)
+        highest = lane_max(blend(mask >> first, own, splat_octet(-np.inf)), highest)
         first += OCTET
     return smallest_lane(lowest), largest_lane(highest)

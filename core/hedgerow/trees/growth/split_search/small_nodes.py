@@ -8,6 +8,7 @@ import numpy as np
 
 from hedgerow.arrays import Floats, Record
 from hedgerow.compiled.bits import low_bits, select, trailing_zeros
+from hedgerow.compiled.byte_masks import MASK_WIDTH
 from hedgerow.compiled.jit import subroutine
 from hedgerow.compiled.pointers import local_words, skip
 from hedgerow.compiled.simd import (
@@ -21,9 +22,10 @@ from hedgerow.compiled.simd import (
     splat_octet,
     store_octet,
 )
+from hedgerow.trees.growth.binning.table import bins_for
 from hedgerow.trees.growth.records import BATCH, HEAVIEST_BRANCH, NONE, SMALL_NODE, SUBSET, THRESHOLD, WEIGHT
 from hedgerow.trees.growth.settings import EXACT, GINI, LEARNED, RANDOM, SQUARED_ERROR
-from hedgerow.trees.growth.split_search.feature_order import is_constant, next_feature
+from hedgerow.trees.growth.split_search.feature_order import choose_features
 from hedgerow.trees.growth.split_search.small_cuts import (
     BEST_GAINS,
     KEYS,
@@ -36,6 +38,8 @@ from hedgerow.trees.growth.split_search.small_cuts import (
 )
 from hedgerow.trees.growth.split_search.small_orders import BATCH_ORDERS, make_orders, order_at
 from hedgerow.trees.growth.state import Growth
+
+_CHOSEN_FOR_A_ROW = 4  # features at a time: among very few samples, one of the first is often as good as any
 
 
 @subroutine(inline=True)
@@ -69,35 +73,44 @@ def search_small_node(growth: Growth, node: Record, n_wanted: int, to_beat: floa
     current, n_features, features = growth.current[0], growth.status[0].n_features, local_words(BATCH)
     _load_samples(growth)
     n_rows = _n_rows(growth)
-    upper_bound, winner, n_tried = _upper_bound(growth, n_rows), NONE, 0
-    while to_beat < upper_bound and (n_tried < n_wanted or (winner == NONE and n_tried < n_features)):
-        count, most, n_to_try = 0, min(n_rows - 1, BATCH), max(n_wanted, n_tried + 1)
-        while (count < most) & (n_tried < n_to_try):
-            feature = features[count] = next_feature(growth, n_tried)
-            count, n_tried = count + (not is_constant(growth, node, feature)), n_tried + 1
-        first = BATCH_ORDERS if 0 <= winner < BATCH_ORDERS else 0  # the winner's order is kept
-        best, gain = _best_order(growth, first, make_orders(growth, node, features, count, first))
-        winner = select(gain > to_beat, best, winner)
-        to_beat = select(gain > to_beat, gain + current.tolerance, to_beat)
+    upper_bound, winner, best_gain, n_chosen = _upper_bound(growth, n_rows), NONE, -np.inf, 0
+    chosen, untried = growth.features.order, 0  # the features chosen last, and a mask of those that are yet to try
+    is_shuffled_enough = n_wanted == n_features and node.depth > 0  # the order only breaks ties, and the root drew it
+    while to_beat < upper_bound and (untried or n_chosen < n_wanted or (winner == NONE and n_chosen < n_features)):
+        if not untried:
+            count = max(min(n_wanted - n_chosen, _CHOSEN_FOR_A_ROW * (n_rows - 1), MASK_WIDTH), 1)
+            chosen = skip(growth.features.order, n_chosen)
+            untried = choose_features(growth, node, n_chosen, count, 1 if is_shuffled_enough else count)
+            n_chosen += count
+        count = 0
+        while (untried != 0) & (count < min(n_rows - 1, BATCH)):
+            features[count], untried, count = chosen[trailing_zeros(untried)], untried & (untried - 1), count + 1
+        if count > 0:
+            first = BATCH_ORDERS if 0 <= winner < BATCH_ORDERS else 0  # the winner's order is kept
+            best, gain = _best_order(growth, make_orders(growth, node, features, count, first))
+            winner = select(gain > to_beat, best, winner)
+            best_gain = select(gain > to_beat, gain, best_gain)
+            to_beat = select(gain > to_beat, gain + current.tolerance, to_beat)
     if winner != NONE:
+        growth.candidates[winner].gain = best_gain
         _describe_split(growth, growth.candidates[winner], order_at(growth, winner))
     return winner
 
 
 @subroutine(inline=True)
-def _best_order(growth: Growth, first: int, end: int) -> tuple[int, float]:
-    """The first of the orders [first, end) that tie for the highest gain, and that gain; -inf if none has a cut."""
-    highest = splat_octet(-np.inf)
-    for position in range(first, end):
+def _best_order(growth: Growth, made: int) -> tuple[int, float]:
+    """Of the orders in a mask of positions, the first that ties for the highest gain, and that gain; or else -inf."""
+    highest, unscored, is_tying = splat_octet(-np.inf), made, 0
+    while unscored:
+        position, unscored = trailing_zeros(unscored), unscored & (unscored - 1)
         candidate = growth.candidates[position]
         highest = lane_max(score_cuts(growth, order_at(growth, position), candidate.n_cuts, candidate.gain), highest)
-    gain, is_tying = largest_lane(highest), 1 << end
-    for position in range(first, end):
+    gain = largest_lane(highest)
+    while made:
+        position, made = trailing_zeros(made), made & (made - 1)
         own = load_octet(order_at(growth, position), BEST_GAINS)
         is_tying |= (lanes_at_least(own, gain - growth.current[0].tolerance) != 0) << position
-    best = trailing_zeros(is_tying)
-    growth.candidates[best].gain = gain
-    return best, gain
+    return trailing_zeros(is_tying | 1 << 2 * BATCH_ORDERS), gain
 
 
 @subroutine(inline=True)
@@ -105,10 +118,12 @@ def _load_samples(growth: Growth) -> None:
     """Copy the node's samples to `growth.small`."""
     current, small, size = growth.current[0], growth.small, growth.current[0].size
     rows, targets = skip(growth.samples.rows, current.start), skip(growth.samples.targets, current.start)
-    first = 0
+    row_step, n_ranked, first = bins_for(growth.table, size)[2], growth.table.n_ranked, 0
+    bin_places, rank_places = small.bin_places, small.rank_places
     while first < size:
         for lane in range(OCTET):
-            small.rows[first + lane] = rows[select(first + lane < size, first + lane, 0)]
+            row = rows[select(first + lane < size, first + lane, 0)]
+            bin_places[first + lane], rank_places[first + lane] = row * row_step, row * n_ranked
         is_own = low_bits(size - first)
         weights = blend(is_own, load_octet(growth.samples.weights, current.start + first), splat_octet(0.0))
         own_targets = blend(is_own, load_octet(targets, first), splat_octet(targets[0]))

@@ -22,7 +22,9 @@ from hedgerow.compiled.simd import (
     lane_min,
     lane_sum,
     lanes_at_least,
+    largest_lane,
     load_octet,
+    smallest_lane,
     splat_octet,
     store_octet,
     where_at_least,
@@ -35,6 +37,7 @@ from hedgerow.trees.growth.settings import RANDOM
 from hedgerow.trees.growth.split_search.categories import draw_classes
 from hedgerow.trees.growth.split_search.feature_order import note_constant
 from hedgerow.trees.growth.split_search.small_cuts import (
+    GAINS,
     KEYS,
     LIMITS,
     ORDER_SIZE,
@@ -57,58 +60,75 @@ def order_at(growth: Growth, position: int) -> Floats:
 
 @subroutine(inline=True)
 def make_orders(growth: Growth, node: Record, features: Array, count: int, first: int) -> int:
-    """Make a candidate and an order, from position `first` on, for each order of `count` features. Returns their end.
+    """Make a candidate and an order for each order of `count` features. Returns a mask of their positions.
 
-    A candidate's `n_cuts` counts its limits, and its `gain` is minus the discount that its cuts pay.
+    Each feature has two positions from `first` on, whether it needs them or not, so that no address waits for another
+    feature's ranks. A candidate's `n_cuts` counts its limits, and its `gain` is minus the discount that its cuts pay.
     """
-    size, is_random = growth.current[0].size, growth.settings.search == RANDOM
-    end, to_reorder, to_repeat = first, 0, 0  # masks of positions
+    size, varied, to_reorder, to_repeat = growth.current[0].size, 0, 0, 0  # masks of positions
     for listed in range(count):
-        feature, candidate = features[listed], growth.candidates[end]
-        column = growth.table.features[feature]
-        n_ranks = column.n_values + column.has_missing
-        is_varied, has_missing = _order_by_rank(growth, feature, order_at(growth, end), n_ranks)
-        note_constant(growth, node, feature, not is_varied)
-        candidate.feature, candidate.n_cuts = feature, min(n_ranks, size)
-        candidate.gain, candidate.drawn = 0.0, np.nan
-        has_more_splits = is_varied & (size > 2) & (n_ranks > 2)  # or else there is one, in any order
-        is_repeated = has_more_splits & has_missing & (column.n_categories == 0)
-        to_reorder |= (has_more_splits & (column.n_categories > 0)) << end
-        to_repeat |= is_repeated << end
-        end += is_varied + is_repeated
-    if is_random:
-        for position in range(first, end):
-            if not (to_reorder | to_repeat << 1) >> position & 1:
-                _draw_rank(growth, growth.candidates[position], order_at(growth, position))
+        feature, position = features[listed], first + 2 * listed
+        column, candidate = growth.table.features[feature], growth.candidates[position]
+        order = order_at(growth, position)
+        lowest, highest = _order_by_rank(growth, feature, order)
+        note_constant(growth, node, feature, lowest == highest)
+        candidate.feature, candidate.n_cuts, candidate.gain, candidate.drawn = feature, size, 0.0, np.nan
+        varied |= (lowest < highest) << position
+        if size > OCTET:
+            _count_limits(growth, candidate, order, lowest, highest)
+        if (size > 2) & ((column.n_categories > 0) | column.has_missing):
+            has_more_splits = _has_rank_between(growth, order, lowest, highest)  # or else there is one, in any order
+            to_reorder |= (has_more_splits & (column.n_categories > 0)) << position
+            to_repeat |= (has_more_splits & (highest == column.n_values) & (column.n_categories == 0)) << position
+    made, to_draw = varied | to_repeat << 1, varied & ~to_reorder if growth.settings.search == RANDOM else 0
+    while to_draw:
+        position, to_draw = trailing_zeros(to_draw), to_draw & (to_draw - 1)
+        _draw_rank(growth, growth.candidates[position], order_at(growth, position))
     while to_reorder:
         position, to_reorder = trailing_zeros(to_reorder), to_reorder & (to_reorder - 1)
         _order_by_mean(growth, growth.candidates[position], order_at(growth, position))
     while to_repeat:
         position, to_repeat = trailing_zeros(to_repeat), to_repeat & (to_repeat - 1)
         _repeat_with_missing_first(growth, position)
-    return end
+    return made
 
 
 @subroutine(inline=True)
-def _order_by_rank(growth: Growth, feature: int, order: Floats, n_ranks: int) -> tuple[bool, bool]:
-    """Give an order its ranks, also as its keys. Returns whether they differ, and whether any value is missing.
-
-    The limits are the samples' ranks or, if the feature has no more ranks than the node has samples, all from 0 up.
-    """
-    size, table, rows, column = growth.current[0].size, growth.table, growth.small.rows, growth.table.features[feature]
-    bins, feature_step, row_step = bins_for(table, size)
+def _order_by_rank(growth: Growth, feature: int, order: Floats) -> tuple[float, float]:
+    """Give an order its ranks, also as its keys and its limits. Returns the lowest and the highest."""
+    size, table, small, column = growth.current[0].size, growth.table, growth.small, growth.table.features[feature]
+    bins, feature_step, _ = bins_for(table, size)
     lowest, highest, first = splat_octet(np.inf), splat_octet(0.0), 0
     while first < size:
-        if column.rank_start < 0:
-            ranks = gather_octet(skip(bins, feature * feature_step), skip(rows, first), row_step)
+        if column.rank_start >= 0:
+            ranks = gather_octet(skip(table.ranks, column.rank_start), skip(small.rank_places, first), 1)
         else:
-            ranks = gather_octet(skip(table.ranks, column.rank_start), skip(rows, first), table.n_ranked)
+            ranks = gather_octet(skip(bins, feature * feature_step), skip(small.bin_places, first), 1)
         store_octet(order, RANKS + first, ranks)
         store_octet(order, KEYS + first, ranks)
-        store_octet(order, LIMITS + first, blend(-(n_ranks > size), ranks, load_octet(growth.small.every_rank, first)))
+        store_octet(order, LIMITS + first, ranks)
         lowest, highest, first = lane_min(ranks, lowest), lane_max(ranks, highest), first + OCTET
-    is_varied = lanes_at_least(lowest, highest[0]) & lanes_at_least(lowest[0], highest) != low_bits(OCTET)
-    return is_varied, lanes_at_least(highest, column.n_values) != 0
+    return smallest_lane(lowest), largest_lane(highest)
+
+
+@subroutine(inline=True)
+def _count_limits(growth: Growth, candidate: Record, order: Floats, lowest: float, highest: float) -> None:
+    """Make an order's limits all the ranks from the lowest to the highest, if those are fewer than the samples."""
+    size, n_ranks, first = growth.current[0].size, int(highest - lowest) + 1, 0
+    candidate.n_cuts = min(n_ranks, size)
+    limits = skip(order, select(n_ranks < size, LIMITS, GAINS))  # the gains are yet to be written
+    while first < size:
+        store_octet(limits, first, load_octet(growth.small.every_rank, first) + lowest)
+        first += OCTET
+
+
+@subroutine(inline=True)
+def _has_rank_between(growth: Growth, order: Floats, lowest: float, highest: float) -> bool:
+    inside, first = splat_octet(0.0), 0
+    while first < growth.current[0].size:
+        ranks = load_octet(order, RANKS + first)
+        inside, first = lane_max(lane_min(ranks - lowest, highest - ranks), inside), first + OCTET
+    return lanes_at_least(inside, 1.0) != 0
 
 
 @subroutine()
@@ -128,7 +148,7 @@ def _repeat_with_missing_first(growth: Growth, position: int) -> None:
 def _order_by_mean(growth: Growth, candidate: Record, order: Floats) -> None:
     """Replace each category by its mean, among the keys and the limits of an order by rank."""
     current, weights, column = growth.current[0], growth.small.weights, growth.table.features[candidate.feature]
-    is_by_sample = column.n_values + column.has_missing > current.size
+    is_by_sample, lowest = candidate.n_cuts == current.size, order[LIMITS]
     if current.width > LANES:
         _mark_classes(growth, draw_classes(growth))
     step = _TIE_BREAK * math.sqrt(current.impurity / growth.stats.total[WEIGHT])
@@ -142,7 +162,7 @@ def _order_by_mean(growth: Growth, candidate: Record, order: Floats) -> None:
         shares = load_octet(weights, first) / weight if is_by_sample else where_equal(weight, 0.0, 0.0, 1.0)
         n_groups, first = n_groups + where_equal(ranks, column.n_values, 0.0, shares), first + OCTET
     for offset in range(0 if is_by_sample else current.size):
-        order[KEYS + offset] = order[LIMITS + int(order[RANKS + offset])]
+        order[KEYS + offset] = order[LIMITS + int(order[RANKS + offset] - lowest)]
     if column.n_values > FREE_CATEGORIES:
         candidate.gain = -category_discount(growth, column, int(lane_sum(n_groups) + 0.5))
     if growth.settings.search == RANDOM:
