@@ -42,6 +42,8 @@ def check_parameters(estimator_class: type, parameters: Mapping[str, Any]) -> No
     for name, value in parameters.items():
         if name not in types:
             raise InputError(unknown_name("parameter", name, types))
+        if value is getattr(estimator_class, name, dataclasses.MISSING):  # its default
+            continue
         try:
             types[name].validate_python(_plain(value))
         except ValidationError as error:

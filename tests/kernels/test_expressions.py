@@ -47,6 +47,14 @@ def test_each_kernel_follows_its_formula(name, container):
     np.testing.assert_allclose(BASIC[name](container(X)), KERNELS[name](X, X), atol=1e-7)
 
 
+def test_the_exponential_keeps_its_digits_over_its_range_and_is_exact_at_both_ends():
+    distances = np.arange(17 * 256) / 256
+    values = RBF(gamma=1.0)([[0.0]], [*distances[:, None], [1e200]])[0]
+    errors = np.abs(values[:-1] / np.exp(-(distances**2)) - 1)
+    assert (errors <= np.finfo(float).eps * (2 + distances**2 / 4)).all()
+    assert (values[0], values[-1]) == (1, 0)
+
+
 def test_distances_keep_their_digits_far_from_the_origin():
     X = np.random.default_rng(0).integers(5, size=(40, 3)).astype(float)
     np.testing.assert_allclose(Laplacian(GAMMA)(X + 1e12), KERNELS["laplacian"](X, X), rtol=1e-14)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from hedgerow.arrays import Array
+from hedgerow.arrays import CACHE_LINE, Array
 from hedgerow.compiled.jit import kernel, subroutine
+from hedgerow.compiled.pointers import prefetch, refer
 from hedgerow.kernels.opcodes import LAPLACIAN, POLYNOMIAL, PRODUCT, RBF, SIGMOID, SUM, WEIGHT
 from hedgerow.kernels.points import DENSE, PRECOMPUTED, KernelScratch, Points, new_scratch, pack_panel, transpose_rows
 from hedgerow.kernels.simd import (
@@ -13,12 +14,13 @@ from hedgerow.kernels.simd import (
     distances_from_products,
     exp_negative,
     inner_products,
-    prefetch_lanes,
     squared_distances,
 )
 
 PRODUCT_WIDTH = 32  # from this many features, an RBF kernel's distances come from inner products
 CANCELLATION = 8  # the most by which that may magnify the rounding of a value
+# Whatever z is, (|x|^2 + |z|^2) / CANCELLATION - |x - z|^2 is at most this share of |x|^2.
+_WORST_SHORTFALL = CANCELLATION / (CANCELLATION - 1) - (CANCELLATION - 1) / CANCELLATION
 
 
 @subroutine()
@@ -49,14 +51,12 @@ def _accurate_distances(
     """
     real = out.dtype.type
     lane_norms, exact, share, enough = spare[1], spare[0], real(1 / CANCELLATION), real(squared_bandwidth)
-    farthest = real(0)
     for lane in range(PANEL):
         lane_norms[lane] = targets.norms[np.uint32(lanes[min(lane, len(lanes) - 1)])]
-        farthest = max(farthest, lane_norms[lane])
     for position in range(len(rows)):
         own, line, n_accurate = real(sources.norms[rows[position]]), out[position], np.int32(0)
         distances_from_products(line, own, lane_norms)
-        if share * (own + farthest) <= enough:
+        if _WORST_SHORTFALL * own <= enough:
             continue
         for lane in range(len(line)):
             n_accurate = np.int32(n_accurate + (share * (own + lane_norms[lane]) <= line[lane] + enough))
@@ -107,14 +107,14 @@ def _transform(operation: int, count: int, scale: float, offset: float, values: 
     gamma, coef0, one = real(scale), real(offset), real(1)
     if operation == RBF:
         for entry in range(len(values)):
-            values[entry] = exp_negative(gamma * values[entry])
+            values[entry] = exp_negative(values[entry], gamma)
     elif operation == LAPLACIAN:
         for entry in range(len(values)):
-            values[entry] = exp_negative(gamma * np.sqrt(values[entry]))
+            values[entry] = exp_negative(np.sqrt(values[entry]), gamma)
     elif operation == SIGMOID:
         for entry in range(len(values)):
             argument = gamma * values[entry] + coef0
-            falling = exp_negative(abs(argument + argument))
+            falling = exp_negative(abs(argument), 2)
             values[entry] = np.copysign((one - falling) / (one + falling), argument)
     elif operation == POLYNOMIAL and 2 <= count <= 3:
         for entry in range(len(values)):
@@ -176,6 +176,13 @@ def evaluate_block(
                 factor = sources.factors[instruction.count, rows[position]]
                 for lane in range(len(lanes)):
                     block[position, lane] *= factor * above[lane]
+
+
+@subroutine(inline=True)
+def prefetch_lanes(values: Array, first: int) -> None:
+    """Ask for values[first : first + 64] to be brought into the processor's cache."""
+    for lane in range(0, PANEL, CACHE_LINE // values.itemsize):
+        prefetch(refer(values), first + lane)
 
 
 @subroutine()

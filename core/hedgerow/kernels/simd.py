@@ -17,8 +17,8 @@ from llvmlite.binding import get_host_cpu_features
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic as numba_intrinsic
+from numpy.polynomial import Chebyshev, Polynomial
 
-from hedgerow.arrays import CACHE_LINE
 from hedgerow.compiled.simd import broadcast
 
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = numba_intrinsic
@@ -93,10 +93,11 @@ def _comparison(distance: bool) -> Callable[..., Any]:
         words = [builder.gep(nonzeros.data, [builder.add(builder.mul(row, n_runs), run)]) for row in numbers]
         return _set_bits(builder, functools.reduce(builder.or_, map(builder.load, words)), start)
 
-    def tile(builder: Any, arrays: list[Any], positions: list[Any], features: Any, first: Any, lanes: int) -> None:
-        values, rows, panel, out, *nonzeros = arrays
+    def tile(
+        builder: Any, arrays: list[Any], positions: list[Any], numbers: list[Any], features: Any, first: Any, lanes: int
+    ) -> None:
+        values, _, panel, out, *nonzeros = arrays
         width = builder.extract_value(values.shape, 1)
-        numbers = [builder.sext(builder.load(builder.gep(rows.data, [r])), width.type) for r in positions]
         starts = [builder.gep(values.data, [builder.mul(row, width)]) for row in numbers]
         zero = ir.VectorType(values.data.type.pointee, lanes)(None)
         sums = [cgutils.alloca_once_value(builder, zero) for _ in starts]
@@ -121,12 +122,14 @@ def _comparison(distance: bool) -> Callable[..., Any]:
             done = index(0)
             for height in (TILE_HEIGHT, 2, 1):
                 tiled = builder.sub(n_rows, builder.urem(builder.sub(n_rows, done), index(height)))
-                with (
-                    cgutils.for_range_slice(builder, done, tiled, index(height)) as (top, _),
-                    cgutils.for_range_slice(builder, index(0), index(PANEL), index(lanes)) as (first, _),
-                    _spans(builder, *chunk, RUN) as features,
-                ):
-                    tile(builder, arrays, [builder.add(top, index(r)) for r in range(height)], features, first, lanes)
+                with cgutils.for_range_slice(builder, done, tiled, index(height)) as (top, _):
+                    positions = [builder.add(top, index(r)) for r in range(height)]
+                    numbers = [builder.sext(builder.load(builder.gep(arrays[1].data, [r])), index) for r in positions]
+                    with (
+                        cgutils.for_range_slice(builder, index(0), index(PANEL), index(lanes)) as (first, _),
+                        _spans(builder, *chunk, RUN) as features,
+                    ):
+                        tile(builder, arrays, positions, numbers, features, first, lanes)
                 done = tiled
 
     @intrinsic
@@ -181,22 +184,6 @@ def copy_lanes(_: Any, source: Any, destination: Any) -> Any:
 
 
 @intrinsic
-def prefetch_lanes(_: Any, values: Any, first: Any) -> Any:
-    """Ask for values[first : first + 64] to be brought into the processor's cache, to be written soon."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        (array,) = _arrays(context, builder, signature, arguments)
-        start = builder.bitcast(builder.gep(array.data, [arguments[1]]), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        write, keep_near, as_data = map(cgutils.int32_t, (1, 2, 1))
-        for line in range(0, PANEL * values.dtype.bitwidth // 8, CACHE_LINE):
-            builder.call(function, [builder.gep(start, [cgutils.intp_t(line)]), write, keep_near, as_data])
-
-    return types.void(values, types.int64), generate
-
-
-@intrinsic
 def distances_from_products(_: Any, line: Any, norm: Any, norms: Any) -> Any:
     """line[t] = max(norm + norms[t] - 2 line[t], 0) for t below 64. NaN stays."""
 
@@ -204,8 +191,7 @@ def distances_from_products(_: Any, line: Any, norm: Any, norms: Any) -> Any:
         zero, arrays = cgutils.intp_t(0), _arrays(context, builder, signature, arguments)
         line, norms = (_lanes_at(builder, array, zero, zero, PANEL) for array in arrays)
         total = builder.fadd(broadcast(builder, arguments[1], PANEL), builder.load(norms, align=1))
-        products = builder.load(line, align=1)
-        distances, zeros = builder.fsub(total, builder.fadd(products, products)), products.type(None)
+        distances, zeros = _fma(builder, builder.load(line, align=1), total.type([-2] * PANEL), total), total.type(None)
         builder.store(builder.select(builder.fcmp_ordered("<", distances, zeros), zeros, distances), line, align=1)
 
     return types.void(line, line.dtype, norms), generate
@@ -232,31 +218,41 @@ def add_rows(_: Any, total: Any, matrix: Any, rows: Any, weights: Any) -> Any:
     return types.void(total, matrix, rows, weights), generate
 
 
-@intrinsic
-def exp_negative(_: Any, value: Any) -> Any:
-    """exp(-value) for value >= 0, to the last bit or two. Unlike the C library's, it vectorises.
+def _power_of_two_series(degree: int) -> list[float]:
+    """The coefficients of a polynomial for 2^r on [-1/2, 1/2] that is exact at 0, from the constant up.
 
-    exp(-value) = 2^k exp(r) with |r| <= ln(2)/2, where a Taylor series serves. Adding `rounder` leaves k in the low
-    bits of the sum, from where it is shifted into the exponent. Results that could become denormal are zero.
+    It is a longer Taylor series of (2^r - 1) / r, economised: its highest Chebyshev terms are dropped.
     """
-    mantissa, degree, cutoff = (23, 7, 50.0) if value.bitwidth == 32 else (52, 13, 300.0)
-    ln2_high, ln2_low = 0.693359375, -2.1219444005469058e-4
+    taylor = Polynomial([math.log(2) ** power / math.factorial(power) for power in range(1, degree + 4)])
+    for power in range(degree + 2, degree - 1, -1):
+        chebyshev = Chebyshev.basis(power, [-0.5, 0.5]).convert(kind=Polynomial)
+        taylor = (taylor - chebyshev * (taylor.coef[power] / chebyshev.coef[power])).truncate(power)
+    return [1.0, *map(float, taylor.coef)]
+
+
+@intrinsic
+def exp_negative(_: Any, value: Any, rate: Any) -> Any:
+    """exp(-rate value) for a product >= 0, to the last bit or two of `rate`. Unlike the C library's, it vectorises.
+
+    It is 2^k 2^r with |r| <= 1/2, where a polynomial serves. Adding `rounder` leaves k in the low bits of the sum, from
+    where it is shifted into the exponent. Results that could become denormal are zero.
+    """
+    mantissa, degree, cutoff = (23, 6, 72) if value.bitwidth == 32 else (52, 11, 433)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        (x,) = arguments
-        real, integer = x.type, ir.IntType(value.bitwidth)
-        rounder = real(1.5 * 2**mantissa)
-        rounded = _fma(builder, x, real(-1 / math.log(2)), rounder)
-        k = builder.fsub(rounded, rounder)
-        r = _fma(builder, k, real(-ln2_low), _fma(builder, k, real(-ln2_high), builder.fneg(x)))
-        series = real(1 / math.factorial(degree))
-        for power in reversed(range(degree)):
-            series = _fma(builder, series, r, real(1 / math.factorial(power)))
+        x, real, integer = arguments[0], arguments[0].type, ir.IntType(value.bitwidth)
+        factor, rounder = builder.fmul(arguments[1], real(-1 / math.log(2))), real(1.5 * 2**mantissa)
+        rounded = _fma(builder, x, factor, rounder)
+        minus_k = builder.fsub(rounder, rounded)
+        r = _fma(builder, x, factor, minus_k)
+        series, *lower = map(real, reversed(_power_of_two_series(degree)))
+        for coefficient in lower:
+            series = _fma(builder, series, r, coefficient)
         exponent = builder.shl(builder.bitcast(rounded, integer), integer(mantissa))
         result = builder.bitcast(builder.add(builder.bitcast(series, integer), exponent), real)
-        return builder.select(builder.fcmp_ordered("<", x, real(cutoff)), result, real(0))
+        return builder.select(builder.fcmp_ordered("<", minus_k, real(cutoff)), result, real(0))
 
-    return value(value), generate
+    return value(value, value), generate
 
 
 @intrinsic

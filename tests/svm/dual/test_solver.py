@@ -91,6 +91,16 @@ def test_shrinking_and_any_cache_end_at_a_kkt_point(n_columns, C, cache_size):
     np.testing.assert_allclose(model.decision_function(X), expected, atol=model.tol / 2)
 
 
+def test_a_problem_with_many_free_variables_turns_to_the_whole_matrix_and_ends_at_a_kkt_point(monkeypatch):
+    X, y = labelled(3000, 24, flip_y=0.4)
+    X, posed = X / 2, solver.alphas_by_point
+    solved = []
+    monkeypatch.setattr(solver, "alphas_by_point", lambda *both: solved.append(both[1]) or posed(*both))
+    model = SVC(C=30, **RAW).fit(X, y)
+    assert_classifier_optimal(model, KERNELS["rbf"](X, X), y, np.full(len(y), 30.0))
+    assert solved[0]["evaluations"].sum() < 1.5 * len(y) ** 2  # row by row, it takes several times as many
+
+
 @pytest.mark.parametrize("regression", [False, True])
 @pytest.mark.parametrize("cache_size", [1024.0, 2.0])
 def test_noisy_one_hot_rows_end_at_a_kkt_point_on_the_whole_matrix_or_on_its_rows(regression, cache_size):

@@ -28,7 +28,7 @@ def count_unusual(rows: Floats, bounds: Floats) -> tuple[int, int]:
 def column_ranges(matrix: Array) -> Floats:
     """(2, n_columns): the least and the greatest value of each column, or NaN if it has none."""
     (n_rows, width), parts = matrix.shape, [matrix]
-    if matrix.flags.c_contiguous and (fold := min(1024 // width, n_rows)) > 1:  # NumPy is slow along short rows
+    if matrix.flags.c_contiguous and (fold := min(1024 // width, n_rows // 256)) > 1:  # NumPy is slow along short rows
         folded = matrix[: n_rows - n_rows % fold].reshape(-1, fold * width)
         parts = [end.reduce(folded).reshape(fold, width) for end in (np.fmin, np.fmax)] + [matrix[-fold:]]
     rows = np.concatenate(parts) if len(parts) > 1 else matrix

@@ -2,7 +2,7 @@
 
 A round picks the worst violators of the KKT conditions, optimises them together with the free variables of recent
 rounds, and then updates every active variable's gradient for the few alphas that changed. Where most variables will be
-support vectors, the cache holds the whole matrix instead, and a round optimises all that may still move.
+support vectors, or many are free, the cache holds the whole matrix instead, and a round optimises all that may move.
 
 Choices between ways of working rest on estimated costs, in processor cycles, and never on the clock or the number of
 threads. The same problem therefore always takes the same steps.
@@ -13,7 +13,8 @@ import numpy as np
 from hedgerow.arrays import Array
 from hedgerow.compiled.jit import kernel, subroutine
 from hedgerow.kernels.points import new_scratch
-from hedgerow.svm.dual.row_cache import SUPPORT_SHARE, may_hold_all
+from hedgerow.svm.dual.problems import point_of
+from hedgerow.svm.dual.row_cache import is_free, may_hold_all, needs_most_rows, recomputes_too_much, reset_cache
 from hedgerow.svm.dual.shrinking import shrink, unshrink
 from hedgerow.svm.dual.tasks import Team, dismiss_helpers, help_leader, run_pending
 from hedgerow.svm.dual.working_set import (
@@ -50,6 +51,7 @@ from hedgerow.svm.dual.workspace import (
 
 _SMALL = 384  # variables, whose whole matrix costs little more than a sample's
 _LARGE = 4096  # active variables, beyond which working sets are larger, and beyond twice which they are largest
+_FAR_FROM_GOAL = 100  # times the goal: a smaller gap leaves too little work to pay for a whole matrix
 _SLOW_ROUNDS = 32  # a problem that takes more gets larger working sets
 _SAMPLE_SIZES = 128, 256  # below and from half of _LARGE
 _STEP_COST = 0.6  # of one SMO step, per variable of the working set
@@ -67,13 +69,12 @@ def _load_problem(batch: ProblemBatch, workspace: Workspace, problem_id: int) ->
     """Load a problem. No variable is active, so the unshrinking that follows computes the whole gradient."""
     state, problem, variables = workspace.state[0], batch.problems[problem_id], workspace.variables
     n_first = problem.stop - problem.start
-    state.size = n_first + problem.other_stop - problem.other_start
+    state.size = problem.size
     state.active = state.n_working = state.rounds = 0
     state.is_new = True
     state.variance = state.first_gap = 0
     for variable in range(state.size):
-        positive = variable < n_first
-        point = problem.start + variable if positive else problem.other_start + variable - n_first
+        positive, point = variable < n_first, point_of(problem, variable)
         workspace.point[variable] = point
         variables[UPPER, variable] = batch.bounds[point] if positive else 0
         variables[LOWER, variable] = 0 if positive and n_first < state.size else -batch.bounds[point]
@@ -120,11 +121,12 @@ def _store_solution(
         alpha, gradient = variables[ALPHA, variable], variables[GRADIENT, variable]
         batch.alphas[int(variables[ALPHA_INDEX, variable])] = alpha
         problem.squared_norm += alpha * (variables[TARGET, variable] - gradient)
-        if alpha != 0 and variables[LOWER, variable] < alpha < variables[UPPER, variable]:
+        if is_free(variables, variable):
             n_free += 1
             free_total += gradient + variables[RISE_OFFSET, variable]
     problem.bias = free_total / n_free if n_free else (max_gain + min_cost) / 2
     problem.gap = max(max_gain - min_cost, 0)
+    problem.converged = problem.gap + problem.noise <= batch.settings[0].tol
     state.size = 0
     state.next += 1
 
@@ -159,6 +161,9 @@ def _start_round(batch: ProblemBatch, workspace: Workspace, buffers: RoundBuffer
     elif state.holds_all:
         select_movable(workspace, max_gain, min_cost)
         problem.evaluations += plan_matrix(workspace, settings.entry_cost)
+    elif state.gap > _FAR_FROM_GOAL * state.goal and recomputes_too_much(workspace, settings.entry_cost):
+        reset_cache(workspace)
+        state.holds_all = True
     elif hard_margin or not shrink(batch, workspace, max_gain, min_cost):
         select_violators(workspace, buffers, n_buckets, max_gain, min_cost)
         problem.evaluations += plan_matrix(workspace, settings.entry_cost)
@@ -175,7 +180,7 @@ def _judge_sample(batch: ProblemBatch, workspace: Workspace, buffers: RoundBuffe
     optimise_members(batch, workspace, buffers.working, state.size / size, state.goal, 2 * size)
     for alpha in buffers.working.state[0, :size]:
         n_supporting += alpha != 0
-    state.holds_all, state.n_working = n_supporting >= SUPPORT_SHARE * size, 0
+    state.holds_all, state.n_working = needs_most_rows(workspace, n_supporting / size), 0
 
 
 @subroutine()

@@ -4,14 +4,17 @@ Rows are either computed as their variables change, or all at once. The whole ma
 as much as half of its rows do, and SMO can run on it in place.
 """
 
+from hedgerow.arrays import Array
 from hedgerow.compiled.jit import subroutine
 from hedgerow.kernels.simd import POSITION_LIMIT
-from hedgerow.svm.dual.workspace import WORKING, Workspace, row_stride
+from hedgerow.svm.dual.workspace import ALPHA, LOWER, UPPER, WORKING, Workspace, row_stride
 
 _CHEAP_ENTRY = 3.5  # kernel values that cost less are not worth writing over others, which may be as useful
 _NEARBY_VARIABLES = 2560  # whose whole matrix is read from the processor's cache. A larger one pays for ...
 _VARIABLES_PER_CYCLE = 1400  # ... at most so many for each cycle that a value costs to compute
-SUPPORT_SHARE = 0.5  # of the variables: with so many support vectors, the whole matrix is cheaper than their rows
+# With this share of support vectors, the whole matrix is cheaper than their rows. A small one is cheaper to write.
+_SUPPORT_SHARE, _SMALL_SUPPORT_SHARE, _SMALL_VARIABLES = 0.5, 0.35, 1024
+_FREE_SHARE, _MOST_VARIABLES = 0.2, 6144  # for `recomputes_too_much`
 
 
 @subroutine()
@@ -33,6 +36,36 @@ def may_hold_all(workspace: Workspace, entry_cost: float) -> bool:
     state = workspace.state[0]
     largest = min(state.capacity, POSITION_LIMIT, max(_NEARBY_VARIABLES, int(_VARIABLES_PER_CYCLE * entry_cost)))
     return state.active <= largest and not state.past_deadline
+
+
+@subroutine()
+def needs_most_rows(workspace: Workspace, support_share: float) -> bool:
+    """Whether that share of support vectors among the active variables makes their whole matrix the smaller work."""
+    is_small = workspace.state[0].active <= _SMALL_VARIABLES
+    return support_share >= (_SMALL_SUPPORT_SHARE if is_small else _SUPPORT_SHARE)
+
+
+@subroutine(inline=True)
+def is_free(variables: Array, variable: int) -> bool:
+    """Whether a variable is neither zero nor at a bound."""
+    alpha = variables[ALPHA, variable]
+    free: bool = (alpha != 0) & (variables[LOWER, variable] < alpha) & (alpha < variables[UPPER, variable])
+    return free
+
+
+@subroutine()
+def recomputes_too_much(workspace: Workspace, entry_cost: float) -> bool:
+    """Whether the whole matrix fits, and pays even beyond the size that `may_hold_all` allows.
+
+    A variable that ends at a bound changes once or twice, but a free one in round after round. If many are free, and
+    their rows too cheap to be cached at once, computing those again and again would come to several whole matrices.
+    """
+    state, n_free = workspace.state[0], 0
+    if entry_cost >= _CHEAP_ENTRY or state.active > min(state.capacity, _MOST_VARIABLES) or state.past_deadline:
+        return False
+    for variable in range(state.active):
+        n_free += is_free(workspace.variables, variable)
+    return bool(n_free >= _FREE_SHARE * state.active)
 
 
 @subroutine()

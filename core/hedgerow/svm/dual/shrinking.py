@@ -5,7 +5,7 @@ The gradient of a shrunk variable goes stale. Unshrinking restores it as saved g
 
 from hedgerow.compiled.jit import subroutine
 from hedgerow.kernels.simd import PANEL
-from hedgerow.svm.dual.row_cache import SUPPORT_SHARE, may_hold_all, reset_cache
+from hedgerow.svm.dual.row_cache import may_hold_all, needs_most_rows, reset_cache
 from hedgerow.svm.dual.working_set import is_shrinkable
 from hedgerow.svm.dual.workspace import (
     ALPHA,
@@ -72,7 +72,7 @@ def shrink(batch: ProblemBatch, workspace: Workspace, max_gain: float, min_cost:
     for variable in range(n_staying, n_staying + n_shrinkable):
         variables[WORKING, variable] = 0
     reset_cache(workspace)
-    state.holds_all = n_supporting >= SUPPORT_SHARE * n_staying and may_hold_all(workspace, entry_cost)
+    state.holds_all = needs_most_rows(workspace, n_supporting / n_staying) and may_hold_all(workspace, entry_cost)
     return True
 
 

@@ -2,6 +2,7 @@
 
 import math
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,10 +17,11 @@ from hedgerow.kernels.points import Points
 from hedgerow.kernels.simd import PANEL
 from hedgerow.progress import Progress
 from hedgerow.svm.dual.decomposition import DISMISSAL, LEADER, run_decomposition
+from hedgerow.svm.dual.problems import alphas_by_point
 from hedgerow.svm.dual.smo import WorkingSet
 from hedgerow.svm.dual.tasks import IS_OVER, Team
 from hedgerow.svm.dual.working_set import MAX_BUCKETS, MAX_WORKING, RoundBuffers
-from hedgerow.svm.dual.workspace import N_FIELDS, PROBLEM, ROW_PADDING, SETTINGS, STATE, ProblemBatch, Workspace
+from hedgerow.svm.dual.workspace import N_FIELDS, ROW_PADDING, SETTINGS, STATE, ProblemBatch, Workspace
 from hedgerow.svm.kernel_values.rows import FLOAT32_RANGE, LOOKUP_COST, KernelRows
 from hedgerow.threads import in_background, run_on_threads, thread_count
 
@@ -47,28 +49,6 @@ class SolverLimits:
     n_jobs: int | None
 
 
-def one_vs_one_problems(class_starts: Integers) -> Array:
-    """One problem for each pair of classes. Class c has the points from class_starts[c] to class_starts[c + 1]."""
-    classes = np.arange(len(class_starts) - 1)
-    first, second = np.nonzero(classes[:, None] < classes)
-    problems = np.zeros(len(first), PROBLEM)
-    problems["start"], problems["stop"] = class_starts[first], class_starts[first + 1]
-    problems["other_start"], problems["other_stop"] = class_starts[second], class_starts[second + 1]
-    problems["first_alpha"][1:] = problem_sizes(problems).cumsum()[:-1]
-    return problems
-
-
-def regression_problem(n_points: int) -> Array:
-    problems = np.zeros(1, PROBLEM)
-    problems["stop"] = n_points
-    return problems
-
-
-def problem_sizes(problems: Array) -> Integers:
-    sizes: Integers = problems["stop"] - problems["start"] + problems["other_stop"] - problems["other_start"]
-    return sizes
-
-
 def solve_dual(
     kernel_rows: KernelRows,
     problems: Array,
@@ -83,10 +63,11 @@ def solve_dual(
     Kernel values are float32 at first. A problem whose gap plus rounding noise is then still above the tolerance
     gets a fresh gradient in float64, and continues there.
     """
-    least_margin = _LEAST_MARGIN * kernel_rows.radius if np.isinf(bounds).any() else -1.0
-    alphas = np.zeros(problem_sizes(problems).sum())
+    largest_bound = float(bounds.max())
+    least_margin = _LEAST_MARGIN * kernel_rows.radius if largest_bound == math.inf else -1.0
+    alphas = np.zeros(problems["first_alpha"][-1] + problems["size"][-1] if len(problems) else 0)
     problem_ids = np.arange(len(problems))
-    largest = max(np.abs(targets).max(), bounds.max(), 1 / limits.tol)
+    largest = max(np.abs(targets).max(), largest_bound, 1 / limits.tol)
     use_float32 = kernel_rows.allows_float32 and largest < FLOAT32_RANGE  # so never for a hard margin
     tracker = _GapProgress(progress, len(problems), limits.tol)
     for dtype in (np.float32, np.float64) if use_float32 else (np.float64,):
@@ -100,22 +81,10 @@ def solve_dual(
             evaluator.program, points, targets, bounds, kernel_rows.rounding_variance(dtype), settings, problems, alphas
         )
         _solve_sharing_kernel(evaluator, batch, problem_ids, limits, tracker)
-        unsure = ~(problems["gap"] + problems["noise"] <= limits.tol) & (problems["steps"] < limits.max_steps)
-        (problem_ids,) = unsure.nonzero()
-        if time.monotonic() > limits.deadline:
+        if problems["converged"].all() or time.monotonic() > limits.deadline:
             break
-    return _by_point(alphas, problems)
-
-
-def _by_point(alphas: Floats, problems: Array) -> CSRArrays:
-    (positions,) = alphas.nonzero()
-    if len(problems) == 1:  # its variables are all the points
-        return CSRArrays(np.array([0, len(positions)]), positions, alphas[positions])
-    starts = np.append(np.searchsorted(positions, problems["first_alpha"]), len(positions))
-    owner = np.repeat(np.arange(len(problems)), np.diff(starts))
-    points = positions + (problems["start"] - problems["first_alpha"])[owner]
-    points += (points >= problems["stop"][owner]) * (problems["other_start"] - problems["stop"])[owner]
-    return CSRArrays(starts, points, alphas[positions])
+        (problem_ids,) = ((problems["converged"] == 0) & (problems["steps"] < limits.max_steps)).nonzero()
+    return alphas_by_point(alphas, problems)
 
 
 class _GapProgress:
@@ -155,7 +124,7 @@ def _solve_sharing_kernel(
         pilots = problem_ids[:: len(problem_ids) // (2 if len(problem_ids) < 16 else 4)][:4]
         _solve_in_parallel(batch, pilots, limits, tracker)
         problem_ids = np.setdiff1d(problem_ids, pilots)
-        areas = problem_sizes(batch.problems).astype(np.float64) ** 2
+        areas = batch.problems["size"].astype(np.float64) ** 2
         expected = batch.problems["evaluations"][pilots].sum() * areas[problem_ids].sum() / areas[pilots].sum()
         pays = expected * (entry_cost - LOOKUP_COST) > n_points**2 * (entry_cost / 2 + _STORE_COST)
     if pays:
@@ -169,21 +138,21 @@ def _solve_sharing_kernel(
 
 def _solve_in_parallel(batch: ProblemBatch, problem_ids: Integers, limits: SolverLimits, tracker: _GapProgress) -> None:
     """Give the problems to teams of threads. A team has several only where there are more threads than problems."""
-    sizes = problem_sizes(batch.problems)[problem_ids]
-    padded, itemsize = count_panels(int(sizes.max())) * PANEL, batch.points.values.itemsize
+    sizes = batch.problems["size"][problem_ids]
+    order = (-sizes).argsort(kind="stable")  # the largest first
+    padded, itemsize = count_panels(int(sizes[order[0]])) * PANEL, batch.points.values.itemsize
     # A cache's size depends on the problems alone. The budget then limits how many caches exist at once.
     budget = limits.cache_bytes // itemsize
     if len(batch.problems) > 1:
         budget //= 2  # the other half may hold the shared matrix
     cache_size = max(1, min(padded * (padded + ROW_PADDING), budget // min(len(batch.problems), _MAX_CACHE_SHARES)))
-    areas, work = sizes.astype(np.float64) ** 2, padded**2 * float(batch.settings["entry_cost"][0])
-    most_teams = min(len(problem_ids), max(1, budget // cache_size)) if areas.sum() >= _SHARED_PROBLEMS else 1
+    work = padded**2 * float(batch.settings["entry_cost"][0])
+    most_teams = min(len(problem_ids), max(1, budget // cache_size)) if sizes.dot(sizes) >= _SHARED_PROBLEMS else 1
     most_members = min(padded // _VARIABLES_PER_THREAD, int(work / _WORK_PER_THREAD)) + 1
     allowed = thread_count(limits.n_jobs) if most_teams * most_members > 1 else 1
     n_teams = min(allowed, most_teams)
     team_size = min(allowed // n_teams, most_members)
     n_batches = min(len(problem_ids), 16 * n_teams) if n_teams > 1 else 1
-    largest_first = problem_ids[(-areas).argsort(kind="stable")]
     idle: list[tuple[Workspace, RoundBuffers]] = []
 
     def solve_batch(first: int) -> None:
@@ -191,7 +160,7 @@ def _solve_in_parallel(batch: ProblemBatch, problem_ids: Integers, limits: Solve
             memory = idle.pop()
         except IndexError:
             memory = _allocate(batch.points, padded, cache_size)
-        _solve_in_turn(batch, largest_first[first::n_batches].copy(), *memory, team_size, limits, tracker)
+        _solve_in_turn(batch, problem_ids[order[first::n_batches]], *memory, team_size, limits, tracker)
         idle.append(memory)
 
     run_on_threads(solve_batch, range(n_batches), n_teams)
@@ -239,13 +208,13 @@ def _solve_in_turn(
     def run(thread: int) -> bool:
         return run_decomposition(batch, problem_ids, workspace, buffers, team, thread, _PAUSE)
 
-    with in_background(run, range(1, n_threads)):
+    with in_background(run, range(1, n_threads)) if n_threads > 1 else nullcontext():
         try:
             while not is_finished:
                 state["past_deadline"] = time.monotonic() > limits.deadline
                 is_finished = run(LEADER)
                 tracker.report(problem_ids, state)
-                if batch.problems["inseparable"].any():
+                if np.count_nonzero(batch.problems["inseparable"]):
                     raise InputError(
                         "the classes cannot be separated with this kernel, which a hard margin (C=inf) needs: "
                         "give C a finite value"

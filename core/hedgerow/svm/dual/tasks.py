@@ -12,9 +12,9 @@ from hedgerow.compiled import spin_pool
 from hedgerow.compiled.atomics import atomic_add, atomic_read
 from hedgerow.compiled.jit import subroutine
 from hedgerow.compiled.pointers import refer
-from hedgerow.kernels.blocks import evaluate_block, fill_strip
+from hedgerow.kernels.blocks import evaluate_block, fill_strip, prefetch_lanes
 from hedgerow.kernels.points import KernelScratch, pack_panel
-from hedgerow.kernels.simd import PANEL, add_rows, copy_lanes, prefetch_lanes
+from hedgerow.kernels.simd import PANEL, add_rows, copy_lanes
 from hedgerow.svm.dual.workspace import (
     CACHED,
     GRADIENT,

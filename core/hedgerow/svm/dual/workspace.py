@@ -10,12 +10,6 @@ from hedgerow.kernels.points import Points
 from hedgerow.kernels.simd import PANEL
 from hedgerow.svm.dual.smo import fall_offset, rise_offset
 
-# A problem's rows are two runs of points. The second is the negative class, and is empty for regression.
-PROBLEM = np.dtype(
-    [(name, "i8") for name in ("start", "stop", "other_start", "other_stop", "first_alpha", "steps", "inseparable")]
-    + [(name, "f8") for name in ("bias", "gap", "noise", "squared_norm", "evaluations")]
-)
-
 SETTINGS = np.dtype([(name, "f8") for name in ("epsilon", "tol", "least_margin", "entry_cost")] + [("max_steps", "i8")])
 
 # The rows of `Workspace.variables`. Shrinking reorders the columns, so that the active variables come first.

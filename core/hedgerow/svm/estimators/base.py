@@ -32,12 +32,13 @@ from hedgerow.svm.predict.decision_functions import (
     KernelExpansion,
     PrecomputedExpansion,
 )
+from hedgerow.svm.predict.expansion_loops import FEW_ROWS
 from hedgerow.svm.preprocessing.distinct_rows import DistinctRows, distinct_rows
 from hedgerow.svm.preprocessing.precomputed import check_precomputed
-from hedgerow.threads import row_blocks, run_parallel, thread_count
+from hedgerow.threads import run_parallel, thread_count
 from hedgerow.weighted import as_shares
 
-_BLOCK_COSTS = 6e5, 2e7  # in cycles: the least prediction worth a hand-over between threads, and the most in a block
+_BLOCK_COSTS = 6e5, 4e6  # in cycles: the least prediction worth a hand-over between threads, and the most in a block
 _BLOCK_VALUES = 2**20  # the most decision values in one block
 _LARGEST = 1e100  # the solvers sum products of a weight and two targets
 
@@ -107,7 +108,8 @@ class KernelMethod(Estimator):
         deadline = time.monotonic() + (np.inf if max_time is None else max_time)
         if sparse.issparse(data.X) and data.schema.category_counts.any():
             raise InputError("sparse rows cannot hold categories")
-        if max(data.row_weights.max(), np.abs(data.y).max()) > _LARGEST:
+        amounts = data.weights, data.y if data.classes is None else None
+        if any(np.abs(given).max() > _LARGEST for given in amounts if given is not None):
             raise InputError(f"{type(self).__name__} takes weights and targets of up to {_LARGEST:g}: scale them down")
         if isinstance(data.X, np.ndarray) and not data.X.flags.c_contiguous:
             data = replace(data, X=np.ascontiguousarray(data.X))
@@ -141,7 +143,9 @@ class KernelMethod(Estimator):
         if n_rows <= min(2 * fewest, most):
             return finish(functions.evaluate(matrix))
         even_share = count_panels(n_rows // (2 * thread_count(self.n_jobs))) * PANEL
-        blocks = row_blocks(n_rows, min(max(even_share, fewest), most))
+        # A few rows are summed in another order, so the last block is never left so short that threads would matter.
+        starts = [min(start, n_rows - FEW_ROWS - 1) for start in range(0, n_rows, min(max(even_share, fewest), most))]
+        blocks = list(map(slice, starts, [*starts[1:], n_rows]))
         with serial_blas():
             parts = run_parallel(lambda block: finish(functions.evaluate(matrix[block])), blocks, self.n_jobs)
         return np.concatenate(parts)

@@ -129,7 +129,7 @@ class KernelClassifier(KernelMethod, Classifier):
         self, data: Dataset, counted: Array, factors: Floats, seed: int, deadline: float, progress: Progress
     ) -> str | None:
         distinct = distinct_rows(data, counted, merge=self.kernel != "precomputed", n_jobs=self.n_jobs)
-        self.fitted_classes_: Integers = np.flatnonzero(np.bincount(distinct.y))
+        self.fitted_classes_: Integers = np.bincount(distinct.y).nonzero()[0]
         return self._train(data, distinct, distinct.weights * factors[distinct.y], seed, deadline, progress)
 
     def _held_out(

@@ -97,7 +97,7 @@ class SupportVectorMachine(KernelMethod):
         self.weight_norm_: Floats = np.sqrt(np.maximum(problems["squared_norm"], 0))
 
         advice = "" if self.standardize else f"; {_SCALING_ADVICE}"
-        if not (problems["gap"] + problems["noise"] <= self.tol).all():
+        if not problems["converged"].all():
             if time.monotonic() > deadline:
                 cause = "max_time ran out"
             elif problems["steps"].max() >= max_steps:
@@ -114,19 +114,13 @@ class SupportVectorMachine(KernelMethod):
     def _keep_support(self, data: Dataset, space: KernelSpace, alphas: CSRArrays, offsets: Floats, unit: float) -> None:
         """Set the functions, whose coefficients are `unit` times the alphas. Merged rows share theirs by weight."""
         coefficients = alphas._replace(data=unit * alphas.data)
-        self.functions_, kept = space.expansion(coefficients, offsets, abs(unit) * self.tol / 2)
-        distinct = space.distinct
-        vector_of_point = np.full(len(space), -1)
-        vector_of_point[kept] = np.arange(len(kept))
-        (supporting,) = (vector_of_point[distinct.member_points] >= 0).nonzero()
-        rows = distinct.members[supporting]
-        supporting = supporting[
-            (rows if data.classes is None else rows + len(data) * data.y[rows].astype(int)).argsort()
-        ]
-        points = distinct.member_points[supporting]
-        self.support_: Array = distinct.members[supporting]
+        self.functions_, vector_of_point = space.expansion(coefficients, offsets, abs(unit) * self.tol / 2)
+        points = space.distinct.point_of_row
+        (rows,) = (np.minimum(points, vector_of_point[points]) >= 0).nonzero()
+        self.support_: Array = rows if data.classes is None else rows[data.y[rows].argsort(kind="stable")]
+        points = points[self.support_]
         self.support_terms_: Array = vector_of_point[points]
-        self.support_shares_: Floats = data.row_weights[self.support_] / distinct.weights[points]
+        self.support_shares_: Floats = data.row_weights[self.support_] / space.distinct.weights[points]
 
     @property
     def support_vectors_(self) -> Matrix:

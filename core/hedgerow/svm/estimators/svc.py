@@ -11,7 +11,7 @@ from hedgerow.data.targets.encoding import encode_labels
 from hedgerow.errors import require
 from hedgerow.estimator import estimator
 from hedgerow.progress import Progress
-from hedgerow.svm.dual.solver import one_vs_one_problems
+from hedgerow.svm.dual.problems import one_vs_one_problems
 from hedgerow.svm.estimators.classifier import KernelClassifier
 from hedgerow.svm.estimators.one_vs_one import count_votes, worst_margins
 from hedgerow.svm.estimators.support_vectors import SupportVectorMachine, one_per_row
@@ -60,7 +60,7 @@ class SVC(SupportVectorMachine, KernelClassifier):
     ) -> str | None:
         classes, n_points = self.fitted_classes_, len(distinct.rows)
         space = self._checked_kernel_space(data, distinct, (len(classes) - 1) * n_points, "LinearSVC")
-        problems = one_vs_one_problems(np.concatenate([distinct.y.searchsorted(classes), [n_points]]))
+        problems = one_vs_one_problems(np.bincount(distinct.y)[classes])
         alphas, failure = self._solve(space, problems, np.ones(n_points), self.C * costs, 0.0, deadline, progress)
         sign = -1.0 if len(classes) == 2 else 1.0  # a pair's first class is positive, unless it is the only pair
         self._keep_support(data, space, alphas, sign * problems["bias"], sign)

@@ -11,7 +11,7 @@ from hedgerow.errors import require
 from hedgerow.estimator import Regressor, estimator
 from hedgerow.parameters import MagnitudeOrZero, Positive
 from hedgerow.progress import Progress
-from hedgerow.svm.dual.solver import regression_problem
+from hedgerow.svm.dual.problems import regression_problem
 from hedgerow.svm.estimators.support_vectors import SupportVectorMachine, one_per_row
 from hedgerow.svm.preprocessing.distinct_rows import DistinctRows
 from hedgerow.svm.preprocessing.moments import target_scale

@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from hedgerow.arrays import Floats, Integers, Matrix
+from hedgerow.arrays import Array, Floats, Integers, Matrix
+from hedgerow.compiled import jit
 from hedgerow.csr import CSRArrays, StoredCSR
 from hedgerow.data.dataset import Dataset
 from hedgerow.kernels import Kernel, Linear
@@ -65,27 +66,23 @@ class KernelSpace:
     def expansion(
         self, coefficients: CSRArrays, offsets: Floats, tolerance: float
     ) -> tuple[KernelExpansion | PrecomputedExpansion, Integers]:
-        """The functions with these sparse coefficients, (n_functions, n_points), and the points that they keep.
+        """The functions with these sparse coefficients, (n_functions, n_points), and each point's vector, or -1.
 
         They use float32 kernel values if that moves no result by more than `tolerance`.
         """
         kernel_rows = self.kernel_rows
-        is_kept = np.bincount(coefficients.indices, minlength=len(self)) > 0
-        (kept,) = is_kept.nonzero()
-        renumbered = (is_kept.cumsum(dtype=np.int32) - np.int32(1))[coefficients.indices]
-        terms = StoredCSR(coefficients.indptr, renumbered, coefficients.data, len(kept))
+        points, vector_of_point = coefficients.indices.astype(np.int32, copy=False), np.zeros(len(self), np.int32)
+        rows = self.distinct.rows[_number_vectors(points, vector_of_point)]
+        terms = StoredCSR(coefficients.indptr, vector_of_point.take(points), coefficients.data, len(rows))
         if self.features is None or self.kernel is None:
-            return PrecomputedExpansion(self.distinct.rows[kept].astype(np.int64), terms, offsets), kept
+            return PrecomputedExpansion(rows.astype(np.int64), terms, offsets), vector_of_point
         use_float32 = kernel_rows.evaluator.depends_on_distance_only and kernel_rows.allows_float32
         if use_float32:
-            variances = terms.data**2 * kernel_rows.rounding_variance(np.float32)[coefficients.indices]
-            sums = np.concatenate([[0], variances.cumsum()])[terms.indptr]
-            use_float32 = (sums[1:] - sums[:-1]).max(initial=0) <= tolerance**2
-        vectors = self.raw[self.distinct.rows[kept]]
-        vectors = StoredCSR.of(vectors) if sparse.issparse(vectors) else vectors
-        return KernelExpansion(
-            self.features, self.kernel, self.origin, vectors, terms, offsets, bool(use_float32)
-        ), kept
+            variances = kernel_rows.rounding_variance(np.float32)
+            use_float32 = bool(_greatest_variance(terms.indptr, points, terms.data, variances) <= tolerance**2)
+        vectors = self.raw.take(rows, axis=0) if isinstance(self.raw, np.ndarray) else StoredCSR.of(self.raw[rows])
+        functions = KernelExpansion(self.features, self.kernel, self.origin, vectors, terms, offsets, use_float32)
+        return functions, vector_of_point
 
     def kernel_matrix(self, n_jobs: int | None, progress: Progress) -> Floats:
         """Of all the points, in a new array."""
@@ -103,9 +100,34 @@ class KernelSpace:
         return lambda points: evaluator.matrix(evaluator.points(rows[points], np.float64), targets, 1)
 
 
+@jit.kernel()
+def _number_vectors(points: Integers, vector_of_point: Integers) -> Integers:
+    """The distinct `points`, in order. `vector_of_point`, zeros at first, gets each one's place among them, or -1."""
+    for point in points:
+        vector_of_point[point] = 1
+    kept, n_kept = np.empty(len(vector_of_point), np.int64), 0
+    for point in range(len(vector_of_point)):
+        kept[n_kept], is_kept = point, vector_of_point[point]
+        vector_of_point[point] = n_kept if is_kept else -1
+        n_kept += is_kept
+    return kept[:n_kept]
+
+
+@jit.kernel()
+def _greatest_variance(indptr: Array, points: Array, coefficients: Floats, variances: Floats) -> float:
+    """Of the sums of independent errors, one for each point, that the rows of a sparse matrix weight."""
+    greatest = 0.0
+    for function in range(len(indptr) - 1):
+        total = 0.0
+        for term in range(indptr[function], indptr[function + 1]):
+            total += coefficients[term] * coefficients[term] * variances[points[term]]
+        greatest = max(greatest, total)
+    return greatest
+
+
 def _sample_medians(rows: Floats) -> Floats:
     """A point amid the rows. Measured from it, a column that mostly has one value is mostly zero, and costs little."""
-    sample = rows[np.arange(_ORIGIN_ROWS) * len(rows) // _ORIGIN_ROWS]
+    sample = rows.take(np.arange(0, _ORIGIN_ROWS * len(rows), len(rows)) // _ORIGIN_ROWS, axis=0)
     sample.sort(axis=0)
     medians: Floats = sample[_ORIGIN_ROWS // 2].copy()
     return medians

@@ -61,7 +61,7 @@ def loss_derivatives(
     else:
         for row in range(len(scores)):
             margin = targets[row] * (scores[row] + step * change[row])
-            small = exp_negative(min(abs(margin), _MAX_EXPONENT))
+            small = exp_negative(min(abs(margin), _MAX_EXPONENT), 1)
             if loss.kind == LOGISTIC:
                 large = 1 / (1 + small)
                 size, curvature = large * (small if margin > 0 else 1.0), small * large * large

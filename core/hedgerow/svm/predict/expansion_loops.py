@@ -14,7 +14,7 @@ from hedgerow.kernels.blocks import evaluate_block, fill_columns
 from hedgerow.kernels.points import DENSE, KernelScratch, Points, new_scratch, pack_panel
 from hedgerow.kernels.simd import PANEL, add_rows
 
-_FEW_ROWS = 24  # more than this fill enough of a panel to be its lanes
+FEW_ROWS = 24  # more than this fill enough of a panel to be its lanes
 
 
 class PackedExpansion(NamedTuple):
@@ -87,7 +87,7 @@ def evaluate_expansion(functions: PackedExpansion, queries: Points, out: Floats)
     are few: then the vectors do.
     """
     scratch, n_panels = new_scratch(functions.program, functions.vectors, queries), len(functions.panels)
-    if out.shape[1] <= _FEW_ROWS and queries.layout == DENSE:
+    if out.shape[1] <= FEW_ROWS and queries.layout == DENSE:
         values = aligned_like(queries.values, out.shape[1] * n_panels * PANEL)
         _vectors_as_lanes(functions, queries, scratch, values, out)
     else:

@@ -22,8 +22,7 @@ class DistinctRows:
     rows: Integers  # for each point, one row of the table that has it
     y: Array
     weights: Floats  # the sum over its rows
-    members: Integers  # every row that counts, ordered by point
-    member_points: Integers
+    point_of_row: Integers  # for each row of the table; -1 if it does not count
 
 
 @subroutine(inline=True)
@@ -66,15 +65,30 @@ def distinct_rows(data: Dataset, counted: Array, merge: bool, n_jobs: int | None
         members = members[digests[members].argsort()]
     if data.classes is not None:
         members = members[data.y[members].astype(np.min_scalar_type(data.n_classes)).argsort(kind="stable")]
-    is_first = np.ones(len(members), bool)
+    is_repeat = np.zeros(len(members), bool)
     if merge:
         ordered = digests[members]
-        collisions = (ordered[1:] == ordered[:-1]).nonzero()[0] + 1
-        if len(collisions):
-            is_first[collisions] = _differ(data, members[collisions], members[collisions - 1])
-    rows, member_points = members[is_first], is_first.cumsum() - 1
-    weights = np.bincount(member_points, data.row_weights[members]).astype(np.float64, copy=False)
-    return DistinctRows(rows, data.y[rows], weights, members, member_points)
+        (earlier,) = (ordered[1:] == ordered[:-1]).nonzero()
+        if len(earlier):
+            is_repeat[earlier + 1] = ~_differ(data, members[earlier + 1], members[earlier])
+    rows = members[~is_repeat]
+    weights, point_of_row = np.zeros(len(rows)), np.empty(len(data), np.int64)
+    _number_points(members, is_repeat, data.row_weights, weights, point_of_row)
+    return DistinctRows(rows, data.y[rows], weights, point_of_row)
+
+
+@kernel()
+def _number_points(
+    members: Integers, is_repeat: Array, row_weights: Floats, weights: Floats, point_of_row: Integers
+) -> None:
+    """Each of the rows `members` starts a new point, unless it repeats the row before it."""
+    for row in range(len(point_of_row)):
+        point_of_row[row] = -1
+    point = -1
+    for position in range(len(members)):
+        point += not is_repeat[position]
+        point_of_row[members[position]] = point
+        weights[point] += row_weights[members[position]]
 
 
 def _digests(matrix: Matrix, y: Floats, n_jobs: int | None) -> Array:

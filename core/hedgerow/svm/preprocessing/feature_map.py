@@ -100,15 +100,18 @@ class FeatureMap:
             centre, n_missing = False, np.zeros(0)
         else:
             mean, deviation, n_missing = column_moments(np.ascontiguousarray(matrix), rows, weights, n_jobs)
-        scaling = np.array([mean, np.zeros(len(mean)), np.ones(len(mean))])
+        scaling = np.zeros((3, len(mean)))
+        scaling[_FILL], scaling[_SCALE] = mean, not standardize
         if standardize:
             scaling[_CENTRE] = centre * mean
-            scaling[_SCALE] = np.divide(1, deviation, out=np.zeros(len(mean)), where=deviation > 1e-300)
-        return cls(scaling, np.flatnonzero(n_missing).astype(np.int32), category_counts, sparse.issparse(matrix))
+            np.divide(1, deviation, out=scaling[_SCALE], where=deviation > 1e-300)
+        return cls(scaling, n_missing.nonzero()[0].astype(np.int32), category_counts, sparse.issparse(matrix))
 
     @cached_property
     def _offsets(self) -> Array:
         """The first column of each feature and each missing-value indicator, and then the number of columns."""
+        if not self._has_categories:
+            return np.arange(len(self.category_counts) + len(self.indicated) + 1)
         widths = np.concatenate([[0], np.maximum(self.category_counts, 1), np.ones(len(self.indicated), np.int32)])
         return np.cumsum(widths)
 
@@ -133,7 +136,7 @@ class FeatureMap:
 
     @cached_property
     def _has_categories(self) -> bool:
-        return bool(self.category_counts.any())
+        return bool(np.count_nonzero(self.category_counts))
 
     @cached_property
     def _rescales(self) -> bool:
