@@ -162,7 +162,7 @@ class FeatureLayout(NamedTuple):
     max_joint_bins: int  # of a bundle
     order: Array  # the features that are not constant: the dense, sparse and wide by their bins, then indicators
     positions: Array  # (n_features,) in `order`
-    indicator_starts: Array  # (n_parts + 1,) of each part's indicators in `order`
+    indicator_starts: Array  # (n_parts + 1,) of each part's indicators in `order`; the rare ones follow
     wide: Array  # the wide features
     parts: Array  # (n_features,) the part of a sparse or wide feature; else DENSE or INDICATOR
     common_bins: Array  # (n_features,)

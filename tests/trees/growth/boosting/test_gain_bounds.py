@@ -61,11 +61,13 @@ def test_bundling_columns_of_few_values_changes_no_split(share_of_columns):
 
 
 def one_hot(n_rows=5000):
-    """Eight categories of 25 levels as columns of 0 and 1, of 1 and 0, and of gaps and 1; and one number."""
+    """Eight categories of 25 levels as columns of 0 and 1, of 1 and 0, and of gaps and 1; one number; and rare ones."""
     rng = np.random.default_rng(0)
     X = np.eye(25)[(25 * rng.random((n_rows, 8)) ** 2).astype(int)].reshape(n_rows, -1)
     X = np.column_stack([X, rng.integers(20, size=n_rows)])
     y = np.sin(X) @ rng.normal(size=X.shape[1]) + rng.normal(size=n_rows)
+    X = np.column_stack([X, np.arange(n_rows) < 9, np.arange(n_rows)[::-1] < 10])  # too few for a leaf, and just enough
+    y += 30 * X[:, -2:].sum(axis=1)
     X[:, 1], X[:, 26] = 1 - X[:, 1], np.where(X[:, 26] == 1, 1, np.nan)
     return X, y
 
@@ -126,7 +128,7 @@ def test_under_a_sample_of_columns_per_node_each_leaf_has_the_mean_of_its_rows(s
 def test_columns_that_are_mostly_one_value_are_sparse_however_many_parts_there_are(n_parts):
     X, _ = table(5, 40)
     layout = lay_out_features(
-        rank_table(X, np.zeros(45, np.int32), 256, 1, Progress()), LayoutKey(n_parts, 1.0, True, 1024)
+        rank_table(X, np.zeros(45, np.int32), 256, 1, Progress()), LayoutKey(n_parts, 1.0, True, 1024, 1)
     )
     is_indicator = [False] * 5 + [column % 3 == 0 for column in range(40)]
     assert (layout.parts == INDICATOR).tolist() == is_indicator

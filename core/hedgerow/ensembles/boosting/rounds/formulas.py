@@ -26,6 +26,7 @@ from hedgerow.ensembles.boosting.rounds.state import (
 _LEAST_CURVATURE = 1e-10
 _LEAST_PROBABILITY = 1e-15
 _MAX_LOG_LOSS = -math.log(_LEAST_PROBABILITY)
+_HALVINGS = 4  # a product of 2^4 such probabilities is still a normal number
 _MAX_LOG_MEAN = 100.0  # targets are scaled to a mean of 1
 
 
@@ -91,8 +92,11 @@ def total_loss(rounds: Rounds, rows: ScoredRows, first: int, count: int, scratch
     total = 0.0
     for score in range(rounds.n_scores):
         prepare(rounds, rows, score, first, count, prepared)
-        _losses(rounds, rows, score, first, count, prepared, losses)
-        total += _dot(losses, weights, count)
+        if rounds.formula.kind == LOGISTIC:
+            total += _dot(losses, weights, _logistic_losses(rows, first, count, prepared, losses))
+        else:
+            _losses(rounds, rows, score, first, count, prepared, losses)
+            total += _dot(losses, weights, count)
     return total / rounds.n_scores
 
 
@@ -104,10 +108,6 @@ def _losses(
     if formula.kind == SQUARED:
         for row in range(count):
             losses[row] = prepared[row] * prepared[row]
-    elif formula.kind == LOGISTIC:
-        labels = skip(rows.labels, first)
-        for row in range(count):
-            losses[row] = -log(max(abs(prepared[row] + labels[row] - 1.0), _LEAST_PROBABILITY))
     elif formula.kind == PINBALL:
         level = formula.levels[score]
         for row in range(count):
@@ -127,6 +127,21 @@ def _losses(
         power, of_mean, of_target = formula.power, 2.0 / (2.0 - formula.power), 2.0 / (formula.power - 1.0)
         for row in range(count):
             losses[row] = (of_mean * prepared[row] + of_target * y[row]) * exp((1.0 - power) * _log_mean(raw[row]))
+
+
+@subroutine(inline=True)
+def _logistic_losses(rows: ScoredRows, first: int, count: int, chances: Floats, losses: Floats) -> int:
+    """Returns how many there are. Without weights, up to 16 rows share one: the logarithm of their product."""
+    labels = skip(rows.labels, first)
+    for row in range(count):
+        losses[row] = max(abs(chances[row] + labels[row] - 1.0), _LEAST_PROBABILITY)
+    for _ in range(0 if rows.weight_mask else _HALVINGS):
+        half, count = count >> 1, (count + 1) >> 1
+        for row in range(half):
+            losses[row] *= losses[count + row]
+    for row in range(count):
+        losses[row] = -log(losses[row])
+    return count
 
 
 @subroutine(inline=True)

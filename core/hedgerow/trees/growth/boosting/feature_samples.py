@@ -38,7 +38,7 @@ def choose_tree_features(growth: Growth) -> None:
                 start += count_slots(growth.table.features[features[position]]) * LANES
     if choice.count < len(layout.order):
         for row in range(TREE_ROW):
-            clear_node_features(growth, row)
+            _clear_node_features(growth, row)
 
 
 @subroutine(inline=True)
@@ -55,7 +55,7 @@ def choose_node_features(growth: Growth, node: Record, row: int) -> None:
     count = boosting.choices[TREE_ROW].count
     if boosting.choices[row].count == count and len(boosting.open_groups) == 0:
         return  # an earlier node has taken all, and so does this one
-    clear_node_features(growth, row)
+    _clear_node_features(growth, row)
     if len(boosting.open_groups) > 0:
         features, count = own, _list_interacting(growth, node, own)
     _draw(growth, features, count, growth.settings.max_features, row)
@@ -65,12 +65,14 @@ def choose_node_features(growth: Growth, node: Record, row: int) -> None:
 
 @subroutine(inline=True)
 def is_chosen(growth: Growth, node: Record, feature: int) -> bool:
-    """Whether a node that is being bounded may use the feature."""
+    """Whether a node that is being bounded may use the feature. One that is too small to split has chosen none."""
+    if node.size < growth.settings.min_samples_split:
+        return False
     return bool(growth.boosting.is_chosen[node.bounds_row * len(growth.table.features) + feature])
 
 
 @subroutine(inline=True)
-def clear_node_features(growth: Growth, row: int) -> None:
+def _clear_node_features(growth: Growth, row: int) -> None:
     """Empty a node's list, and its flags."""
     own, choice = chosen_features(growth, row), growth.boosting.choices[row]
     for position in range(choice.count):

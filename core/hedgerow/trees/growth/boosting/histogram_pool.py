@@ -8,7 +8,7 @@ import numpy as np
 
 from hedgerow.arrays import Record
 from hedgerow.compiled.jit import subroutine
-from hedgerow.trees.growth.boosting.feature_samples import choose_node_features, clear_node_features
+from hedgerow.trees.growth.boosting.feature_samples import choose_node_features
 from hedgerow.trees.growth.criteria import may_split
 from hedgerow.trees.growth.records import NONE, TREE_ROW
 from hedgerow.trees.growth.state import Growth
@@ -51,8 +51,6 @@ def _plan_summing(growth: Growth, position: int, row: int, is_subtracted: bool) 
         return NONE
     if may_split(growth, node):
         choose_node_features(growth, node, row)
-    else:
-        clear_node_features(growth, row)
     has_room = growth.status[0].n_leaves + 1 < settings.max_leaves and node.depth + 1 < settings.max_depth
     is_kept = has_room and node.size >= boosting.min_kept_size
     node.is_complete = is_subtracted or is_kept or boosting.choices[row].count == boosting.choices[TREE_ROW].count

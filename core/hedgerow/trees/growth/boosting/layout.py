@@ -4,7 +4,8 @@ A *dense* feature's bins are read for every sample (see `bundles`). A *sparse* f
 bin*. Each row lists the other bins that it has in all sparse features, and the common bins get what is left of the
 node's sums. An *indicator*, such as a one-hot column, is listed in the same way but has only two values. A histogram
 keeps just its other bin, which is one side of its only cut. A *wide* feature has more categories than bins, and is
-summed by its ranks.
+summed by its ranks. A *rare* feature has too few rows outside one value for any leaf. It counts as an indicator where
+features are drawn, and is in no histogram.
 """
 
 import math
@@ -32,6 +33,7 @@ _LIST_COST = 12.0  # of starting on a row's list
 _JOINT_COST = 4  # of taking the margins of one joint bin
 _TWO_VALUED_COST = 200.0  # for each node, of the margins and bounds of a dense feature of two values
 _LARGE_NODE = 4096  # samples, beside which such costs no longer count
+_USUAL_LEAF_ROWS = 20  # fits with larger leaves share a layout with these
 _MAX_SPARSE_SHARE = 0.35  # of the rows, outside a sparse feature's common bin
 FIRST_INDICATOR = LANES * LANES  # in a part of a histogram, after the quads that take the padding of row lists
 
@@ -43,6 +45,7 @@ class LayoutKey(NamedTuple):
     read_share: float  # roughly, of the dense features that a node reads; 0 if it fills no histograms
     is_packed: bool  # every tree uses all the features, so their blocks are packed once
     summed_size: int  # roughly, the samples of a typical node that is summed
+    least_rows: int  # that every leaf has
 
     @property
     def max_joint_bins(self) -> int:
@@ -55,11 +58,12 @@ class LayoutKey(NamedTuple):
         n_in_tree = min(settings.max_tree_features, n_features)
         node_share = min(settings.max_features / n_in_tree, 1.0)
         if settings.search == RANDOM:
-            return cls(n_parts, 0.0, False, 1)
+            return cls(n_parts, 0.0, False, 1, 1)
         is_packed = n_in_tree == n_features and (node_share == 1.0 or subtracts(settings, node_share))
         summed_size = table.n_rows * (1.0 + SMALLER_SHARE * (depth - 1.0)) / settings.max_leaves
         rounded_size = min(1 << round(math.log2(max(summed_size, 1.0))), _LARGE_NODE)
-        return cls(n_parts, round(n_in_tree / n_features * max(node_share, 0.5), 1), is_packed, rounded_size)
+        read_share = round(n_in_tree / n_features * max(node_share, 0.5), 1)
+        return cls(n_parts, read_share, is_packed, rounded_size, min(settings.min_samples_leaf, _USUAL_LEAF_ROWS))
 
 
 def lay_out_features(table: RankedTable, key: LayoutKey) -> FeatureLayout:
@@ -70,21 +74,22 @@ def lay_out_features(table: RankedTable, key: LayoutKey) -> FeatureLayout:
     is_wide = (features["n_categories"] > 0) & (features["rank_start"] >= 0)
     pinned = Pinned(table).reference
     common_bins, n_uncommon = find_common_bins(pinned)
-    is_compressed = is_usable & (features["first_cell"] == COMPRESSED)
-    is_two_valued, shares = (n_digits == 2) & (features["rank_start"] < 0), n_uncommon / table.n_rows
-    is_listed, sparse_cost = _choose_listed(is_usable & ~is_wide, is_compressed, is_two_valued, shares, n_digits, key)
-    is_dense, is_indicator = ~is_listed & ~is_wide, is_listed & is_two_valued
-    order = np.lexsort((n_digits, is_wide, ~is_dense, is_indicator))
+    is_exact, shares = features["rank_start"] < 0, n_uncommon / table.n_rows
+    is_rare, is_two_valued = is_exact & (n_uncommon < key.least_rows), is_exact & (n_digits == 2)
+    is_eligible, is_compressed = is_usable & ~is_wide & ~is_rare, features["first_cell"] == COMPRESSED
+    is_listed, sparse_cost = _choose_listed(is_eligible, is_compressed, is_two_valued, shares, n_digits, key)
+    is_dense, is_indicator = is_eligible & ~is_listed, is_listed & is_two_valued
+    order = np.lexsort((n_digits, is_wide, ~is_dense, is_indicator, is_rare))
     order = order[is_usable[order]].astype(np.int32)
     positions = np.zeros(len(features), np.int32)
     positions[order] = np.arange(len(order))
-    dense, others = order[is_dense[order]], order[~(is_dense | is_indicator)[order]]
-    parts = np.where(is_indicator, INDICATOR, DENSE).astype(np.int32)
+    dense, others = order[is_dense[order]], order[(is_wide | is_listed & ~is_indicator)[order]]
+    parts = np.where(is_indicator | is_rare, INDICATOR, DENSE).astype(np.int32)
     parts[others] = (np.arange(len(others)) - len(others)) % key.n_parts  # the last part has the fewest bundles
     indicator_starts = len(dense) + len(others) + _even_runs(shares[is_indicator], key.n_parts)
     by_part = [
         (order[indicator_starts[part] : indicator_starts[part + 1]], others[parts[others] == part])
-        for part in range(key.n_parts if len(dense) < len(order) else 0)
+        for part in range(key.n_parts if len(dense) < indicator_starts[-1] else 0)
     ]
     fixed_starts, part_starts = _place_in_histogram(by_part, slots_of(features), common_bins)
 
@@ -153,9 +158,9 @@ def _choose_listed(
     per_bundle = np.maximum(math.log2(key.max_joint_bins) // np.log2(np.maximum(n_digits, 2)), 1.0)
     dense_costs = key.read_share * (1.0 / per_bundle + is_two_valued * _TWO_VALUED_COST / key.summed_size)
     list_costs = UNPACKED_COST * shares
-    is_listed = is_eligible & (shares < _MAX_SPARSE_SHARE) & (list_costs < dense_costs) | is_compressed
+    is_listed = is_eligible & ((shares < _MAX_SPARSE_SHARE) & (list_costs < dense_costs) | is_compressed)
     cost = _LIST_COST + float(list_costs[is_listed].sum())
-    is_worthwhile = cost < dense_costs[is_listed].sum() or is_compressed.any()
+    is_worthwhile = cost < dense_costs[is_listed].sum() or (is_listed & is_compressed).any()
     return (is_listed, cost) if is_worthwhile else (np.zeros_like(is_listed), 0.0)
 
 
