@@ -1,5 +1,6 @@
 import json
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -68,18 +69,19 @@ def test_wrong_numbers_under_a_right_checksum_are_refused_or_harmless(model):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_wrong_numbers_within_compressed_trees_are_refused_or_harmless():
     model = model_file.loads(model_file.dumps(clone(MODELS[4]).fit(X, Y)))
-    residuals = model.tree_ensemble_.get_state()["compressed"].residuals
+    trees = model.tree_ensemble_.get_state()["compressed"]
+    residuals = trees.residuals.expand(0)
     rng, n_refused = np.random.default_rng(0), 0
-    for name, right in residuals.copy().items():
+    for name, right in residuals.items():
         for wrong in (-2, 0, 1, 100, 2**31 - 1, None):
-            array = np.append(right.expand(0), 0) if not right.expand(0).size else right.expand(0).astype(np.int64)
+            array = right.astype(np.int64) if right.size else np.append(right, 0)
             array[rng.integers(array.size)] = wrong or 0
-            residuals[name] = CompressedArrays.of([array[:-1] if wrong is None else array])
+            damaged = CompressedArrays.of([residuals | {name: array[:-1] if wrong is None else array}])
+            model.tree_ensemble_._source = replace(trees, residuals=damaged)
             try:
                 assert len(model_file.loads(model_file.dumps(model)).predict(X)) == len(X)
             except h.ModelFileError:
                 n_refused += 1
-        residuals[name] = right
     assert n_refused > 30
 
 

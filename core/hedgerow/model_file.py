@@ -47,6 +47,12 @@ def _tensors(model: Estimator) -> dict[str, Array]:
     return tensors
 
 
+def import_estimators() -> None:
+    """Import every public class, which registers its tag. A service does so as it starts, and so not in a request."""
+    for name in dir(hedgerow):
+        getattr(hedgerow, name)
+
+
 def loads(content: bytes) -> Estimator:
     """The model in a file's bytes, checked whole before any of it is used."""
     try:
@@ -55,8 +61,7 @@ def loads(content: bytes) -> Estimator:
     except (safetensors.SafetensorError, KeyError) as error:
         raise ModelFileError("not a Hedgerow model file, or a truncated one") from error
     require(stored_checksum == _checksum(tensors), "its checksum does not match its content")
-    for name in dir(hedgerow):
-        getattr(hedgerow, name)  # importing a class registers its tag
+    import_estimators()
     try:
         description = json.loads(tensors[_DESCRIPTION].tobytes())
         require_readable(description["format"])

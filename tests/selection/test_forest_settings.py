@@ -7,7 +7,7 @@ import hedgerow as h
 from hedgerow.data.training_input import make_dataset
 from hedgerow.model_file import dumps
 from hedgerow.progress import Progress
-from hedgerow.selection.forest_settings import chosen_leaf_size
+from hedgerow.selection.forest_settings import TryMembers, chosen_leaf_size
 from hedgerow.selection.recipe import Recipe
 from hedgerow.selection.training import train
 from hedgerow.selection.work import Runner, Source
@@ -53,3 +53,14 @@ def test_a_target_without_noise_keeps_full_trees(y):
 @pytest.mark.parametrize("given", [{"min_samples_leaf": 1}, {"max_depth": 30}, {"max_leaf_nodes": 5000}])
 def test_a_job_that_limits_its_trees_is_left_as_it_is(given):
     assert chosen(signal(X) + NOISE, **given) == {}
+
+
+@pytest.mark.parametrize(("rise", "expected"), [(0.004, {}), (-0.004, {"min_samples_leaf": 125})])
+def test_leaves_that_lose_a_little_more_are_refused(rise, expected, monkeypatch):
+    def errors(piece, *_):
+        return np.full(
+            (len(X) // 5, piece.stop - piece.start, 1), np.sqrt(1 + rise * np.log10(piece.model.min_samples_leaf))
+        )
+
+    monkeypatch.setattr(TryMembers, "run", errors)
+    assert chosen(signal(X)) == expected

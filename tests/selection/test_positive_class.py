@@ -109,3 +109,25 @@ def test_a_stored_positive_class_out_of_range_is_refused():
     model.positive_position_ = 2
     with pytest.raises(ModelFileError, match="positive class"):
         loads(dumps(model))
+
+
+@pytest.mark.filterwarnings("ignore:monotonic_cst binds")
+@pytest.mark.parametrize("positive", ["bad", "good"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"algorithm": "cart", "parameters": {"monotonic_cst": {"x0": 1}}},
+        {"algorithm": "cart", "grid": {"monotonic_cst": [[1, 0], [1, 1]]}},
+        {
+            "algorithm": "bagging",
+            "parameters": {"n_estimators": 3, "estimator": "cart", "estimator.monotonic_cst": [1, 0]},
+        },
+    ],
+)
+def test_a_recipes_monotonic_constraint_binds_its_positive_class(settings, positive):
+    rng = np.random.default_rng(0)
+    rows, other = rng.normal(size=(300, 2)), {"bad": "good", "good": "bad"}[positive]
+    data = make_dataset(rows, np.where(rows[:, 0] + rng.normal(size=300) > 0, positive, other), classify=True)
+    model = train(Recipe(positive_class=positive, **settings), data).model
+    chances = model.predict_proba(np.c_[np.linspace(-3, 3, 50), np.zeros(50)])[:, model.positive_position_]
+    assert (np.diff(chances) >= -1e-12).all() and chances[-1] > chances[0] + 0.3

@@ -1,5 +1,7 @@
 """Honest scores, searches, and fits in parts."""
 
+import gc
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +14,7 @@ from hedgerow.data.dataset import Dataset
 from hedgerow.data.training_input import make_dataset
 from hedgerow.model_file import dumps
 from hedgerow.progress import Progress
-from hedgerow.selection.fitting import fit
+from hedgerow.selection.fitting import fit, rows_to_fit
 from hedgerow.selection.held_out import fit_and_answer
 from hedgerow.selection.metrics import Answers, all_scores
 from hedgerow.selection.recipe import Recipe
@@ -190,6 +192,37 @@ def test_the_parts_that_are_announced_during_scoring_are_those_of_the_final_fit(
     fit_and_answer(model, [Split(0)], Recording(Source(dataset)), Progress())
     on_the_fold, announced, final = calls
     assert announced == final != on_the_fold
+
+
+@pytest.mark.parametrize("runner", [Runner, AlwaysSharing])
+def test_a_forests_fold_is_ranked_with_the_table_and_never_sees_its_held_out_targets(runner):
+    model = catalogue.build("forest", "regression", {"n_estimators": 6, "random_state": 3})
+    data = make_dataset(NOISE, NOISE[:, 0].copy(), classify=False)
+    changed = replace(data, y=data.y.copy(), derived={})
+    changed.y[Split(0).row_numbers(data)[1].X] += 100
+    held = [
+        fit_and_answer(model, [Split(0)], runner(Source(lambda rows=rows: rows)), Progress())[1]
+        for rows in (data, changed)
+    ]
+    assert np.array_equal(held[0].answers.outputs, held[1].answers.outputs)
+    assert rows_to_fit(model, Split(0), Source(lambda: data)).derived is data.derived
+
+
+def test_a_forests_fold_model_can_be_examined_and_freed_before_the_final_fit():
+    data, seen = dataset(), []
+
+    class Watching(AlwaysSharing):
+        def run(self, pieces, count, progress):
+            gc.collect()
+            assert not any(reference() for reference in seen)
+            return super().run(pieces, count, progress)
+
+    def examine(positive, held):
+        seen.append(weakref.ref(held.fold_model[0]))
+        return replace(held, fold_model=None)
+
+    train(Recipe("forest", {"n_estimators": 4}, folds=2), data, None, Watching(Source(lambda: data)), None, examine)
+    assert len(seen) == 1
 
 
 def test_one_row_gives_a_model_without_scores():

@@ -12,6 +12,7 @@ from hedgerow.data.inputs.tables import as_table
 from hedgerow.model_file import dumps, loads
 from hedgerow_services.errors import ModelFileError
 from hedgerow_services.probes import check_probes
+from hedgerow_services.training.repetition import plan_retraining
 from hedgerow_services.training.versions import import_model
 from hedgerow_services.wire import SparseRows
 from tests.support.fleet import blobs, started_fleet, submit, upload
@@ -87,6 +88,17 @@ def test_a_chosen_threshold_travels_with_the_model_through_export_and_import(fle
         assert (record.positive_class, record.calibrated, record.algorithm) == ("no", True, "centroids")
         assert record.threshold == model_of(fleet, record).threshold_ < 0.4
     assert imported.checksum == version.checksum
+
+
+def test_a_monotonic_constraint_is_recorded_and_repeated_as_it_binds_the_positive_class(fleet, monkeypatch):
+    given = {"monotonic_cst": {"a": -1}}
+    version = fleet.run(model="monotonic", algorithm="cart", parameters=given, positive_class="no")
+    assert version.parameters["monotonic_cst"] == {"a": -1} and "the positive class, 'no'" in version.notes[0]
+    assert model_of(fleet, version).estimator_.monotonic_cst == {"a": 1}
+    assert plan_retraining(fleet.store, "monotonic", {}).spec.parameters == given
+    of_the_first_release = version.model_copy(update={"options": None})
+    monkeypatch.setattr(fleet.store.models, "version", lambda _: of_the_first_release)
+    assert plan_retraining(fleet.store, "monotonic", {}).spec.parameters == {"monotonic_cst": {"a": 1}}
 
 
 def test_a_damaged_file_is_not_imported(fleet):

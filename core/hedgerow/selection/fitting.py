@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from sklearn.base import clone
 
 from hedgerow.data.dataset import Dataset
+from hedgerow.ensembles.bagging.base import Bagged
 from hedgerow.estimator import Estimator
 from hedgerow.progress import Progress
 from hedgerow.selection.abilities import FitsInParts
@@ -31,7 +32,8 @@ class FitMembers:
     stop: int
 
     def run(self, source: Source, progress: Progress) -> list[FitsInParts]:
-        return [self.model.fit_part(source.fitted_rows(self.split), range(self.start, self.stop), progress)]
+        rows = rows_to_fit(self.model, self.split, source)
+        return [self.model.fit_part(rows, range(self.start, self.stop), progress)]
 
 
 @stored_record("FitDisjointMembers")
@@ -56,6 +58,17 @@ def seeded(model: Estimator, seed: int) -> Estimator:
     return model if model.random_state is not None else clone(model).set_params(random_state=seed)
 
 
+def rows_to_fit(model: object, split: Split | None, source: Source) -> Dataset:
+    """Bagged trees skip rows of no weight, so one ranking of the table serves all their folds and the final fit.
+
+    Features that are learned need a fold of their own, and so do earlier rows, which may fill few of the table's bins.
+    """
+    data = source.data
+    are_trees = isinstance(model, Bagged) and model.has_default_members and not model.is_disjoint
+    is_plain = data.schema.is_learned and data.time is None and data.validation is None
+    return source.fitted_rows(split, by_weight=are_trees and is_plain)
+
+
 def is_worth_sharing_fits(runner: Runner) -> bool:
     """Whether to share whole fits of a model of any kind."""
     return runner.is_worth_sharing(runner.source.data.X.size * _PASSES_OF_ANY_FIT)
@@ -76,7 +89,7 @@ def fit(model: Estimator, split: Split | None, runner: Runner, progress: Progres
     fresh: Estimator = clone(model)
     source = runner.source
     if not (isinstance(fresh, FitsInParts) and fits_in_parts(fresh, runner)):
-        return fresh.fit_encoded(source.fitted_rows(split), progress)
+        return fresh.fit_encoded(rows_to_fit(fresh, split, source), progress)
     shares = _member_shares(fresh, runner)
     if fresh.is_disjoint:
         pieces = _disjoint_pieces(fresh, shares, split, source.data)
@@ -84,9 +97,10 @@ def fit(model: Estimator, split: Split | None, runner: Runner, progress: Progres
         pieces = _member_pieces(fresh, shares, split)
     results = runner.run(pieces, len(shares), progress.part(0, 0.95))
     progress.report(0.95, "merging the parts")
-    source.forget_derived()
-    rows = source.fitted_rows(split if fresh.merge_reads_rows else None)
+    rows = rows_to_fit(fresh, split if fresh.merge_reads_rows else None, source)
     fresh.merge([part for parts in results for part in parts], rows)
+    if split is None:
+        source.forget_derived()
     return fresh
 
 

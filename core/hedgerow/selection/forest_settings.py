@@ -5,7 +5,6 @@ flatter them, since they also lower the variance that more trees average away. B
 trees is B + V / M, and any two or more trees give unbiased estimates of B and V. For classes it is the Brier score.
 """
 
-import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,6 +20,7 @@ from hedgerow.selection.fitting import fits_in_parts
 from hedgerow.selection.work import Runner, Source
 from hedgerow.storage.tags import stored_record
 from hedgerow.trees.trainer import safe_scale
+from hedgerow.weighted import spread_rows
 
 _LEAF_SIZES = (1, 3, 8, 20, 50, 125)
 _STATES_THE_SIZE = (
@@ -32,8 +32,7 @@ _N_FOLDS = 5
 _MOST_HELD_OUTPUTS = 1 << 19  # rows times classes
 _TREES_PER_STEP, _MOST_STEPS = 4, 3
 _FEWEST_TREES_IN_A_PIECE = 2
-# Larger leaves are taken once a loss greater by the margin is ruled out. The test can hardly resolve a smaller one.
-_STANDARD_ERRORS, _FIRST_MARGIN, _LATER_MARGIN = 2.0, 0.01, 0.005
+_STANDARD_ERRORS, _FIRST_MARGIN, _LATER_MARGIN = 2.0, 0.01, 0.005  # the margins are shares of the loss
 
 
 @stored_record("TryMembers")
@@ -46,7 +45,8 @@ class TryMembers:
     stop: int
 
     def run(self, source: Source, progress: Progress) -> Floats:
-        rows, fitted_rows, held_rows = _trial_rows(self.model, source.data, progress)
+        rows = replace(self.model.learn_features(source.data, progress), validation=None)
+        fitted_rows, held_rows = _trial_rows(source)
         fitted, held = rows.keeping(fitted_rows, by_weight=True), rows.take(held_rows)
         trees = self.model.fit_part(fitted, range(self.start, self.stop), progress).tree_ensemble_
         assert trees is not None
@@ -55,11 +55,14 @@ class TryMembers:
         return errors * safe_scale(fitted.y)
 
 
-def _trial_rows(model: Forest, data: Dataset, progress: Progress) -> tuple[Dataset, Integers, Integers]:
-    """The rows with their learned features, and the numbers of those that are fitted and of those that are held out."""
-    rows = replace(model.learn_features(data, progress), validation=None)
-    fitted_rows, held_rows = rows.fold_rows(_N_FOLDS, 0)[-1]  # with time, the latest
-    return rows, fitted_rows, held_rows[:: math.ceil(len(held_rows) * max(rows.n_classes, 1) / _MOST_HELD_OUTPUTS)]
+def _trial_rows(source: Source) -> tuple[Integers, Integers]:
+    """The numbers of the rows that are fitted, and of those that are held out."""
+
+    def deal(data: Dataset) -> tuple[Integers, Integers]:
+        fitted, held = data.fold_rows(_N_FOLDS, 0)[-1]  # with time, the latest
+        return fitted, held[spread_rows(len(held), None, _MOST_HELD_OUTPUTS // max(data.n_classes, 1))]
+
+    return source.cached("leaf size", lambda _: deal(source.data))
 
 
 class _LeafSizeErrors:
@@ -91,10 +94,10 @@ def chosen_leaf_size(model: Forest, given: dict[str, Any], runner: Runner, progr
     if is_small or given.get("criterion") == "absolute_error" or any(name in given for name in _STATES_THE_SIZE):
         return {}
     try:
-        rows, _, held_rows = _trial_rows(model, data, progress)
+        held_rows = _trial_rows(runner.source)[1]
     except InputError:
         return {}
-    weights, best = model.weighted(rows).row_weights[held_rows], _LeafSizeErrors(model, _LEAF_SIZES[0])
+    weights, best = model.weighted(data).row_weights[held_rows], _LeafSizeErrors(model, _LEAF_SIZES[0])
     for leaf_size in _LEAF_SIZES[1:]:
         larger = _LeafSizeErrors(model, leaf_size)
         if not _is_no_worse(larger, best, weights, runner, progress):
@@ -106,18 +109,20 @@ def chosen_leaf_size(model: Forest, given: dict[str, Any], runner: Runner, progr
 def _is_no_worse(
     larger: _LeafSizeErrors, best: _LeafSizeErrors, weights: Floats, runner: Runner, progress: Progress
 ) -> bool:
-    """A test of non-inferiority. Leaving full trees saves most of the room, so only that is worth further trees."""
+    """Whether the larger leaves lose less on the held-out rows, and chance cannot hide a loss of the margin.
+
+    Leaving full trees saves most of the room, so only that is worth further trees when the first do not settle it.
+    """
     n_steps, margin = (_MOST_STEPS, _FIRST_MARGIN) if best.leaf_size == 1 else (1, _LATER_MARGIN)
     shares = weights / weights.sum()
     for step in range(1, n_steps + 1):
         _grow_to(step * _TREES_PER_STEP, [best, larger], runner, progress)
         gains = best.losses - larger.losses
-        gain, least = shares @ gains, -margin * (shares @ best.losses)
-        if gain - _STANDARD_ERRORS * np.linalg.norm(shares * (gains - gain)) > least:
-            return True
-        if gain <= least:
+        gain, allowed = shares @ gains, margin * (shares @ best.losses)
+        doubt = _STANDARD_ERRORS * np.linalg.norm(shares * (gains - gain))
+        if gain > doubt or gain <= -min(doubt, allowed):
             break
-    return False
+    return bool(gain > max(doubt - allowed, 0))
 
 
 def _grow_to(n_trees: int, trials: list[_LeafSizeErrors], runner: Runner, progress: Progress) -> None:
@@ -127,5 +132,5 @@ def _grow_to(n_trees: int, trials: list[_LeafSizeErrors], runner: Runner, progre
         runner, size = Runner(runner.source), n_trees
     starts = [(trial, start) for trial in trials for start in range(trial.n_trees, n_trees, size)]
     pieces = [TryMembers(trial.model, start, min(start + size, n_trees)) for trial, start in starts]
-    for (trial, _), errors in zip(starts, runner.run(pieces, len(pieces), progress), strict=True):
+    for (trial, _), errors in zip(starts, runner.run(pieces, len(pieces), progress, small_results=True), strict=True):
         trial.add(errors)

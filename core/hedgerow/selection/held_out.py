@@ -1,9 +1,9 @@
 """A fitted model together with its answers on rows that it was not fitted on."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.base import clone
@@ -13,7 +13,7 @@ from hedgerow.data.dataset import Dataset
 from hedgerow.estimator import Estimator
 from hedgerow.progress import Progress
 from hedgerow.selection.abilities import FitsInParts, ScoresOutOfBag
-from hedgerow.selection.fitting import announce_fit, fit, fits_in_parts, is_worth_sharing_fits
+from hedgerow.selection.fitting import announce_fit, fit, fits_in_parts, is_worth_sharing_fits, rows_to_fit
 from hedgerow.selection.metrics import Answers
 from hedgerow.selection.splits import Split, describe_split, numbered, scoring_folds
 from hedgerow.selection.work import Runner, Source, Work
@@ -31,6 +31,10 @@ class HeldOut:
     answered_by: Integers | None = None  # each row's fold, if the answers come from folds
 
 
+FoldModelHook: TypeAlias = Callable[[HeldOut], HeldOut]
+"""Called while other workers begin a final fit in parts. By leaving `fold_model` out of its result, it frees that."""
+
+
 @stored_record("AnswerFold")
 @dataclass(frozen=True)
 class AnswerFold:
@@ -40,10 +44,10 @@ class AnswerFold:
     split: Split
 
     def run(self, source: Source, progress: Progress) -> tuple[Answers, Estimator | None]:
-        fitted, held = source.split(self.split)
+        fitted = rows_to_fit(self.model, self.split, source)
         with warnings.catch_warnings(action="ignore"):  # only the published model's concern the user
             model = clone(self.model).fit_encoded(fitted, progress)
-        return Answers.of(model, held), None if self.split.fold else model
+        return Answers.of(model, self.split.held_rows(source.data)), None if self.split.fold else model
 
 
 @stored_record("FitEveryRow")
@@ -56,7 +60,12 @@ class FitEveryRow:
 
 
 def fit_and_hold_out(
-    model: Estimator, n_folds: int | None, seed: int, runner: Runner, progress: Progress
+    model: Estimator,
+    n_folds: int | None,
+    seed: int,
+    runner: Runner,
+    progress: Progress,
+    examine: FoldModelHook | None = None,
 ) -> tuple[Estimator, HeldOut]:
     """The model fitted on every row, and honest answers got in the cheapest way that the data's rule allows."""
     data = runner.source.data
@@ -65,16 +74,17 @@ def fit_and_hold_out(
     may_skip_folds = n_folds is None and data.schema.is_learned  # a feature is learned from rows in and out of any bag
     if may_skip_folds and isinstance(model, ScoresOutOfBag) and model.out_of_bag_is_unbiased(data):
         return _fit_out_of_bag(model, runner, progress)
-    return fit_and_answer(model, Split(seed, n_folds or scoring_folds(data)).each_fold(data), runner, progress)
+    return fit_and_answer(model, Split(seed, n_folds or scoring_folds(data)).each_fold(data), runner, progress, examine)
 
 
 def fit_and_answer(
-    model: Estimator, splits: Sequence[Split], runner: Runner, progress: Progress
+    model: Estimator, splits: Sequence[Split], runner: Runner, progress: Progress, examine: FoldModelHook | None = None
 ) -> tuple[Estimator, HeldOut]:
     """The model fitted on every row, and the answers of a copy fitted on each split."""
     if fits_in_parts(model, runner):
         share = len(splits) / (len(splits) + 1)
         held = _hold_out(model, splits, runner, progress.part(0, share), precedes_fit=True)
+        held = examine(held) if examine else held
         return fit(model, None, runner, progress.part(share, 1)), held
     fitted, *folds = _run_fits([FitEveryRow(model), *(AnswerFold(model, split) for split in splits)], runner, progress)
     return fitted, _gathered(folds, splits, runner.source.data)

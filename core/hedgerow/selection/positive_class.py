@@ -54,6 +54,23 @@ def default_position(labels: Sequence[Any], y: Integers, weights: Floats | None 
     return 1
 
 
+def facing_class(parameters: Any, position: int, *, are_directions: bool = False) -> Any:
+    """A job's JSON parameters as an estimator's, or the reverse, given the position of the positive class.
+
+    A job's `monotonic_cst`, also that of a member, binds its positive class, and an estimator's the second class.
+    """
+    if position == 1:
+        return parameters
+    if isinstance(parameters, dict):
+        return {
+            name: facing_class(value, position, are_directions=are_directions or str(name).endswith("monotonic_cst"))
+            for name, value in parameters.items()
+        }
+    if isinstance(parameters, list | tuple):
+        return type(parameters)(facing_class(item, position, are_directions=are_directions) for item in parameters)
+    return -parameters if are_directions and parameters else parameters
+
+
 def _meaning(label: Any) -> float | str:
     text = str(label).strip().casefold()
     try:

@@ -21,6 +21,7 @@ from hedgerow.model_file import dumps
 from hedgerow.parameters import parameter_names
 from hedgerow.progress import Progress
 from hedgerow.selection.metrics import METRICS, Answers, score
+from hedgerow.selection.positive_class import facing_class
 from hedgerow.selection.splits import Split
 from hedgerow.selection.work import Runner, Source
 from hedgerow.storage.tags import stored_record
@@ -135,8 +136,14 @@ class CandidateScorer:
     seed: int
     on_leaderboard: LeaderboardHook | None = None
 
+    def build(self, candidate: Candidate) -> Estimator:
+        """The candidate's model, whose monotonic constraints bind the positive class."""
+        return replace(candidate, parameters=facing_class(candidate.parameters, self.positive)).build(
+            self.task, self.seed
+        )
+
     def trial(self, candidate: Candidate, split: Split) -> CandidateFit:
-        return CandidateFit(candidate.build(self.task, self.seed), split, self.metric, self.positive)
+        return CandidateFit(self.build(candidate), split, self.metric, self.positive)
 
     def loss(self, candidate: Candidate) -> float:
         return METRICS[self.metric].loss(candidate.measures.score)

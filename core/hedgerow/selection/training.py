@@ -1,6 +1,9 @@
 """From a recipe and rows to a finished model with honest scores: all that a job does, but for storage."""
 
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, cast
 
 from sklearn.base import clone
@@ -19,10 +22,10 @@ from hedgerow.selection.boosting_settings import chosen_settings
 from hedgerow.selection.decision import DecisionError, set_positive_position
 from hedgerow.selection.fitting import fit
 from hedgerow.selection.forest_settings import chosen_leaf_size
-from hedgerow.selection.held_out import HeldOut, fit_and_answer, fit_and_hold_out
+from hedgerow.selection.held_out import FoldModelHook, HeldOut, fit_and_answer, fit_and_hold_out
 from hedgerow.selection.interval_regressor import add_intervals
 from hedgerow.selection.metrics import Answers, all_scores, baseline_scores
-from hedgerow.selection.positive_class import positive_position
+from hedgerow.selection.positive_class import facing_class, positive_position
 from hedgerow.selection.recipe import Recipe
 from hedgerow.selection.search import BEST, Candidate, CandidateScorer, LeaderboardHook, footprint, search
 from hedgerow.selection.splits import Split, default_folds
@@ -56,8 +59,12 @@ def train(
     progress: Progress | None = None,
     runner: Runner | None = None,
     on_leaderboard: LeaderboardHook | None = None,
+    on_fold_model: Callable[[int, HeldOut], HeldOut] | None = None,
 ) -> Trained:
-    """Follow a recipe, in this process unless given a runner over the same data."""
+    """Follow a recipe, in this process unless given a runner over the same data.
+
+    `on_fold_model` is a `FoldModelHook` that is first given the position of the positive class.
+    """
     metric = recipe.check(data.classes)
     positive = 1
     if data.classes is not None:
@@ -66,9 +73,15 @@ def train(
     scorer = CandidateScorer(
         runner or Runner(Source(lambda: data)), task, metric, positive, recipe.seed, on_leaderboard
     )
-    way = _train_auto if recipe.algorithm == AUTO else _train_best if recipe.searches else _train_one
-    trained = way(recipe, scorer, progress or Progress())
+    progress, examine = progress or Progress(), on_fold_model and partial(on_fold_model, positive)
+    if recipe.algorithm == AUTO:
+        trained = _train_auto(recipe, scorer, progress)
+    else:
+        trained = (_train_best if recipe.searches else _train_one)(recipe, scorer, progress, examine)
     model, held = trained.model, trained.held
+    if data.classes is not None and (given := trained.chosen.parameters) != facing_class(given, positive):
+        label = data.classes.tolist()[positive]
+        warnings.warn(f"monotonic_cst binds the probability of the positive class, {label!r}", stacklevel=1)
     if recipe.decision is not None:
         decision = clone(recipe.decision).set_params(estimator=clone(model), positive_class=recipe.named_positive_class)
         if held is None and decision.learns_from_rows(model):
@@ -82,9 +95,9 @@ def train(
     return replace(trained, model=model, held=held, metric=metric, scores=scores, baseline=baseline)
 
 
-def _train_one(recipe: Recipe, scorer: CandidateScorer, progress: Progress) -> Trained:
+def _train_one(recipe: Recipe, scorer: CandidateScorer, progress: Progress, examine: FoldModelHook | None) -> Trained:
     [chosen] = recipe.candidates(scorer.task)
-    model, data = chosen.build(scorer.task, scorer.seed), scorer.runner.source.data
+    model, data = scorer.build(chosen), scorer.runner.source.data
     settings: dict[str, Any] = {}
     if isinstance(model, GradientBoosting):
         settings = chosen_settings(model, chosen.parameters, data, progress.part(0, _SETTINGS_SHARE))
@@ -95,7 +108,9 @@ def _train_one(recipe: Recipe, scorer: CandidateScorer, progress: Progress) -> T
     model.set_params(**settings)
     share = _FIT_SHARE if data.classes is None else 1.0
     try:
-        fitted, held = fit_and_hold_out(model, recipe.folds, scorer.seed, scorer.runner, progress.part(0, share))
+        fitted, held = fit_and_hold_out(
+            model, recipe.folds, scorer.seed, scorer.runner, progress.part(0, share), examine
+        )
     except InputError:
         # A part of a tiny table may be impossible to fit though the whole is not. Other errors come again below.
         rules = (recipe.folds, data.time, data.groups, data.validation)
@@ -110,7 +125,7 @@ def _train_one(recipe: Recipe, scorer: CandidateScorer, progress: Progress) -> T
 
 
 def _train_auto(recipe: Recipe, scorer: CandidateScorer, progress: Progress) -> Trained:
-    model = recipe.candidates(scorer.task)[0].build(scorer.task, scorer.seed).set_params(metric=scorer.metric)
+    model = scorer.build(recipe.candidates(scorer.task)[0]).set_params(metric=scorer.metric)
     searching = cast(SearchesItself, model)
     held, leaderboard = searching.fit_shared(scorer.runner, progress, scorer.positive, scorer.on_leaderboard)
     if held and (data := scorer.runner.source.loaded).validation is not None:
@@ -121,7 +136,7 @@ def _train_auto(recipe: Recipe, scorer: CandidateScorer, progress: Progress) -> 
     return Trained(model, leaderboard[0], held, leaderboard, intervals=IntervalScores(**scores) if scores else None)
 
 
-def _train_best(recipe: Recipe, scorer: CandidateScorer, progress: Progress) -> Trained:
+def _train_best(recipe: Recipe, scorer: CandidateScorer, progress: Progress, examine: FoldModelHook | None) -> Trained:
     """Search without a fifth of the rows, fit the winner on all of them, and score its settings on that fifth."""
     data, candidates = scorer.runner.source.data, recipe.candidates(scorer.task)
     leaderboard = search(candidates, recipe.folds or default_folds(data), scorer, progress.part(0, _SEARCH_SHARE))
@@ -129,7 +144,7 @@ def _train_best(recipe: Recipe, scorer: CandidateScorer, progress: Progress) -> 
     if best.measures.score is None:
         failure = best.measures.failure or f"{scorer.metric} is undefined on the held-out rows"
         raise InputError(f"no candidate could be scored: {failure}")
-    fitted, held = fit_and_answer(best.build(scorer.task, scorer.seed), [Split(scorer.seed)], scorer.runner, progress)
+    fitted, held = fit_and_answer(scorer.build(best), [Split(scorer.seed)], scorer.runner, progress, examine)
     held = replace(held, method=f"{held.method} that the search never saw")
     intervals = add_intervals(fitted, data, held, scorer.seed, progress.part(1, 1)) if data.classes is None else None
     size, latency = footprint(fitted, data)

@@ -42,16 +42,19 @@ class Source:
     def split(self, split: Split) -> tuple[Dataset, Dataset]:
         if split not in self._splits:
             self._splits.clear()
-            fitted, _ = self._splits[split] = split.apply(self.data)
-            if fitted.X is not self.data.X:
-                self.data.derived.clear()
+            if self.data.validation is None or (split.max_rows or len(self.data)) < len(self.data):
+                self.data.derived.clear()  # to make room for the copy
+            self._splits[split] = split.apply(self.data)
         return self._splits[split]
 
-    def fitted_rows(self, split: Split | None) -> Dataset:
-        if split is not None:
+    def fitted_rows(self, split: Split | None, *, by_weight: bool = False) -> Dataset:
+        """`by_weight` leaves the held-out rows in the table with no weight, so that it is not copied."""
+        if split is not None and not by_weight:
             return self.split(split)[0]
         self._splits.clear()
-        return self.data
+        if split is None:
+            return self.data
+        return self.cached(split, lambda _: self.data.keeping(split.row_numbers(self.data)[0].X, by_weight=True))
 
     def forget_derived(self) -> None:
         """Free what models computed from the rows, such as their ranks, which can be larger than the rows."""
@@ -70,8 +73,8 @@ class Runner:
         self.source = source
         self.n_threads = n_threads  # that a piece should be able to keep busy
 
-    def run(self, pieces: Iterable[Work], count: int, progress: Progress) -> list[Any]:
-        """The results of `count` pieces, in order."""
+    def run(self, pieces: Iterable[Work], count: int, progress: Progress, *, small_results: bool = False) -> list[Any]:
+        """The results of `count` pieces, in order. Unless they are small, the source may forget what it derived."""
         return [
             piece.run(self.source, progress.part(position / count, (position + 1) / count))
             for position, piece in enumerate(pieces)

@@ -36,7 +36,8 @@ _MOST_PLANE_FEATURES = 100
 _FOLD_MODEL_ROWS, _FOLD_MODEL_MEMBERS = 4000, 20
 
 
-def report_data(trained: Trained, data: Dataset) -> dict[str, Any]:
+def report_data(trained: Trained, data: Dataset, fold_views: dict[str, Any] | None = None) -> dict[str, Any]:
+    """`fold_views` are those of `fold_model_views`, if they were taken before the final fit."""
     model = inner_model(trained.model)
     report: dict[str, Any] = {"format": FORMAT}
     if isinstance(model, KernelMethod):
@@ -45,14 +46,21 @@ def report_data(trained: Trained, data: Dataset) -> dict[str, Any]:
         answers = trained.held.answers
         sample = answers.take(_some(len(answers.y), _MOST_ANSWERS))
         report |= _residuals(sample) if answers.chosen is None else _class_views(answers, sample, trained.model)
-        if (fold_model := _fold_model(model, trained.held, data)) is not None:
-            report["importances"] = permutation_importances(fold_model[0], fold_model[2])
-            classes = [curve["class"] for curve in report.get("roc", ())]
-            if classes or answers.chosen is None:
-                report["effects"] = column_effects(fold_model[0], fold_model[2], report["importances"], classes)
-            report["error_curve"] = _error_curve(*fold_model)
+        positive = getattr(trained.model, "positive_position_", 1)
+        report |= fold_views or fold_model_views(trained.held, data, positive, model)
     plain: dict[str, Any] = _plain(report)
     return plain
+
+
+def fold_model_views(held: HeldOut, data: Dataset, positive: int, published: Any = None) -> dict[str, Any]:
+    """The views that question a model. The `published` one is needed only if `held` has none of a fold."""
+    if (found := _fold_model(published, held, data)) is None:
+        return {}
+    model, fitted, unseen = found
+    importances = permutation_importances(model, unseen)
+    classes = [] if held.answers.chosen is None else _curve_classes(held.answers, positive)
+    effects = column_effects(model, unseen, importances, classes)
+    return {"importances": importances, "effects": effects, "error_curve": _error_curve(model, fitted, unseen)}
 
 
 def _some(n_rows: int, most: int) -> Array:
@@ -72,8 +80,7 @@ def _residuals(answers: Answers) -> dict[str, Any]:
 def _class_views(answers: Answers, sample: Answers, model: Any) -> dict[str, Any]:
     assert answers.chosen is not None and sample.chosen is not None
     n_classes = answers.outputs.shape[1]
-    commonest = np.argsort(-np.bincount(answers.y, minlength=n_classes), kind="stable")
-    shown = np.sort(commonest[:_MOST_CLASSES])
+    shown = _commonest_classes(answers, _MOST_CLASSES)
     cell_of = np.full(n_classes, len(shown))  # the classes that are not shown share the last row and column
     cell_of[shown] = np.arange(len(shown))
     size = cell_of.max() + 1
@@ -81,10 +88,18 @@ def _class_views(answers: Answers, sample: Answers, model: Any) -> dict[str, Any
     views: dict[str, Any] = {"confusion": {"classes": shown, "counts": counts.reshape(size, size)}}
     if n_classes == 2:  # every row counts, since a sample would hold few of a rare class
         return views | _two_class_views(answers, model.positive_position_, getattr(model, "threshold_", None))
-    views |= _curves({each: _ranking(sample, each) for each in np.sort(commonest[:_MOST_CURVES]).tolist()})
+    views |= _curves({each: _ranking(sample, each) for each in _curve_classes(answers, model.positive_position_)})
     if sample.are_probabilities:
         views["calibration"] = calibration(sample.outputs.max(axis=1), sample.y == sample.chosen, sample.weights)
     return views
+
+
+def _commonest_classes(answers: Answers, most: int) -> Array:
+    return np.sort(np.argsort(-np.bincount(answers.y, minlength=answers.outputs.shape[1]), kind="stable")[:most])
+
+
+def _curve_classes(answers: Answers, positive: int) -> list[int]:
+    return [positive] if answers.outputs.shape[1] == 2 else _commonest_classes(answers, _MOST_CURVES).tolist()
 
 
 def _two_class_views(answers: Answers, positive: int, threshold: float | None) -> dict[str, Any]:

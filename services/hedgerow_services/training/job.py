@@ -4,6 +4,7 @@ import json
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -12,11 +13,12 @@ from hedgerow.estimator import Estimator
 from hedgerow.evaluation.fitted_rows import digest_rows
 from hedgerow.memory import return_freed_memory
 from hedgerow.progress import Progress
+from hedgerow.selection.held_out import HeldOut
 from hedgerow.selection.search import Candidate
 from hedgerow.selection.training import Trained, train
 from hedgerow.selection.work import Source
 from hedgerow.threads import thread_count
-from hedgerow_services.report.data import report_data
+from hedgerow_services.report.data import fold_model_views, report_data
 from hedgerow_services.store.records import JobLayout, Standing
 from hedgerow_services.store.store import Store
 from hedgerow_services.training.heartbeat import Heartbeat
@@ -89,8 +91,16 @@ def _train(
     def show_leaderboard(metric: str, lines: list[Candidate]) -> None:
         heartbeat.show_leaderboard(metric, _standings(lines))
 
+    fold_views: dict[str, Any] = {}
+
+    def begin_report(positive: int, held: HeldOut) -> HeldOut:
+        with suppress(Exception):  # the report then tries again, and says what failed
+            fold_views.update(fold_model_views(held, data, positive))
+        return replace(held, fold_model=None) if fold_views else held
+
+    recipe, fitting = recipe_of(spec, inherited), progress.part(0.02, fitted_at)
     with collecting_warnings(notes), naming_the_source(spec, inherited):
-        trained = train(recipe_of(spec, inherited), data, progress.part(0.02, fitted_at), runner, show_leaderboard)
+        trained = train(recipe, data, fitting, runner, show_leaderboard, begin_report)
     watch.lap("train")
     comparison = None
     if spec.retrains is not None:
@@ -99,7 +109,7 @@ def _train(
         watch.lap("compare")
     progress.report(0.95, "preparing the report")
     try:
-        report = json.dumps(report_data(trained, data)).encode()
+        report = json.dumps(report_data(trained, data, fold_views)).encode()
     except Exception as error:  # no report is worth the loss of its model
         _log.error("job %s: its report failed", heartbeat.lease.record.job, exc_info=error)
         report, notes = b"null", [*notes, f"this version has no report: making it raised {type(error).__name__}"]

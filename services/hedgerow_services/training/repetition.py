@@ -7,6 +7,7 @@ from typing import Any
 
 from hedgerow.catalogue import AUTO
 from hedgerow.data.values.cells import fold, match_column
+from hedgerow.selection.positive_class import facing_class
 from hedgerow_services.errors import ConflictError, InputError, NotFoundError
 from hedgerow_services.store.records import (
     ONE_COLUMN_OPTIONS,
@@ -41,6 +42,8 @@ def plan_retraining(store: Store, name: str, given: dict[str, Any]) -> Retrainin
             options = store.jobs.get(live.job).spec.options
     if options is None:
         options, notes = _rebuilt_options(live, given)
+    if live.options is None and live.classes and live.positive_class == live.classes[0]:
+        options = facing_class(options, 0)  # in release 0.1.0, a job's directions bound the second class
     if given.get("algorithm", options["algorithm"]) != options["algorithm"]:
         options = {option: value for option, value in options.items() if option not in _SEARCH_OPTIONS}
     if given.keys() & THRESHOLD_RULES:

@@ -84,10 +84,10 @@ class SharingRunner(Runner):
     def announce(self, pieces: Iterable[Work]) -> None:
         self._offer_all(pieces)
 
-    def run(self, pieces: Iterable[Work], count: int, progress: Progress) -> list[Any]:
+    def run(self, pieces: Iterable[Work], count: int, progress: Progress, *, small_results: bool = False) -> list[Any]:
         names = self._offer_all(pieces)
         finishing = self._each_finished(set(names), progress)
-        if self.source.loaded.X.size <= _MOST_CELLS_BESIDE_RESULTS:
+        if small_results or self.source.loaded.X.size <= _MOST_CELLS_BESIDE_RESULTS:
             outcomes = {name: own or self._stored(name) for name, own in finishing}
         else:
             finished = [name for name, _ in finishing]

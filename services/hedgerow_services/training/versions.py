@@ -10,7 +10,7 @@ from hedgerow.estimator import Classifier, Estimator
 from hedgerow.model_file import dumps_through_disk, loads
 from hedgerow.selection.decision import DEFAULT_THRESHOLD, DecisionClassifier, inner_model, set_positive_position
 from hedgerow.selection.objective import quantile_levels
-from hedgerow.selection.positive_class import default_position, find_label
+from hedgerow.selection.positive_class import default_position, facing_class, find_label
 from hedgerow_services.probes import make_probes
 from hedgerow_services.store.models import NewVersion
 from hedgerow_services.store.names import check_name
@@ -37,7 +37,7 @@ def new_version(
     told = {
         "algorithm": _algorithm_of(inner),
         "task": "classification" if isinstance(model, Classifier) else "regression",
-        "parameters": _plain(inner.get_params(deep=False)),
+        "parameters": facing_class(_plain(inner.get_params(deep=False)), getattr(model, "positive_position_", 1)),
         "columns": columns,
         "width": model.schema_.width,
         "threshold_rule": {},

@@ -25,7 +25,7 @@ from celery.concurrency import asynpool, prefork
 from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
 from threadpoolctl import threadpool_limits
 
-import hedgerow
+from hedgerow.model_file import import_estimators
 from hedgerow_services.errors import HedgerowError, UnavailableError
 from hedgerow_services.logs import configure_logs
 from hedgerow_services.loops import Loop
@@ -57,8 +57,7 @@ def run_worker(settings: Settings) -> None:
     store = Store(settings)
     store.connection.check_when_reachable()
     _limit_cores(max(1, joblib.cpu_count() // settings.worker_slots))
-    for name in dir(hedgerow):
-        getattr(hedgerow, name)  # imported once, before the fork, so that a new child is ready at once
+    import_estimators()  # once, before the fork, so that a new child is ready at once
     gc.freeze()  # or a child's first full collection would walk, and so copy, all that was imported
     _Worker(store).run()
 

@@ -33,32 +33,32 @@ _MOST_COUNT = 2**30
 class CompressedTrees:
     """Iterating expands one group after another, and keeps none."""
 
-    n_nodes: list[Array]  # of each group's trees
+    n_trees: Array  # in each group
     imputed: Floats
-    residuals: dict[str, CompressedArrays]  # each has one array for each group
+    residuals: CompressedArrays
 
     @classmethod
     def of(cls, trees: Sequence[Tree]) -> Self:
         n_nodes = np.array([len(tree.weight) for tree in trees])
         firsts = np.flatnonzero(np.diff((n_nodes.cumsum() - n_nodes) // _GROUP_NODES)) + 1
         groups = [Columns(trees[first:end]) for first, end in zip([0, *firsts], [*firsts, None], strict=True)]
-        by_group = run_parallel(_residuals, groups, None)
-        residuals = {name: CompressedArrays.of([group.pop(name) for group in by_group]) for name in list(by_group[0])}
-        return cls(np.split(n_nodes, firsts), trees[0].imputed, residuals)
+        residuals = CompressedArrays.of(run_parallel(_residuals, groups, None))
+        return cls(np.diff([0, *firsts, len(trees)]), trees[0].imputed, residuals)
 
     def __len__(self) -> int:
-        return sum(map(len, self.n_nodes))
+        return int(self.n_trees.sum())
 
     def __iter__(self) -> Iterator[Tree]:
         return chain.from_iterable(self.groups())
 
     def groups(self) -> Iterator[list[Tree]]:
-        for group, n_nodes in enumerate(self.n_nodes):
+        for group, n_trees in enumerate(self.n_trees):
             residuals = {
-                name: arrays.expand(group).astype(np.float64 if name in _FLOAT_RESIDUALS else np.int64, copy=False)
-                for name, arrays in self.residuals.items()
+                name: array.astype(np.float64 if name in _FLOAT_RESIDUALS else np.int64, copy=False)
+                for name, array in self.residuals.expand(group).items()
             }
-            yield from_columns(_restored(residuals, n_nodes) | {"n_nodes": n_nodes, "imputed": self.imputed})
+            require(len(residuals["n_nodes"]) == n_trees, "its number of trees")
+            yield from_columns(_restored(residuals) | {"imputed": self.imputed})
 
 
 def _residuals(columns: Mapping[str, Array]) -> dict[str, Array]:
@@ -73,6 +73,7 @@ def _residuals(columns: Mapping[str, Array]) -> dict[str, Array]:
     _toggle_sums(columns["n_nodes"], n_children, weights, weights, differences)
     codes = _output_codes(outputs, weights.repeat(n_outputs))
     residuals = {
+        "n_nodes": columns["n_nodes"],
         "n_children": n_children,
         "more_tests": columns["test_start"] - is_inner,
         "more_outputs": n_outputs - ~is_inner,
@@ -91,19 +92,20 @@ def _residuals(columns: Mapping[str, Array]) -> dict[str, Array]:
     return {name: narrowest(array) for name, array in residuals.items()}
 
 
-def _restored(residuals: Mapping[str, Array], n_nodes: Array) -> dict[str, Array]:
-    n_children = residuals["n_children"].astype(np.int32)
-    require(n_nodes.ndim == 1 and (n_nodes > 0).all() and sum(n_nodes.tolist()) == len(n_children), "a tree's size")
+def _restored(residuals: Mapping[str, Array]) -> dict[str, Array]:
+    n_nodes, n_children = residuals["n_nodes"], residuals["n_children"].astype(np.int32)
+    require((n_nodes > 0).all() and sum(n_nodes.tolist()) == len(n_children), "a tree's size")
     is_inner, weights, missing_branch = n_children > 0, np.empty(len(n_children)), np.zeros(len(n_children), np.int32)
     inner, n_outputs, n_terms = np.flatnonzero(is_inner), residuals["more_outputs"] + ~is_inner, residuals["n_terms"]
     missing_branch[inner] = residuals["missing_branch"]
     weights[np.flatnonzero(~is_inner)] = residuals["leaf_weight"]
     weights[inner] = residuals["inner_weight"].view(np.float64)
-    _toggle_sums(n_nodes.astype(np.int64), n_children, weights, weights, weights)
+    _toggle_sums(n_nodes, n_children, weights, weights, weights)
     output_index = _summed_steps(residuals["output_step"], n_outputs)
     outputs = _coded_outputs(residuals["output_code"], weights.repeat(n_outputs))
     outputs[residuals["output_code"] == _NO_COUNT] = residuals["output"]
     return {
+        "n_nodes": n_nodes,
         "child_start": n_children,
         "test_start": (residuals["more_tests"] + is_inner).astype(np.int32),
         "output_start": n_outputs.astype(np.int32),
@@ -134,6 +136,8 @@ def _coded_outputs(codes: Array, weights: Floats) -> Floats:
 
 def _steps(items: Array, sizes: Array) -> Array:
     """Of lists of these sizes, one after another: each one's first item, and then the differences."""
+    if sizes.max(initial=0) <= 1:
+        return items
     before = np.append(np.int32(0), items)
     before[sizes.cumsum()] = 0
     steps: Array = items - before[:-1]

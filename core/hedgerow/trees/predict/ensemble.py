@@ -30,7 +30,7 @@ from hedgerow.trees.predict.predictor import ALL_SELECTED, InfinityError, Packed
 from hedgerow.trees.predict.summary import EnsembleSummary, summary_of
 
 _MOST_UNPACKED_ROWS, _LEAST_UNPACKED_NODES = 8, 5000  # a first call so small, of trees so large, may be the only one
-_LEAST_COMPRESSED_NODES = 1000  # fewer take less room than the description of their compressed form
+_LEAST_COMPRESSED_NODES = 200  # fewer take less room than the description of their compressed form
 _JOINING_BYTES = 80  # for each node, while it is held both alone and joined
 LEAST_THREADED_PAIRS = 20_000  # of a tree and a row; fewer are done before a second thread would wake
 

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-import hedgerow
+from hedgerow.model_file import import_estimators
 from hedgerow.threads import thread_count
 from hedgerow_services.errors import ConfigurationError, HedgerowError
 from hedgerow_services.serving.runtime.background import BackgroundThreads
@@ -63,7 +63,7 @@ class Runtime:
 
     async def become_ready(self, *, waits_if_unfit: bool) -> None:
         """Wait for Redis, and load every live version. Unless waited for, an unfit Redis raises an error."""
-        await self._store_threads.run(_import_estimators)
+        await self._store_threads.run(import_estimators)
         has_waited = False
         while True:
             try:
@@ -103,9 +103,3 @@ class Runtime:
     def start_draining(self) -> None:
         self.gate.start_draining()
         self.models.stop()
-
-
-def _import_estimators() -> None:
-    """Pay for the imports now, and not in the first promotion."""
-    for name in dir(hedgerow):
-        getattr(hedgerow, name)
