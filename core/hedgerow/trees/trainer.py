@@ -16,7 +16,7 @@ from hedgerow.trees import pruning
 from hedgerow.trees.growth.batches import Grown
 from hedgerow.trees.growth.binning.ranking import Form, rank_table
 from hedgerow.trees.growth.binning.table import MAX_BINS, RankedTable
-from hedgerow.trees.growth.export import add_feature_gains
+from hedgerow.trees.growth.export import share_gains
 from hedgerow.trees.growth.grower import Grower
 from hedgerow.trees.growth.settings import ABSOLUTE_ERROR, FRACTIONAL, GrowthSettings
 from hedgerow.trees.model.tree import LINEAR_FEATURE, is_leaf, top_outputs
@@ -140,24 +140,13 @@ class TreeTrainer:
 
     def importances(self, grown: Grown) -> Floats:
         """Each input column's share of the tree's gain."""
-        shares: Floats = self.batch_importances([grown])[0]
-        return shares
-
-    def batch_importances(self, batch: Sequence[Grown]) -> Floats:
-        """(n_trees, n_columns): the `importances` of each."""
-        schema, by_feature = self._data.schema, np.zeros((len(batch), len(self._table.features)))
-        for grown, gains in zip(batch, by_feature, strict=True):
-            add_feature_gains(grown.tree.test_start, grown.tree.feature, grown.gain, gains)
-            if self._spec.settings.oblique:
-                gains += self._linear_gains(grown)
-        cells = np.arange(len(batch))[:, None] * schema.width + schema.feature_columns
-        by_column = np.bincount(cells.ravel(), by_feature.ravel(), len(batch) * schema.width).reshape(len(batch), -1)
-        totals = by_column.sum(axis=1, keepdims=True)
-        shares: Floats = by_column / np.where(totals > 0, totals, 1.0)
+        schema = self._data.schema
+        shares = self._linear_gains(grown) if self._spec.settings.oblique else np.zeros(schema.width)
+        share_gains(grown.tree.test_start, grown.tree.feature, grown.gain, schema.feature_columns, shares)
         return shares
 
     def _linear_gains(self, grown: Grown) -> Floats:
-        """By feature. A linear test shares its gain by coefficient times range."""
+        """By input column. A linear test shares its gain by coefficient times range."""
         tree, table, inner = grown.tree, self._table, ~is_leaf(grown.tree)
         by_test = np.bincount(tree.test_start[:-1][inner], np.maximum(grown.gain[inner], 0.0), len(tree.feature))
         test = np.repeat(np.arange(len(by_test)), np.diff(tree.term_start))
@@ -166,7 +155,8 @@ class TreeTrainer:
         ranges = table.values[columns["value_start"] + columns["n_values"] - 1] - table.values[columns["value_start"]]
         influence = np.abs(tree.term_value[linear]) * ranges
         shares = by_test[test] * influence / np.bincount(test, influence, len(by_test))[test]
-        return np.bincount(tree.term_index[linear], shares, len(table.features)).astype(np.float64)
+        schema = self._data.schema
+        return np.bincount(schema.feature_columns[tree.term_index[linear]], shares, schema.width).astype(np.float64)
 
     def _grower(self) -> Grower:
         """This thread's."""

@@ -40,7 +40,7 @@ _FEWEST_FOR_UNBIASED_OUT_OF_BAG, _FEWEST_WITHOUT_A_ROW = 100, 10  # members
 _LEAST_ROW_COST = 16
 _REGRESSION_FACTOR = 4  # such a tree has more nodes, and each tries more features
 _LEAST_SHARED_COST = 600_000  # below it, threads would only wait for each other in Python
-_LEAST_BATCH_COST, _MOST_BATCH_COST = 1 << 17, 1 << 20
+_LEAST_BATCH_COST, _MOST_BATCH_COST = 1 << 17, 1 << 22
 
 
 class _FittedMember(NamedTuple):
@@ -257,14 +257,16 @@ class Bagged(MemberAverage):
             if n_drawn < n_features:
                 features = np.array([draw_features(seeds[member, 1], n_features, n_drawn) for member in batch])
             grown = trainer.grow_batch(weights, seeds[batch, 2].tolist(), quiet, features)
-            trees = [each.tree for each in grown]
-            predictions: Any = itertools.repeat(None)
+            predictions: Any = [None] * len(batch)
             if calibrated_on is not None:
-                predictions = out_of_bag_values(trees, calibration, weights.take(calibrated_on, axis=1) == 0)
-            trees = [as_vote(tree, 1.0) for tree in trees] if self._votes else trees
-            return list(
-                map(_FittedMember, trees, itertools.repeat(None), trainer.batch_importances(grown), predictions)
-            )
+                is_out = weights.take(calibrated_on, axis=1) == 0
+                predictions = out_of_bag_values([each.tree for each in grown], calibration, is_out)
+            return [
+                _FittedMember(
+                    as_vote(each.tree, 1.0) if self._votes else each.tree, None, trainer.importances(each), own
+                )
+                for each, own in zip(grown, predictions, strict=True)
+            ]
 
         return grow_trees
 

@@ -8,6 +8,7 @@ A fit ranks its columns once (`binning`). Then `grower.Grower` hands a few trees
     settings, records, state    what the compiled code reads and writes; `memory` allocates it
     criteria                    the formulas that score a split
     gather                      copies of bins, weights and targets into a node's order
+    shared_arrays               the layout of many trees in one set of arrays
     decimals                    thresholds that people can read
     boosting                    feature samples, gain bounds and threads, which only gradient boosting uses
 

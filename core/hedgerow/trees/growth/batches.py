@@ -1,7 +1,7 @@
 """Growing several trees in one compiled call, since a small tree takes less time than the Python around it would.
 
-The trees are written one after another into a *store*, which is a `Grown` with room for them all, and are then views
-of its arrays. Each has one more place than it has nodes or tests, for the end of its `*_start` arrays.
+The trees are written into a *store*, which is a `Grown` with room for them all (see `shared_arrays`), and are then
+views of its arrays.
 """
 
 import math
@@ -9,23 +9,21 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from hedgerow.arrays import Allocate, Array, Floats, Record
+from hedgerow.arrays import Array, Floats
 from hedgerow.compiled.calls import call_at
 from hedgerow.compiled.jit import kernel, subroutine
 from hedgerow.compiled.pointers import refer, skip
 from hedgerow.trees.growth.export import fill_tree, settle_tree
 from hedgerow.trees.growth.loop import GROWN, start_tree
+from hedgerow.trees.growth.shared_arrays import tree_pointers, tree_views
 from hedgerow.trees.growth.state import Growth
-from hedgerow.trees.model.tree import Tree, empty_tree
+from hedgerow.trees.model.tree import Tree
 
 NEEDS_STORE = -1  # an outcome beside those of `loop.grow`
-WAITING, STARTED, SETTLED, STORED = range(4)  # the stages of a tree
-
+_WAITING, _STARTED, _SETTLED = range(3)  # the stages of a tree
+# A tree's *place* has its stage, and then where it starts and how much it has: of nodes, tests, terms and outputs.
+_STAGE, _FIRSTS, _SIZES, _PLACE_SIZE = 0, 1, 5, 9
 _BATCH_TYPES = np.int32, np.float64, np.float64, np.uint64, np.int32
-_ITEMS = ("node", "test", "term", "output")
-BATCHED_TREE = np.dtype(
-    [(name, np.int64) for name in ("stage", *(f"first_{item}" for item in _ITEMS), *(f"n_{item}s" for item in _ITEMS))]
-)
 
 
 class Grown(NamedTuple):
@@ -43,102 +41,66 @@ class TreeBatch(NamedTuple):
     weights: Floats  # (n_trees, n_rows)
     seeds: Array  # (n_trees,) uint64
     features: Array  # (n_trees, n_usable) int32
-    trees: Array  # (n_trees + 1,) BATCHED_TREE records, at first all zero
+    places: Array  # (n_trees + 1, _PLACE_SIZE), at first all zero
 
     @classmethod
     def of(cls, *parts: Any) -> Self:
-        """From all but `trees`, as exactly the types that the machine code assumes."""
+        """From all but `places`, as exactly the types that the machine code assumes."""
         order, targets, weights, seeds, features = map(np.ascontiguousarray, parts, _BATCH_TYPES)
-        return cls(order, targets, weights, seeds, features, np.zeros(len(seeds) + 1, BATCHED_TREE))
+        return cls(order, targets, weights, seeds, features, np.zeros((len(seeds) + 1, _PLACE_SIZE), np.int64))
 
 
 @kernel()
-def grow_batch(growth: Growth, grow_address: int, sample_budget: int, batch: TreeBatch, store: Grown) -> int:
-    """Grow and store the trees in turn. Returns GROWN, or why it stopped; calling it again goes on.
+def grow_batch(
+    growth: Growth, grow_address: int, sample_budget: int, batch: TreeBatch, first: int, store: Grown
+) -> tuple[int, int]:
+    """Grow and store the trees from `first` on. Returns GROWN or why it stopped, and the tree from which to go on.
 
-    `grow_address` is that of `loop.grow`. On NEEDS_STORE, the first tree that is not stored has its sizes.
+    `grow_address` is that of `loop.grow`.
     """
-    for number in range(len(batch.seeds)):
-        place, following = batch.trees[number], batch.trees[number + 1]
-        if place.stage == WAITING:
-            growth.random_state[0], place.stage = batch.seeds[number], STARTED
+    for number in range(first, len(batch.seeds)):
+        place = refer(batch.places[number])
+        if place[_STAGE] == _WAITING:
+            growth.random_state[0], place[_STAGE] = batch.seeds[number], _STARTED
             weights, features = batch.weights[number], batch.features[number]
             start_tree(growth, refer(batch.row_order), refer(weights), refer(batch.targets), refer(features))
-        if place.stage == STARTED:
+        sizes = skip(place, _SIZES)
+        if place[_STAGE] == _STARTED:
             outcome = call_at(grow_address, growth, sample_budget)
             if outcome != GROWN:
-                return outcome
-            place.n_tests, place.n_terms, place.n_outputs = settle_tree(growth)
-            place.n_nodes, place.stage = growth.status[0].n_nodes, SETTLED
-        if place.stage == SETTLED:
-            if not _store_tree(growth, refer(store), place, following):
-                return NEEDS_STORE
-            place.stage = STORED
-    return GROWN
+                return outcome, number
+            sizes[1], sizes[2], sizes[3] = settle_tree(growth)
+            sizes[0], place[_STAGE] = growth.status[0].n_nodes, _SETTLED
+        following = skip(refer(batch.places[number + 1]), _FIRSTS)
+        if not _store_tree(growth, refer(store), skip(place, _FIRSTS), sizes, following):
+            return NEEDS_STORE, number
+    return GROWN, len(batch.seeds)
 
 
 @subroutine(inline=True)
-def _store_tree(growth: Growth, store: Grown, place: Record, following: Record) -> bool:
-    """Write the settled tree to its place if it fits, and start the following place after it."""
-    trees, node, test, term, output = (
-        store.tree,
-        place.first_node,
-        place.first_test,
-        place.first_term,
-        place.first_output,
-    )
-    following.first_node, following.first_test = node + place.n_nodes + 1, test + place.n_tests + 1
-    following.first_term, following.first_output = term + place.n_terms, output + place.n_outputs
-    if following.first_node > len(trees.weight) or following.first_test > len(trees.feature):
-        return False
-    if following.first_term > len(trees.term_index) or following.first_output > len(trees.output):
-        return False
-    tree = Tree(
-        skip(trees.child_start, node),
-        skip(trees.test_start, node),
-        skip(trees.output_start, node),
-        skip(trees.missing_branch, node),
-        skip(trees.weight, node),
-        skip(trees.feature, test),
-        skip(trees.threshold, test),
-        skip(trees.term_start, test),
-        skip(trees.term_index, term),
-        skip(trees.term_value, term),
-        skip(trees.output_index, output),
-        skip(trees.output, output),
-        trees.imputed,
-    )
-    fill_tree(growth, refer(tree), skip(store.gain, node), skip(store.impurity, node))
-    return True
+def _store_tree(growth: Growth, store: Grown, firsts: Array, sizes: Array, following: Array) -> bool:
+    """Write the settled tree if it fits, and set the `following` tree's firsts."""
+    trees, fits = store.tree, True
+    for item, room in enumerate((len(trees.weight), len(trees.feature), len(trees.term_index), len(trees.output))):
+        following[item] = firsts[item] + sizes[item] + 1
+        fits &= following[item] <= room
+    if fits:
+        tree = refer(tree_pointers(trees, firsts[0], firsts[1], firsts[2], firsts[3]))
+        fill_tree(growth, tree, skip(store.gain, firsts[0]), skip(store.impurity, firsts[0]))
+    return fits
 
 
-def empty_store(n_trees: int, sizes: list[int], imputed: Floats, empty: Allocate = np.empty) -> Grown:
-    """Room for a tree of these numbers of nodes, tests, terms and outputs, and most likely for the others after it."""
-    n_nodes, n_tests, n_terms, n_outputs = (
-        size + 1 + (n_trees - 1) * (size + 3 * math.isqrt(size) + 1) for size in sizes
-    )
-    trees = empty_tree(n_nodes, n_tests, n_terms, n_outputs, empty)._replace(imputed=imputed)
-    return Grown(trees, np.empty(n_nodes), np.empty(n_nodes))
+def start_store(batch: TreeBatch, first: int) -> list[int]:
+    """Move a settled tree to the start of a store. Returns the sizes of one for it, and most likely for those after."""
+    batch.places[first, _FIRSTS:_SIZES], n_others = 0, len(batch.seeds) - first - 1
+    return [size + 1 + n_others * (size + 3 * math.isqrt(size) + 1) for size in batch.places[first, _SIZES:].tolist()]
 
 
-def stored_tree(store: Grown, place: tuple[int, ...]) -> Grown:
-    """Views of the tree whose BATCHED_TREE record has these fields."""
-    trees, (_, node, test, term, output, n_nodes, n_tests, n_terms, n_outputs) = store.tree, place
-    nodes, starts, tests = slice(node, node + n_nodes), slice(node, node + n_nodes + 1), slice(test, test + n_tests)
-    terms, outputs = slice(term, term + n_terms), slice(output, output + n_outputs)
-    tree = Tree(
-        trees.child_start[starts],
-        trees.test_start[starts],
-        trees.output_start[starts],
-        trees.missing_branch[nodes],
-        trees.weight[nodes],
-        trees.feature[tests],
-        trees.threshold[tests],
-        trees.term_start[test : test + n_tests + 1],
-        trees.term_index[terms],
-        trees.term_value[terms],
-        trees.output_index[outputs],
-        trees.output[outputs],
-        trees.imputed,
-    )
-    return Grown(tree, store.gain[nodes], store.impurity[nodes])
+def stored_trees(store: Grown, places: Array) -> list[Grown]:
+    """Views of the trees at these places."""
+    grown = []
+    for place in places.tolist():
+        nodes = slice(place[_FIRSTS], place[_FIRSTS] + place[_SIZES])
+        tree = tree_views(store.tree, place[_FIRSTS:_SIZES], place[_SIZES:])
+        grown.append(Grown(tree, store.gain[nodes], store.impurity[nodes]))
+    return grown

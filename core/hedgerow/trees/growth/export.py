@@ -108,9 +108,17 @@ def add_by_leaf(growth: Growth, per_leaf: Floats, per_row: Floats) -> None:
 
 
 @kernel(nogil=False)
-def add_feature_gains(test_start: Array, features: Array, gains: Floats, sums: Floats) -> None:
-    """Add the gains of a tree's nodes to `sums` (n_features,), by the feature of their own test unless it is linear."""
+def share_gains(test_start: Array, features: Array, gains: Floats, columns: Array, sums: Floats) -> None:
+    """Add the gains of a tree's nodes to `sums`, but for linear tests, and then turn the sums into shares.
+
+    A node counts for the column of its own test's feature. `columns` is (n_features,), and `sums` (n_columns,).
+    """
     for node in range(len(gains) if len(features) else 0):
         feature = features[min(test_start[node], len(features) - 1)]  # a leaf adds its gain of 0 to any
         if feature != LINEAR_FEATURE:
-            sums[feature] += max(gains[node], 0.0)
+            sums[columns[feature]] += max(gains[node], 0.0)
+    total = 0.0
+    for column in range(len(sums)):
+        total += sums[column]
+    for column in range(len(sums) if total > 0.0 else 0):
+        sums[column] /= total

@@ -1,6 +1,7 @@
 """Steers the compiled growth loop from Python, and owns its memory."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numba
@@ -12,27 +13,20 @@ from hedgerow.compiled.jit import entry_point
 from hedgerow.compiled.pinned import Pinned
 from hedgerow.progress import Progress
 from hedgerow.trees.growth import loop, memory
-from hedgerow.trees.growth.batches import (
-    NEEDS_STORE,
-    STORED,
-    Grown,
-    TreeBatch,
-    empty_store,
-    grow_batch,
-    stored_tree,
-)
+from hedgerow.trees.growth.batches import NEEDS_STORE, Grown, TreeBatch, grow_batch, start_store, stored_trees
 from hedgerow.trees.growth.binning.table import RankedTable
 from hedgerow.trees.growth.boosting.memory import NO_HISTOGRAMS
 from hedgerow.trees.growth.export import add_by_leaf
 from hedgerow.trees.growth.settings import GrowthSettings
 from hedgerow.trees.growth.state import BoostingHistograms, Frontier, Growth, Samples
+from hedgerow.trees.model.tree import empty_tree
 
 _STEP_VALUES = 1 << 23  # feature values examined between two progress reports
 
 _MIN_SLAB_NODES, _SLAB_BYTES = 4096, 1 << 24  # the system maps a slab in huge pages, and a tree in small ones
-_NO_STORE = empty_store(1, [0, 0, 0, 0], np.empty(0))
+_NO_STORE = Grown(empty_tree(0, 0, 0, 0), np.empty(0), np.empty(0))
 _NO_BATCH = TreeBatch.of([], [], [[]], [], [[]])
-_machine_code: dict[Any, tuple[Callable[..., int], int]] = {}  # of `grow_batch` and `loop.grow`, by the type of growth
+_machine_code_by_type: dict[Any, tuple[Callable[..., tuple[int, int]], int]] = {}  # finding it takes as long as a tree
 _ARRAYS_TO_DOUBLE: dict[int, dict[str, tuple[str, ...]]] = {
     loop.NEEDS_NODES: {"tree": ("nodes", "export_order"), "frontier": Frontier._fields},
     loop.NEEDS_TERMS: {"tree": ("tests", "terms")},
@@ -93,34 +87,37 @@ class Grower:
         """
         features = self._all_features[None].repeat(len(seeds), axis=0) if features is None else features
         batch = TreeBatch.of(row_order, targets, weights, seeds, features)
-        places = batch.trees
         sample_budget = 1 + _STEP_VALUES // min(features.shape[1], self._growth.settings.max_features)
-        if (kind := numba.typeof(self.reference)) not in _machine_code:
-            entry = entry_point(grow_batch, self.reference, 0, 0, _NO_BATCH, _NO_STORE)
-            _machine_code[kind] = entry, address_of(loop.grow, self.reference)
-        grow, address = _machine_code[kind]
-        store = _NO_STORE
+        (grow, address), store = self._machine_code, _NO_STORE
         grown: list[Grown] = []
         while True:
-            outcome = grow(self.reference, address, sample_budget, batch, store)
-            grown += [stored_tree(store, place) for place in places[len(grown) :].tolist() if place[0] == STORED]
+            outcome, n_stored = grow(self.reference, address, sample_budget, batch, len(grown), store)
+            grown += stored_trees(store, batch.places[len(grown) : n_stored])
             if outcome == loop.GROWN:
                 return grown
             if outcome == loop.PAUSED:
                 settled = self._growth.status["settled_weight"][0] / self._growth.tree.nodes["weight"][0]
-                progress.report((len(grown) + settled) / len(seeds), "growing")
+                progress.report((n_stored + settled) / len(seeds), "growing")
             elif outcome == NEEDS_STORE:
-                store = self._new_store(places[len(grown) : -1])
+                store = self._new_store(start_store(batch, n_stored), len(seeds) - n_stored)
             else:
                 self.enlarge(outcome)
 
-    def _new_store(self, places: Array) -> Grown:
-        """A store that starts with the first of these trees, which has its sizes."""
-        stage, _, _, _, _, *sizes = places[0].item()
-        places[0] = stage, 0, 0, 0, 0, *sizes
+    @cached_property
+    def _machine_code(self) -> tuple[Callable[..., tuple[int, int]], int]:
+        """That of `grow_batch`, and the address of `loop.grow`."""
+        if (kind := numba.typeof(self.reference)) not in _machine_code_by_type:
+            entry = entry_point(grow_batch, self.reference, 0, 0, _NO_BATCH, 0, _NO_STORE)
+            _machine_code_by_type[kind] = entry, address_of(loop.grow, self.reference)
+        return _machine_code_by_type[kind]
+
+    def _new_store(self, sizes: list[int], n_trees: int) -> Grown:
+        n_nodes, n_tests, n_terms, n_outputs = sizes
         # A tree that describes its nodes may be pruned, and the slab would outlive it.
-        is_kept_whole = sizes[0] >= _MIN_SLAB_NODES and not self._growth.settings.describe
-        return empty_store(len(places), sizes, self._imputed, self._slabs.empty if is_kept_whole else np.empty)
+        is_kept_whole = n_nodes >= n_trees * _MIN_SLAB_NODES and not self._growth.settings.describe
+        trees = empty_tree(n_nodes, n_tests, n_terms, n_outputs, self._slabs.empty if is_kept_whole else np.empty)
+        trees = trees._replace(imputed=self._imputed) if len(self._imputed) else trees
+        return Grown(trees, np.empty(n_nodes), np.empty(n_nodes))
 
     def add_by_leaf(self, per_leaf: Floats, per_row: Floats) -> None:
         """Add to each row that the last tree was grown on the amount of its leaf."""

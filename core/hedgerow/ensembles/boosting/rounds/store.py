@@ -10,6 +10,7 @@ from hedgerow.compiled.jit import subroutine
 from hedgerow.compiled.pointers import skip
 from hedgerow.ensembles.boosting.rounds.state import N_LEAVES, N_STORED, N_TERMS, PLACE, Rounds, TreeStore
 from hedgerow.trees.growth.records import NONE
+from hedgerow.trees.growth.shared_arrays import tree_pointers, tree_views
 from hedgerow.trees.model.tree import Tree, empty_tree
 
 
@@ -21,27 +22,7 @@ class Collected(NamedTuple):
 
     def tree(self, leaf: int, n_leaves: int, term: int, n_terms: int) -> Tree:
         """Views of the tree at one place."""
-        trees, starts, nodes = self.trees, slice(2 * leaf, 2 * (leaf + n_leaves)), _nodes(leaf, n_leaves)
-        leaves, tests, terms = (
-            slice(leaf, leaf + n_leaves),
-            slice(leaf, leaf + n_leaves - 1),
-            slice(term, term + n_terms),
-        )
-        return Tree(
-            trees.child_start[starts],
-            trees.test_start[starts],
-            trees.output_start[starts],
-            trees.missing_branch[nodes],
-            trees.weight[nodes],
-            trees.feature[tests],
-            trees.threshold[tests],
-            trees.term_start[leaves],
-            trees.term_index[terms],
-            trees.term_value[terms],
-            trees.output_index[leaves],
-            trees.output[leaves],
-            trees.imputed,
-        )
+        return tree_views(self.trees, (2 * leaf, leaf, term, leaf), (2 * n_leaves - 1, n_leaves - 1, n_terms, n_leaves))
 
     def test_gains(self, leaf: int, n_leaves: int) -> tuple[Array, Floats]:
         """The feature and the gain of each test of the tree at one place."""
@@ -61,10 +42,6 @@ def collect(store: TreeStore, n_leaves: int, n_terms: int) -> Collected:
     return Collected(trees, store.gains[: 2 * n_leaves].copy())
 
 
-def _nodes(leaf: int, n_leaves: int) -> slice:
-    return slice(2 * leaf, 2 * (leaf + n_leaves) - 1)
-
-
 @subroutine(inline=True)
 def reserve_place(rounds: Rounds, number: int, n_leaves: int, n_terms: int) -> int:
     """The position of a new PLACE record, or NONE if the terms do not fit. Leaves and records always do."""
@@ -81,22 +58,8 @@ def reserve_place(rounds: Rounds, number: int, n_leaves: int, n_terms: int) -> i
 @subroutine(inline=True)
 def tree_at(rounds: Rounds, place: Record) -> Tree:
     """Pointers to the tree at one place, for the caller to `refer` to."""
-    trees, node, leaf, term = rounds.store.trees, 2 * place.first_leaf, place.first_leaf, place.first_term
-    return Tree(
-        skip(trees.child_start, node),
-        skip(trees.test_start, node),
-        skip(trees.output_start, node),
-        skip(trees.missing_branch, node),
-        skip(trees.weight, node),
-        skip(trees.feature, leaf),
-        skip(trees.threshold, leaf),
-        skip(trees.term_start, leaf),
-        skip(trees.term_index, term),
-        skip(trees.term_value, term),
-        skip(trees.output_index, leaf),
-        skip(trees.output, leaf),
-        trees.imputed,
-    )
+    leaf = place.first_leaf
+    return tree_pointers(rounds.store.trees, 2 * leaf, leaf, place.first_term, leaf)
 
 
 @subroutine(inline=True)
