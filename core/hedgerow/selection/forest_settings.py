@@ -33,6 +33,7 @@ _MOST_HELD_OUTPUTS = 1 << 19  # rows times classes
 _TREES_PER_STEP, _MOST_STEPS = 4, 3
 _FEWEST_TREES_IN_A_PIECE = 2
 _STANDARD_ERRORS, _FIRST_MARGIN, _LATER_MARGIN = 2.0, 0.01, 0.005  # the margins are shares of the loss
+_TIE = 0.25  # of the doubt. Within the first margin, that is at most 0.2% of the loss
 
 
 @stored_record("TryMembers")
@@ -109,7 +110,7 @@ def chosen_leaf_size(model: Forest, given: dict[str, Any], runner: Runner, progr
 def _is_no_worse(
     larger: _LeafSizeErrors, best: _LeafSizeErrors, weights: Floats, runner: Runner, progress: Progress
 ) -> bool:
-    """Whether the larger leaves lose less on the held-out rows, and chance cannot hide a loss of the margin.
+    """Whether the larger leaves beat or tie the others on the held-out rows, and chance cannot hide the margin.
 
     Leaving full trees saves most of the room, so only that is worth further trees when the first do not settle it.
     """
@@ -122,7 +123,7 @@ def _is_no_worse(
         doubt = _STANDARD_ERRORS * np.linalg.norm(shares * (gains - gain))
         if gain > doubt or gain <= -min(doubt, allowed):
             break
-    return bool(gain > max(doubt - allowed, 0))
+    return bool(gain > max(doubt - allowed, -_TIE * doubt))
 
 
 def _grow_to(n_trees: int, trials: list[_LeafSizeErrors], runner: Runner, progress: Progress) -> None:
