@@ -108,3 +108,11 @@ def test_long_columns_of_arrow_text_keep_every_string_apart(n_distinct):
         assert [None if code < 0 else text.values[code] for code in text.codes] == expected
         assert list(text.values) == [word for word in dict.fromkeys(expected) if word is not None]
     assert as_values(pd.Series([None] * 2000, dtype="string[pyarrow]")).codes.tolist() == [-1] * 2000
+
+
+@pytest.mark.parametrize(("first", "dtype"), [(0.5, np.float32), (0.1, np.float64), (1e300, np.float64)])
+def test_validation_rows_take_the_float32_of_the_training_rows_only_if_no_value_changes(first, dtype):
+    frame = pd.DataFrame({"size": np.float32([1, 2, 3]), "kind": ["a", "b", "a"]})
+    held = pd.DataFrame({"size": [first, np.nan], "kind": ["b", "a"]})
+    rows = make_dataset(frame, [1.0, 2.0, 3.0], classify=False, validation=(held, [1.0, 2.0])).validation.X
+    assert rows.dtype == dtype and np.array_equal(rows, [[first, 1], [np.nan, 0]], equal_nan=True)

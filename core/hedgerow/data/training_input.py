@@ -76,6 +76,8 @@ def make_dataset(
         held = make_dataset(held_X, held_y, classify=classify, exposure=held_exposure, schema=schema, classes=classes)
     except CellError as error:
         raise InputError(f"validation rows: {error}") from None
+    if data.X.dtype == np.float32:
+        held = replace(held, X=_in_float32_if_exact(held.X))
     data, notes = with_validation(data, held)
     for note in notes:
         warnings.warn(note, stacklevel=3)
@@ -93,6 +95,14 @@ def _precision(schema: Schema, rows: Table | Matrix) -> type:
     is_exact = all(np.can_cast(dtype, np.float32) for dtype in dtypes)
     is_exact &= max(len(column.categories) for column in schema.columns) < _EXACT_IN_FLOAT32
     return np.float32 if is_exact and np.dtype(np.float32) in dtypes else np.float64
+
+
+def _in_float32_if_exact(matrix: Matrix) -> Matrix:
+    if not isinstance(matrix, np.ndarray) or matrix.dtype == np.float32:
+        return matrix
+    with np.errstate(over="ignore"):
+        narrow = matrix.astype(np.float32)
+    return narrow if np.array_equal(narrow, matrix, equal_nan=True) else matrix
 
 
 def _as_rates(data: Dataset, given: Any) -> Dataset:

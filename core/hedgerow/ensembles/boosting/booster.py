@@ -19,7 +19,7 @@ from hedgerow.memory import return_freed_memory
 from hedgerow.progress import Progress
 from hedgerow.threads import in_background, thread_count
 from hedgerow.trees.growth.binning.table import MAX_BINS, RankedTable
-from hedgerow.trees.growth.boosting.layout import LayoutKey, lay_out_features
+from hedgerow.trees.growth.boosting.layout import LayoutKey, lay_out_features, typical_summed_size
 from hedgerow.trees.growth.boosting.memory import allocate_histograms
 from hedgerow.trees.growth.boosting.parallel import help_grow
 from hedgerow.trees.growth.grower import Grower
@@ -30,7 +30,9 @@ from hedgerow.trees.monotonic import SCRATCH_PER_NODE
 from hedgerow.trees.trainer import ranked_table
 from hedgerow.weighted import in_row_units
 
-_LEAST_THREAD_VALUES = 20_000  # of the table, for each thread that shares a round
+_LEAST_ROUND_VALUES = 20_000  # of the table, for each further thread that takes whole trees of a round
+_LEAST_SPLIT_VALUES = 16_000  # that a split sums, for each further thread that shares it: several microseconds' work
+_BIN_VALUES = 8  # that could be summed while one bin is cleared, subtracted and scanned
 _LEAST_SHARED_SCORES = 4096  # a pass over fewer is done before a second thread has fetched them
 _CALL_VALUES = 1 << 26  # of the table and of histograms, that the trees of one call read: some tens of milliseconds
 _CALL_LEAVES = 1 << 14  # in the trees of one call
@@ -71,8 +73,7 @@ class Booster:
         self._scale = plan.loss.scale(training.y, weights)
         self._baseline = plan.loss.baseline(self._scaled(training.y), weights)
         n_scores, n_features = len(self._baseline), len(self._table.features)
-        n_threads = min(thread_count(plan.n_jobs), 1 + len(training) * n_features * n_scores // _LEAST_THREAD_VALUES)
-        n_threads = min(n_threads, n_scores if n_scores > 1 else max(n_features // 2, 1))
+        n_threads = min(thread_count(plan.n_jobs), _useful_threads(plan, self._table, n_scores))
         has_unit_weights = plan.loss.has_unit_curvature and bool(((weights == 0) | (weights == 1)).all())
         self._growers = self._new_growers(training, n_threads, has_unit_weights)
         reference, max_leaves = self._growers[0].reference, plan.settings.max_leaves
@@ -112,6 +113,7 @@ class Booster:
                 tree_pool=spin_pool.new_pool(n_threads),
             )
         )
+        _shrink_process(training)
 
     @property
     def n_rounds(self) -> int:
@@ -245,6 +247,17 @@ class Booster:
             chunk_losses=np.zeros(-(-len(data) // state.CHUNK)),
             losses=np.zeros(self._plan.max_rounds),
         )
+
+
+def _useful_threads(plan: BoostingPlan, table: RankedTable, n_scores: int) -> int:
+    """Threads that share a tree exchange their results at every split, which is slow between distant cores."""
+    n_features = len(table.features)
+    if n_scores > 1:
+        return min(1 + table.n_rows * n_features * n_scores // _LEAST_ROUND_VALUES, n_scores)
+    per_feature = typical_summed_size(plan.settings, plan.subsample * table.n_rows)
+    per_feature += _BIN_VALUES * float(table.features["n_bins"].mean())
+    n_in_tree = min(plan.settings.max_tree_features, n_features)
+    return min(1 + int(per_feature * n_in_tree / _LEAST_SPLIT_VALUES), max(n_features // 2, 1))
 
 
 def _shrink_process(training: Dataset) -> None:

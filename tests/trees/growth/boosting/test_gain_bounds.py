@@ -7,6 +7,7 @@ from pytest import approx
 from scipy.sparse import csr_array
 
 import hedgerow as h
+from hedgerow.ensembles.boosting import booster
 from hedgerow.progress import Progress
 from hedgerow.trees.growth.binning import columns
 from hedgerow.trees.growth.binning.ranking import rank_table
@@ -74,7 +75,8 @@ def one_hot(n_rows=5000):
 
 @pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, csr_array])
 @pytest.mark.parametrize("n_jobs", [1, 2])
-def test_keeping_one_sum_for_a_column_of_two_values_changes_no_split(form, n_jobs):
+def test_keeping_one_sum_for_a_column_of_two_values_changes_no_split(form, n_jobs, monkeypatch):
+    monkeypatch.setattr(booster, "_LEAST_SPLIT_VALUES", 1)
     X, y = one_hot()
     given = form(X)
     if form is csr_array:

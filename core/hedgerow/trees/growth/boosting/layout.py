@@ -54,14 +54,13 @@ class LayoutKey(NamedTuple):
 
     @classmethod
     def of(cls, settings: GrowthSettings, table: RankedTable, n_parts: int) -> "LayoutKey":
-        n_features, depth = len(table.features), _depth(settings)
+        n_features = len(table.features)
         n_in_tree = min(settings.max_tree_features, n_features)
         node_share = min(settings.max_features / n_in_tree, 1.0)
         if settings.search == RANDOM:
             return cls(n_parts, 0.0, False, 1, 1)
         is_packed = n_in_tree == n_features and (node_share == 1.0 or subtracts(settings, node_share))
-        summed_size = table.n_rows * (1.0 + SMALLER_SHARE * (depth - 1.0)) / settings.max_leaves
-        rounded_size = min(1 << round(math.log2(max(summed_size, 1.0))), _LARGE_NODE)
+        rounded_size = min(1 << round(math.log2(max(typical_summed_size(settings, table.n_rows), 1.0))), _LARGE_NODE)
         read_share = round(n_in_tree / n_features * max(node_share, 0.5), 1)
         return cls(n_parts, read_share, is_packed, rounded_size, min(settings.min_samples_leaf, _USUAL_LEAF_ROWS))
 
@@ -168,6 +167,11 @@ def subtracts(settings: GrowthSettings, summed_share: float) -> bool:
     """Whether to sum all features for the root and each smaller child, rather than every node's own share of them."""
     depth = _depth(settings)
     return depth > 1.25 and UNPACKED_COST * summed_share * depth > 1.0 + SMALLER_SHARE * (depth - 1.0)
+
+
+def typical_summed_size(settings: GrowthSettings, n_rows: float) -> float:
+    """The samples of the root and of all smaller children, for each leaf of a tree on so many rows."""
+    return n_rows * (1.0 + SMALLER_SHARE * (_depth(settings) - 1.0)) / settings.max_leaves
 
 
 def _depth(settings: GrowthSettings) -> float:
