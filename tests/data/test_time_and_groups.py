@@ -86,3 +86,20 @@ def test_the_earliest_rows_get_learned_features_too_and_not_from_their_own_targe
     means = learn_features(make_dataset(table, y, classify=False, time=time), Progress()).X[:500, -1]
     with_lasting, with_early = np.corrcoef([means, lasting[shop[:500]], early[shop[:500]]])[0, 1:]
     assert with_lasting > 0.9 and abs(with_early) < 0.2
+
+
+@pytest.mark.parametrize(("n_days", "wrapping"), [(300, [0, 1]), (400, [0])])
+def test_the_month_tells_the_time_until_it_has_come_round(n_days, wrapping):
+    days = pd.date_range("2020-07-01", periods=n_days)
+    data = make_dataset(pd.DataFrame({"day": days}), ROWS[:n_days], classify=False, time=days)
+    assert time_features(data).tolist() == [0] and time_features(data, may_wrap=True).tolist() == wrapping
+
+
+def test_the_statistics_of_a_large_category_do_not_tell_the_period():
+    rng = np.random.default_rng(0)
+    shop = np.where(ROWS % 2, rng.integers(1, 150, len(ROWS)), 0)
+    y = rng.normal(size=150)[shop] + (shop == 0) * ROWS / 1000
+    data = make_dataset(pd.DataFrame({"shop": [f"s{each}" for each in shop]}), y, classify=False, time=ROWS)
+    learned = learn_features(data, Progress())
+    assert (learned.X[shop == 0] == learned.schema.encode({"shop": ["s0"]})).all()
+    assert np.corrcoef(learned.X[shop > 0, -1], y[shop > 0])[0, 1] > 0.5

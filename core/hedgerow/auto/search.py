@@ -22,6 +22,7 @@ from hedgerow.auto.scores import BlendTerm
 from hedgerow.auto.statistics import choose_pairs
 from hedgerow.auto.table import MOST_DENSE_FEATURES, FoldPlan
 from hedgerow.data.dataset import Dataset
+from hedgerow.data.time_features import time_features
 from hedgerow.progress import Progress
 from hedgerow.selection.work import Runner
 
@@ -96,7 +97,7 @@ class Search:
         if not (len(rows) and np.ptp(data.y[everything])):
             return
         is_skewed, is_wide = self.logarithm is not None, table.dense_features is not None
-        is_dated, losses = 0 < len(table.dated_features) < data.X.shape[1], [self.held.mean_loss(self.blend)]
+        is_dated, losses = 0 < len(time_features(data)) < data.X.shape[1], [self.held.mean_loss(self.blend)]
         standings = portfolio.Standings(len(everything), is_skewed, is_wide, is_dated, losses)
         start = 0.05
         for wave, end in portfolio.WAVES:

@@ -17,11 +17,12 @@ from hedgerow.data.cross_fitting import feature_folds
 from hedgerow.data.dataset import Dataset
 from hedgerow.data.learning import encoded_by, learn_features
 from hedgerow.data.schema import Schema
-from hedgerow.data.time_features import time_features
+from hedgerow.data.time_features import without_time_features
 from hedgerow.ensembles.members import table_schema
 from hedgerow.errors import InputError
 from hedgerow.progress import Progress
-from hedgerow.selection.splits import Split
+from hedgerow.selection.splits import LATEST_FOLDS, Split
+from hedgerow.selection.time_settings import is_better_undated
 from hedgerow.storage.tags import stored_record
 from hedgerow.threads import row_blocks
 
@@ -29,7 +30,6 @@ MOST_DENSE_FEATURES = 1000  # of sparse rows, only the linear members read more
 
 _NO_ROWS = np.empty(0, np.intp)
 _HELD_OUT_SHARE, _MOST_HELD_OUT_ROWS = 0.15, 50_000
-_MOST_TIME_FOLDS = 3  # the earlier ones fit too few rows to say much about a model of them all
 _LEAST_ROWS_OF_A_CLASS = 0.2  # in a sample, as a share of what equal classes would have
 _BLOCK_ROWS = 4096
 
@@ -93,6 +93,8 @@ class FoldedTable:
         dense = dense if isinstance(dense, np.ndarray) else dense.toarray()
         schema = data.schema if features is None else Schema(len(features), named=False)
         own = Dataset(schema, dense, y, data.classes, weights, time=data.time, copies_sought=True)
+        if is_better_undated(own, progress.part(1.0, 1.0)):
+            own = without_time_features(own)
         return cls(encoded, features, own, folds, held_data, held_numbers, loss, centre, unit)
 
     @property
@@ -126,19 +128,6 @@ class FoldedTable:
         for block in row_blocks(len(columns), _BLOCK_ROWS):
             columns[block] = self.embedding.transform(self.data.X[block])
         return columns
-
-    @cached_property
-    def dated_features(self) -> Integers:
-        """Those of the columns that tell the time."""
-        columns = self.data.schema.feature_columns
-        return np.flatnonzero(np.isin(columns, columns[time_features(self.data)]))
-
-    @cached_property
-    def undated(self) -> Dataset:
-        """A copy in which the `dated_features` are constant."""
-        matrix = self.data.X.copy()
-        matrix[:, self.dated_features] = 0
-        return replace(self.data, X=matrix, derived={})
 
     def with_contrasts(self, contrasts: Contrasts) -> Dataset:
         return self.data.cached(
@@ -193,7 +182,7 @@ def _folds(data: Dataset, layout: FoldPlan, shares_folds: bool) -> list[Fold]:
         if data.has_groups_or_time:
             raise
         return [everything]
-    pairs = pairs[-(layout.max_folds if data.time is None else min(layout.max_folds, _MOST_TIME_FOLDS)) :]
+    pairs = pairs[-(layout.max_folds if data.time is None else min(layout.max_folds, LATEST_FOLDS)) :]
     folds = [Fold(fitted, held, data.time is None) for fitted, held in pairs]
     return [*(_of_known_classes(folds, data) if data.n_classes and data.has_groups_or_time else folds), everything]
 

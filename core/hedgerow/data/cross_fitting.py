@@ -54,27 +54,31 @@ class CrossFitting:
     folds: list[tuple[Integers, Integers]]
     y: Array  # as in a `Dataset`
     class_names: tuple[str, ...]  # of all the classes, whether or not they have an output
+    follows_time: bool  # whether each fold holds out one period
 
     @classmethod
     def of(cls, data: Dataset, most_outputs: int) -> Self:
         """Two classes have one output. Of more than `most_outputs` classes, the heaviest have one."""
         weights = data.row_weights / data.row_weights.max()
         weights /= weights[weights > 0].mean()
-        folds = feature_folds(data)
-        if folds and data.time is not None:
+        folds, follows_time = feature_folds(data), data.time is not None
+        if folds and follows_time:
             # No fold by time holds the earliest rows out. A feature that only they lacked would tell a model the date.
             later = np.concatenate([held for _, held in folds])
             folds = [(later, folds[0][0]), *folds]
         if data.classes is None:
             unit = float(np.abs(data.y).max()) or 1.0
-            return cls(np.zeros(len(data), np.intp), data.y / unit, ("",), unit, weights, folds, data.y, ())
+            return cls(
+                np.zeros(len(data), np.intp), data.y / unit, ("",), unit, weights, folds, data.y, (), follows_time
+            )
         heaviest = np.argsort(-np.bincount(data.y, weights, data.n_classes), kind="stable")[:most_outputs]
         chosen = np.sort(heaviest) if data.n_classes != 2 else np.array([1])
         positions = np.full(data.n_classes, len(chosen))
         positions[chosen] = np.arange(len(chosen))
         names = tuple(map(str, data.classes.tolist()))
         output_names = tuple(names[each] for each in chosen)
-        return cls(positions[data.y], np.ones(len(data)), output_names, 1.0, weights, folds, data.y, names)
+        ones = np.ones(len(data))
+        return cls(positions[data.y], ones, output_names, 1.0, weights, folds, data.y, names, follows_time)
 
     @property
     def usable_rows(self) -> Integers:

@@ -15,7 +15,7 @@ from hedgerow.progress import Progress
 from hedgerow.selection.abilities import FitsInParts, ScoresOutOfBag
 from hedgerow.selection.fitting import announce_fit, fit, fits_in_parts, is_worth_sharing_fits, rows_to_fit
 from hedgerow.selection.metrics import Answers
-from hedgerow.selection.splits import Split, describe_split, numbered, scoring_folds
+from hedgerow.selection.splits import Split, describe_split, numbered, scoring_splits
 from hedgerow.selection.work import Runner, Source, Work
 from hedgerow.storage.tags import stored_record
 
@@ -74,7 +74,8 @@ def fit_and_hold_out(
     may_skip_folds = n_folds is None and data.schema.is_learned  # a feature is learned from rows in and out of any bag
     if may_skip_folds and isinstance(model, ScoresOutOfBag) and model.out_of_bag_is_unbiased(data):
         return _fit_out_of_bag(model, runner, progress)
-    return fit_and_answer(model, Split(seed, n_folds or scoring_folds(data)).each_fold(data), runner, progress, examine)
+    splits = Split(seed, n_folds).each_fold(data) if n_folds else scoring_splits(data, seed)
+    return fit_and_answer(model, splits, runner, progress, examine)
 
 
 def fit_and_answer(

@@ -10,6 +10,7 @@ from hedgerow.data.leakage.validation import validation_halves
 from hedgerow.storage.tags import stored_record
 
 HELD_OUT_SHARE = 0.2
+LATEST_FOLDS = 3  # of those by time; the earlier ones fit too few rows to say much about a model of them all
 
 _DEFAULT_FOLDS = 5
 _MOST_ROWS_TO_CROSS_VALIDATE = 5000
@@ -30,6 +31,7 @@ class Split:
     fold: int = 0
     inner: bool = False  # split only the rows that `Split(seed)` fits, and so never touch those that it holds out
     max_rows: int | None = None  # fit on a sample
+    n_latest: int = 0  # use only so many folds, the last ones; 0 for all
 
     def apply(self, data: Dataset) -> tuple[Dataset, Dataset]:
         """The (fitted, held-out) rows."""
@@ -57,7 +59,7 @@ class Split:
             return validation_halves(rows, self.seed)[: self.n_folds]
         if self.n_folds == 1:
             return [rows.hold_out(HELD_OUT_SHARE, self.seed)]
-        return list(rows.folds(self.n_folds, self.seed))
+        return list(rows.folds(self.n_folds, self.seed))[-self.n_latest :]
 
 
 def default_folds(data: Dataset) -> int:
@@ -65,10 +67,22 @@ def default_folds(data: Dataset) -> int:
     return _DEFAULT_FOLDS if len(data) <= _MOST_ROWS_TO_CROSS_VALIDATE else 1
 
 
-def scoring_folds(data: Dataset) -> int:
-    """`default_folds` for a recorded score. That rests on the rarer of two classes, of which a fifth may be too few."""
+def latest_splits(data: Dataset, seed: int) -> list[Split]:
+    """For rows with a time: the later half in a few periods, each held out from a fit on all that came before it."""
+    return Split(seed, _DEFAULT_FOLDS, n_latest=LATEST_FOLDS).each_fold(data)
+
+
+def scoring_splits(data: Dataset, seed: int) -> list[Split]:
+    """`default_folds` for a recorded score, except where one held-out part tells too little however many its rows.
+
+    A score rests on the rarer of two classes, of which a fifth may be too few. And a regression's errors after one
+    date share a shift, so its intervals need several.
+    """
     has_rare_event = data.n_classes == 2 and np.bincount(data.y, minlength=2).min() < _FEWEST_EVENTS_TO_HOLD_OUT
-    return _DEFAULT_FOLDS if has_rare_event and len(data) <= _MOST_ROWS_FOR_RARE_EVENTS else default_folds(data)
+    n_folds = _DEFAULT_FOLDS if has_rare_event and len(data) <= _MOST_ROWS_FOR_RARE_EVENTS else default_folds(data)
+    if n_folds == 1 and data.time is not None and data.classes is None:
+        return latest_splits(data, seed)
+    return Split(seed, n_folds).each_fold(data)
 
 
 def numbered(data: Dataset) -> Dataset:

@@ -29,6 +29,7 @@ from hedgerow.selection.positive_class import facing_class, positive_position
 from hedgerow.selection.recipe import Recipe
 from hedgerow.selection.search import BEST, Candidate, CandidateScorer, LeaderboardHook, footprint, search
 from hedgerow.selection.splits import Split, default_folds
+from hedgerow.selection.time_settings import chosen_use_of_time
 from hedgerow.selection.work import Runner, Source
 
 _SETTINGS_SHARE, _SEARCH_SHARE, _FIT_SHARE = 0.3, 0.8, 0.97  # of the progress
@@ -98,12 +99,13 @@ def train(
 def _train_one(recipe: Recipe, scorer: CandidateScorer, progress: Progress, examine: FoldModelHook | None) -> Trained:
     [chosen] = recipe.candidates(scorer.task)
     model, data = scorer.build(chosen), scorer.runner.source.data
-    settings: dict[str, Any] = {}
+    settings = chosen_use_of_time(model, chosen.parameters, data, progress.part(0, 0))
+    model.set_params(**settings)
     if isinstance(model, GradientBoosting):
-        settings = chosen_settings(model, chosen.parameters, data, progress.part(0, _SETTINGS_SHARE))
+        settings |= chosen_settings(model, chosen.parameters, data, progress.part(0, _SETTINGS_SHARE))
         progress = progress.part(_SETTINGS_SHARE * bool(settings), 1)
     elif isinstance(model, Forest):
-        settings = chosen_leaf_size(model, chosen.parameters, scorer.runner, progress.part(0, 0))
+        settings |= chosen_leaf_size(model, chosen.parameters, scorer.runner, progress.part(0, 0))
     chosen = replace(chosen, parameters=chosen.parameters | settings)
     model.set_params(**settings)
     share = _FIT_SHARE if data.classes is None else 1.0

@@ -106,11 +106,20 @@ def test_errors_that_grow_with_the_time_since_each_folds_fit_are_covered_far_ahe
     assert 0 < past < unknown < far < np.inf
 
 
-def test_misses_that_come_together_widen_the_intervals_and_scattered_ones_do_not():
+def test_a_shift_that_all_later_errors_shared_is_allowed_for_in_both_directions():
     time = np.arange(4000)
-    together = np.append(NOISE[FEW][np.argsort(np.abs(NOISE[FEW]))], NOISE[NEW])
-    scattered, bunched = (np.diff(around_zero(y, time=time)[0]).mean() for y in (NOISE, together))
-    assert scattered == pytest.approx(np.diff(around_zero(NOISE)[0]).mean(), rel=0.01) and bunched > 1.08 * scattered
+    assert_allclose(around_zero(NOISE, time=time)[0].mean(axis=0), stats.norm.interval(0.9), rtol=0.06)
+    ends, _ = around_zero(NOISE + 3, time=time)
+    assert covered(ends, NOISE[NEW] + 3) > 0.9 and covered(ends, NOISE[NEW] - 3) > 0.75
+
+
+def test_a_few_hard_days_do_not_make_a_hard_kind_of_row():
+    is_hard = (DAY < 100) & (DAY % 33 < 6)
+    rows = np.column_stack([X[:, 0], is_hard])
+    training = make_dataset(rows[FEW], (NOISE * np.where(is_hard, 8, 1))[FEW], classify=False, time=DAY[FEW])
+    intervals, _ = calibrate(training, training, np.zeros(4000), 0)
+    usual, alike = np.diff(intervals.around(np.array([[0.5, 0], [0.5, 1]]), np.zeros(2), 0.9))
+    assert alike < 3 * usual
 
 
 def test_a_job_with_time_keeps_the_growth_of_its_intervals_in_its_file():

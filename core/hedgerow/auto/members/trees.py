@@ -12,6 +12,7 @@ from hedgerow.arrays import Array, Floats, is_finite
 from hedgerow.auto.members.base import Cost, Learner, Member, Rows, Scorer, Task, Views, stored_precision
 from hedgerow.auto.table import FoldedTable, with_numbers
 from hedgerow.data.dataset import Dataset
+from hedgerow.data.time_features import without_time_features
 from hedgerow.ensembles.bagging.forests import ExtraTreesClassifier, ExtraTreesRegressor
 from hedgerow.ensembles.boosting.gradient import GradientBoosting, GradientBoostingClassifier, GradientBoostingRegressor
 from hedgerow.errors import require
@@ -77,7 +78,7 @@ def _cost(n_trees: float, n_leaves: float) -> Cost:
 class TreeMember(Member):
     contrasts: bool = False
     target_means: bool = False  # they come with the contrasts
-    undated: bool = False  # without the columns that tell the time, by which trees take any later day for the last one
+    undated: bool = False  # without the features that tell the time, by which trees take a later day for the last one
 
     @property
     def reads_contrasts(self) -> bool:
@@ -102,7 +103,7 @@ def _reads(member: TreeMember, task: Task) -> tuple[bool, bool]:
 def _fold_data(task: Task, member: TreeMember) -> Dataset:
     """All the rows, so that the folds can share their ranks. Those that are not fitted have no weight."""
     (with_means, with_contrasts), fitted = _reads(member, task), task.fold.fitted
-    data = task.table.undated if member.undated else task.table.data
+    data = task.table.data
     if with_contrasts and task.contrasts:
         data = task.table.with_contrasts(task.contrasts)
     if with_means:
@@ -113,7 +114,8 @@ def _fold_data(task: Task, member: TreeMember) -> Dataset:
         data.X[:, singles[data.schema.category_counts[singles] > 0]] = 0  # their means take their place
     weights = np.zeros(len(data))
     weights[fitted] = task.weights[fitted]
-    return replace(data, y=task.y, weights=weights, time=None)
+    data = replace(data, y=task.y, weights=weights)
+    return replace(without_time_features(data) if member.undated else data, time=None)
 
 
 @stored_record("AutoBoostingMember")

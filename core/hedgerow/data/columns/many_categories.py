@@ -81,13 +81,19 @@ def learn_categories(
         return np.hstack([counts, fitting.unit * (mean + rounded(_shrunk(sums, smoothing), step))])
 
     least_share = 0.0 if keep_all_common and step is not None else _LEAST_SHARE_OF_A_COMMON_CATEGORY
-    least_rows = max(_LEAST_ROWS_OF_A_COMMON_CATEGORY, least_share * overall.weights.sum())
+    least_rows = _least_rows(overall, least_share)
     keeps_all = step is not None and len(values.values) <= MOST_PLAIN_CATEGORIES
     common = np.flatnonzero(overall.weights[:-1] > 0 if keeps_all else overall.weights[:-1] >= least_rows)
     positions = _positions_among(common, len(values.values))
     with_unseen = Sums(np.append(overall.weights, 0), np.pad(overall.deviations, ((0, 1), (0, 0))))
     means = [f"share of {label}" if label else "mean target" for label in fitting.output_names]
     table, by_fold = numbers(with_unseen), [numbers(fold.fitted) for fold in folds]
+    if fitting.follows_time:
+        # Numbers that change from fold to fold would tell a model the period. A large category can do without them.
+        large = np.flatnonzero(overall.weights >= _least_rows(overall, _LEAST_SHARE_OF_A_COMMON_CATEGORY))
+        table[large, 1:] = table[-1, 1:]
+        for each in by_fold:
+            each[large] = table[large]
     classes = fitting.class_names if step is not None and len(fitting.class_names) > MOST_OUTPUTS else ()
     if classes:
         heaviest = functools.partial(fitting.heaviest_classes, values.codes, len(values.values))
@@ -103,6 +109,10 @@ def learn_categories(
     )
     by_row = fitting.by_row(values.codes, by_fold, table[:-1])
     return column, np.column_stack([positions[values.codes], by_row])
+
+
+def _least_rows(overall: Sums, share: float) -> float:
+    return max(_LEAST_ROWS_OF_A_COMMON_CATEGORY, share * float(overall.weights.sum()))
 
 
 def _shrunk(sums: Sums, smoothing: float) -> Floats:

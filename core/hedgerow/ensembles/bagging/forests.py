@@ -9,10 +9,11 @@ from hedgerow.estimator import Classifier, Estimator, Regressor, estimator
 from hedgerow.parameters import ClassWeight, parameter_names
 from hedgerow.trees.estimators import DecisionTreeClassifier, DecisionTreeRegressor
 from hedgerow.trees.parameters import ClassCriterion, MaxFeatures, NumberCriterion, TreeShape, refuse_together
+from hedgerow.undated import MayIgnoreTime
 
 
 @estimator(None)
-class Forest(Bagged, TreeShape):
+class Forest(Bagged, TreeShape, MayIgnoreTime):
     """Bagged trees, each of which tries `max_features` random features at every node.
 
     Parameters

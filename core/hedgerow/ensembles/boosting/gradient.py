@@ -36,6 +36,7 @@ from hedgerow.trees.parameters import (
     refuse_together,
 )
 from hedgerow.trees.predict.ensemble import TreeEnsemble
+from hedgerow.undated import MayIgnoreTime
 from hedgerow.weighted import as_shares
 
 _DEFAULT_LEAF_ROWS = 20
@@ -43,7 +44,7 @@ _DEFAULT_PATIENCE = 10
 
 
 @estimator(None, stored_as={"tree_ensemble_": "grove_"})
-class GradientBoosting(BoostedModel):
+class GradientBoosting(BoostedModel, MayIgnoreTime):
     """What the classifier and the regressor share.
 
     Parameters

@@ -11,13 +11,14 @@ import numpy as np
 
 from hedgerow.arrays import Floats, Integers, Matrix, dense_rows
 from hedgerow.data.dataset import Dataset
-from hedgerow.ensembles.conformal.periods import N_PERIODS, design_effect
+from hedgerow.ensembles.conformal.periods import means_by, periods_of
 from hedgerow.errors import require
 from hedgerow.storage.tags import stored_record
 
 _N_LEVELS = 12  # periods of the history, each with a mean and a spread
 _LEAST_LEVEL = 0.1  # of the mean prediction: a prediction of zero is not certain
-_DRIFT_SHARES = np.linspace(0, 0.95, 39)  # equally likely beforehand
+_DRIFT_SHARES = (np.arange(95) + 0.5) / 100
+_TINY = 1e-9
 
 
 @stored_record("LevelGrowth")
@@ -42,10 +43,10 @@ class LevelGrowth:
         if training.y.min() < 0 < training.y.max() or not (unit := float(np.abs(predictions).mean())):
             return None
         periods = np.unique(training.blocks(_N_LEVELS, 0), return_inverse=True)[1]
-        shares = training.row_weights / np.bincount(periods, training.row_weights)[periods]
-        means = np.bincount(periods, shares * training.y)
-        spreads = np.bincount(periods, shares * np.abs(training.y - means[periods]))
-        varies = spreads > 1e-9 * np.abs(means)
+        weights = training.row_weights / training.row_weights.max()
+        means = means_by(periods, training.y, weights)
+        spreads = means_by(periods, np.abs(training.y - means[periods]), weights)
+        varies = spreads > _TINY * np.abs(means)
         if np.count_nonzero(varies) < 3:
             return None
         (of_means, joint), (_, of_spreads) = np.cov(np.log(np.abs([means[varies], spreads[varies]])), bias=True)
@@ -77,28 +78,37 @@ class HorizonGrowth:
     def of(cls, rows: Dataset, feature: int, folds: Integers, errors: Floats) -> tuple[Self | None, Floats]:
         """The growth, and each row's factor at its own fold's horizon. None if the rows have a single time.
 
-        The share is the mean of its posterior, for errors of Laplace's distribution, which a few large ones do not
-        decide. Rows that err together count for less, so one unusual month does not decide it either.
+        The share is the mean of its posterior. The prior is a beta distribution about the part of the squared error
+        that is the folds' own means, with each fold as one observation. The evidence is how the errors' size follows
+        the horizon.
         """
-        times = dense_rows(rows.X[:, [feature]])[:, 0]
+        times, weights = dense_rows(rows.X[:, [feature]])[:, 0], rows.row_weights / rows.row_weights.max()
         if not (np.isfinite(times).all() and np.ptp(times) and errors.any()):
             return None, np.ones(len(rows))
         starts = np.full(folds.max() + 1, np.inf)
         np.minimum.at(starts, folds, times)
         horizons = times - starts[folds] + np.median(np.diff(np.unique(times)))  # the first row is one step ahead
-        shares = rows.row_weights / rows.row_weights.sum()
-        unit = float(shares @ horizons)
-        factors = _deviations(_DRIFT_SHARES[:, None], horizons / unit)
-        sizes = np.abs(errors) / np.abs(errors).max() / factors
-        losses = np.log(sizes @ shares) + np.log(factors) @ shares
-        n_effective = 1 / (shares @ shares * design_effect(sizes[losses.argmin()], shares, rows.blocks(N_PERIODS, 0)))
-        share = float(np.average(_DRIFT_SHARES, weights=np.exp(n_effective * (losses.min() - losses))))
+        unit, errors = float(np.average(horizons, weights=weights)), errors / np.abs(errors).max()
+        in_common = weights @ means_by(folds, errors, weights)[folds] ** 2 / (weights @ errors**2)
+        logs = len(starts) * (in_common * np.log(_DRIFT_SHARES) + (1 - in_common) * np.log(1 - _DRIFT_SHARES))
+        logs += _log_likelihoods(errors, horizons / unit, periods_of(rows, folds), weights)
+        share = float(np.average(_DRIFT_SHARES, weights=np.exp(logs - logs.max())))
         return cls(feature, float(times.max()), unit, share), _deviations(share, horizons / unit)
 
     def factors(self, matrix: Matrix) -> Floats:
         """A row without a time counts as a typical held-out one, and one from the past as the first that is to come."""
         horizons = (dense_rows(matrix[:, [self.feature]])[:, 0] - self.latest) / self.unit
         return _deviations(self.drift_share, np.nan_to_num(horizons, nan=1.0).clip(0))
+
+
+def _log_likelihoods(errors: Floats, horizons: Floats, periods: Integers, weights: Floats) -> Floats:
+    """Of the drift shares, if each period's mean error size is log-normal about the formula with unknown spread."""
+    sizes = means_by(periods, np.abs(errors), weights)
+    factors = _deviations(_DRIFT_SHARES[:, None], means_by(periods, horizons, weights))
+    residuals, shares = np.log((sizes + _TINY) / factors), np.bincount(periods, weights) / weights.sum()
+    variances = (residuals - (residuals @ shares)[:, None]) ** 2 @ shares + _TINY
+    logs: Floats = -np.log(variances) / (2 * shares @ shares)
+    return logs
 
 
 def _deviations(drift_share: Floats | float, horizons: Floats) -> Floats:

@@ -2,7 +2,8 @@
 
 A row's conformity score is its signed error over the size that `Difficulty` expects on that side. The interval is the
 prediction plus that size times a quantile of the scores, for each side with half of the rows that may be missed.
-Where rows are ordered by time, the size also grows with the predicted level and with the horizon.
+Where rows are ordered by time, the size also grows with the predicted level and with the horizon. The errors of
+one fold then share a shift, which the future may have with either sign, so each also counts with its shift reversed.
 """
 
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from hedgerow.data.dataset import Dataset
 from hedgerow.data.time_features import time_features
 from hedgerow.ensembles.conformal.difficulty import Difficulty, learn_difficulty
 from hedgerow.ensembles.conformal.growth import HorizonGrowth, LevelGrowth
-from hedgerow.ensembles.conformal.periods import N_PERIODS, design_effect
+from hedgerow.ensembles.conformal.periods import means_by, periods_of
 from hedgerow.errors import require
 from hedgerow.intervals.base import Intervals
 from hedgerow.intervals.bounds import Bounds, require_bounds, target_bounds
@@ -27,6 +28,7 @@ REPORTED_COVERAGE = 0.9
 
 _COVERAGES = np.concatenate([np.arange(100) / 100, [0.995, 0.998, 0.999, 0.9999]])
 _N_FOLDS = 3
+_REVERSAL = 0.25  # a fold's shift is as likely to last, as a trend's does, as to have a random sign
 
 
 class IntervalScores(NamedTuple):
@@ -104,26 +106,30 @@ def calibrate(
     bounds, folds, clocks = target_bounds(training), _folds(rows, seed), time_features(rows)
     centres = np.clip(predictions, *bounds)
     errors, weights = rows.y - centres, rows.row_weights / rows.row_weights.max()
-    difficulty, level, horizon, scales = None, None, None, np.ones((len(rows), 2))
-    if training.time is not None and (level := LevelGrowth.of(training, centres)):
-        scales *= level.factors(centres)[:, None]
+    models = np.zeros(len(rows), np.intp) if answered_by is None else np.unique(answered_by, return_inverse=True)[1]
+    level = None if training.time is None else LevelGrowth.of(training, centres)
+    levels = np.ones(len(rows)) if level is None else level.factors(centres)
+    difficulty, horizon, scales, relative = None, None, np.column_stack([levels, levels]), errors / levels
     if len(clocks):
-        models = np.zeros(len(rows), np.intp) if answered_by is None else answered_by
-        horizon, factors = HorizonGrowth.of(rows, int(clocks[0]), models, errors / scales[:, 0])
+        horizon, factors = HorizonGrowth.of(rows, int(clocks[0]), models, relative)
         scales *= factors[:, None]
     if adaptive:
         features = np.setdiff1d(np.arange(rows.X.shape[1]) if features is None else features, clocks)
-        difficulty, sizes = learn_difficulty(
-            rows, centres, errors / scales[:, 0], features, folds, seed, progress or Progress()
-        )
+        own = relative if rows.time is None else _within_periods(relative, periods_of(rows, models), weights)
+        difficulty, sizes = learn_difficulty(rows, centres, own, features, folds, seed, progress or Progress())
         scales *= sizes
-    scores = errors / np.where(errors > 0, scales[:, 1], scales[:, 0])
-    periods = None if rows.time is None else rows.blocks(N_PERIODS, seed)
+    outcomes, chances = errors[None], np.ones(1)
+    if rows.time is not None:
+        shifts = levels * means_by(models, relative, weights)[models]
+        outcomes, chances = np.array([errors, errors - 2 * shifts]), np.array([1 - _REVERSAL, _REVERSAL])
+    scores = outcomes / np.where(outcomes > 0, scales[:, 1], scales[:, 0])
 
     def quantiles(used: Array, coverages: Floats) -> Floats:
         """(2, n_coverages): for the lower and the upper end."""
-        own, tails = None if periods is None else periods[used], (1 - coverages) / 2
-        return np.array([sign * _upper_quantiles(sign * scores[used], weights[used], own, tails) for sign in (-1, 1)])
+        tails = (1 - coverages) / 2
+        return np.array(
+            [sign * _upper_quantiles(sign * scores[:, used], chances, weights[used], tails) for sign in (-1, 1)]
+        )
 
     intervals = ConformalIntervals(_COVERAGES, quantiles(folds >= 0, _COVERAGES), difficulty, bounds, level, horizon)
     if not folds.any():
@@ -140,18 +146,22 @@ def _ends(centres: Floats, offsets: Floats, bounds: Bounds) -> Floats:
     return ends
 
 
-def _upper_quantiles(scores: Floats, weights: Floats, periods: Integers | None, tails: Floats) -> Floats:
-    """What a new score exceeds with each of these chances. None is negative, so that the prediction is inside.
+def _within_periods(errors: Floats, periods: Integers, weights: Floats) -> Floats:
+    """Each error over its period's mean size. Otherwise trees would take the rows of one hard week for a hard kind."""
+    sizes = means_by(periods, np.abs(errors), weights)[periods]
+    relative: Floats = np.divide(errors, sizes, out=np.zeros(len(errors)), where=sizes > 0)
+    return relative
 
-    A new score is above the i-th greatest of n with probability i / (n + 1). With weights, the new row has a typical
-    one. With periods, it stands for as many rows as are missed together.
+
+def _upper_quantiles(scores: Floats, chances: Floats, weights: Floats, tails: Floats) -> Floats:
+    """What a new score exceeds with each probability in `tails`. None is negative, so that the prediction is inside.
+
+    `scores` is (n_outcomes, n_rows), and `chances` has the probability of each outcome. A new score is above the i-th
+    greatest of n with probability i / (n + 1). With weights, the new row has a typical one.
     """
-    order = np.argsort(-scores, kind="stable")
-    scores, weights = scores[order], weights[order]
-    through, new = np.cumsum(weights), np.average(weights, weights=weights)
-    if periods is not None:
-        is_missed = through <= through[-1] * (1 - REPORTED_COVERAGE) / 2
-        new *= design_effect(is_missed.astype(float), weights, periods[order])
+    order, new = np.argsort(-scores, axis=None, kind="stable"), np.average(weights, weights=weights)
+    scores, weights = scores.ravel()[order], np.outer(chances, weights).ravel()[order]
+    through = np.cumsum(weights)
     return np.maximum(np.interp(tails, (through + (new - weights) / 2) / (through[-1] + new), scores), 0)
 
 

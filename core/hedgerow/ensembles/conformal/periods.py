@@ -1,15 +1,20 @@
-"""Rows of one period err together, so they tell less than as many independent rows would."""
+"""Rows of one period err together, so a period tells about as much as one observation does."""
 
 import numpy as np
 
 from hedgerow.arrays import Floats, Integers
+from hedgerow.data.dataset import Dataset
 
-N_PERIODS = 6  # each long enough for errors to be nearly independent of the next one's
+_MOST_PERIODS, _FEWEST_ROWS = 36, 50
 
 
-def design_effect(values: Floats, weights: Floats, periods: Integers) -> float:
-    """How many times more the values' weighted mean varies than it would if rows were independent (Kish, 1965)."""
-    deviations = weights / weights.sum() * (values - np.average(values, weights=weights))
-    by_period, n_periods = np.bincount(periods, deviations), len(np.unique(periods))
-    together, apart = by_period @ by_period * n_periods / max(n_periods - 1, 1), deviations @ deviations
-    return float(together / apart) if together > apart > 0 else 1.0
+def periods_of(rows: Dataset, folds: Integers) -> Integers:
+    """Each row's period, numbered from 0 without gaps. None spans two folds."""
+    n_periods = min(max(len(rows) // _FEWEST_ROWS, 1), _MOST_PERIODS)
+    return np.unique(folds * n_periods + rows.blocks(n_periods, 0), return_inverse=True)[1]
+
+
+def means_by(parts: Integers, values: Floats, weights: Floats) -> Floats:
+    """The weighted mean of each part. The parts are numbered from 0 without gaps."""
+    means: Floats = np.bincount(parts, weights * values) / np.bincount(parts, weights)
+    return means

@@ -23,6 +23,7 @@ from hedgerow.svm.preprocessing.distinct_rows import DistinctRows
 from hedgerow.svm.preprocessing.feature_map import FeatureMap
 from hedgerow.svm.preprocessing.moments import target_scale
 from hedgerow.threads import run_parallel
+from hedgerow.undated import MayIgnoreTime
 
 _SHARED_SIZE = 20_000  # values in X below which threads would only contend for the interpreter
 
@@ -168,7 +169,7 @@ class LinearSVC(LinearMachine, KernelClassifier):
 
 
 @estimator("LinearSVR")
-class LinearSVR(LinearMachine, Regressor):
+class LinearSVR(LinearMachine, Regressor, MayIgnoreTime):
     """Linear regression with the epsilon-insensitive loss or its square.
 
     With `standardize=True`, `C` is relative to the target's standard deviation.
