@@ -1,10 +1,10 @@
-"""Numbering the distinct values of a column, where they are few."""
+"""Hash tables that number or count the distinct values of a column, in place of a sort."""
 
 import numpy as np
 
-from hedgerow.arrays import Array, Floats
+from hedgerow.arrays import Array, Floats, Integers
 from hedgerow.compiled.bits import float_bits
-from hedgerow.compiled.jit import subroutine
+from hedgerow.compiled.jit import kernel, subroutine
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
 _HALF = np.uint64(32)
@@ -36,6 +36,26 @@ def number_values(column: Floats, n_rows: int, slots: Array, n_bits: int, values
             numbers[row] = number
             row += 1
     return n_distinct
+
+
+@kernel()
+def count_others_equal(words: Array) -> Integers:
+    """For each uint64 word, how many of the others equal it."""
+    n_bits = 1
+    while 1 << n_bits < 4 * len(words):
+        n_bits += 1
+    known, counts = np.empty(1 << n_bits, np.uint64), np.zeros(1 << n_bits, np.int32)
+    slots = np.empty(len(words), np.int64)
+    for place in range(len(words)):
+        slot = first_slot(words[place], n_bits)
+        while counts[slot] > 0 and known[slot] != words[place]:
+            slot = (slot + 1) & ((1 << n_bits) - 1)
+        known[slot], slots[place] = words[place], slot
+        counts[slot] += 1
+    others = np.empty(len(words), np.int64)
+    for place in range(len(words)):
+        others[place] = counts[slots[place]] - 1
+    return others
 
 
 @subroutine(inline=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hedgerow.arrays import Floats, Integers
+from hedgerow.arrays import Floats, Integers, squared_norms
 from hedgerow.data.columns.base import UNSEEN, Feature
 from hedgerow.data.columns.category import MOST_PLAIN_CATEGORIES, CategoryColumn
 from hedgerow.data.cross_fitting import CrossFitting, FoldSums, Sums, rounded
@@ -70,7 +70,7 @@ def learn_categories(
     2001), with the m that predicts held-out rows best. Means that predict no better than chance are left out.
     """
     folds, overall = fitting.sums(values.codes, len(values.values))
-    smoothing = min(_SMOOTHINGS, key=lambda each: _held_out_error(folds, each))
+    smoothing = _best_smoothing(folds)
     step = fitting.rounding_step(folds, [_shrunk(fold.fitted, smoothing) for fold in folds])
     mean = fitting.mean(fitting.usable_rows)
 
@@ -120,10 +120,20 @@ def _shrunk(sums: Sums, smoothing: float) -> Floats:
     return shrunk
 
 
-def _held_out_error(folds: list[FoldSums], smoothing: float) -> float:
-    """The squared error, less the part that no estimate changes."""
-    tables = ((fold.held, _shrunk(fold.fitted, smoothing)) for fold in folds)
-    return float(sum((table * (held.weights[:, None] * table - 2 * held.deviations)).sum() for held, table in tables))
+def _best_smoothing(folds: list[FoldSums]) -> float:
+    """The one of least squared error on the held-out rows.
+
+    For a category's fitted deviations D of weight W, and its held-out ones d of weight w, the part of that error which
+    the smoothing m changes is w |D|^2 / (W + m)^2 - 2 D.d / (W + m).
+    """
+    errors = np.zeros(len(_SMOOTHINGS))
+    for fitted, held in folds:
+        squares = held.weights * squared_norms(fitted.deviations)
+        products = np.einsum("ij,ij->i", fitted.deviations, held.deviations)
+        for place, smoothing in enumerate(_SMOOTHINGS):
+            factors = 1 / (fitted.weights + smoothing)
+            errors[place] += (factors * (factors * squares - 2 * products)).sum()
+    return float(_SMOOTHINGS[errors.argmin()])
 
 
 def _positions_among(common: Integers, n_values: int) -> Floats:

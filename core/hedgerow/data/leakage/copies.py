@@ -78,11 +78,13 @@ def _chance_explains(distinct: Matrix, counts: Array, n_distinct: int, repeated_
     also the chance that an independent row finds its cell taken. Columns on one side of the cut may depend on each
     other in any way. From a sample, a, b and c are each too small by the share sampled.
     """
+    from hedgerow.compiled.hashing import count_others_equal  # only here, since the client does not import Numba
+
     bands, n_sampled = _band_hashes(distinct, min(distinct.shape[1], _MOST_BANDS)), len(counts)
     whole = bands.sum(axis=1)
     for cut in _cuts(bands.shape[1]):
         left = bands[:, cut].sum(axis=1)
-        a, b = _others_equal(left), _others_equal(whole - left)
+        a, b = count_others_equal(left), count_others_equal(whole - left)
         taken = a * b / np.maximum(n_sampled - 1 - a - b, 1) * (n_distinct / n_sampled)
         if np.average(np.minimum(taken, 1), weights=counts) >= repeated_share / 2:
             return True
@@ -97,11 +99,6 @@ def _cuts(n_bands: int) -> Iterator[list[int]]:
     else:
         yield from ([band] for band in range(n_bands))
         yield from (list(range(size)) for size in range(2, n_bands - 1))
-
-
-def _others_equal(hashes: Array) -> Array:
-    _, kind, counts = np.unique(hashes, return_inverse=True, return_counts=True)
-    return np.asarray(counts[kind] - 1)
 
 
 def _lacks_rarer_values(counts: Array) -> bool:
