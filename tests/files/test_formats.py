@@ -64,6 +64,10 @@ def kind_and_features(path):
         ("cp1252", "Besançon Orléans Nîmes l’Haÿ-les-Roses"),  # noqa: RUF001
         ("shift_jis", "東京都 さいたま市 横浜市 名古屋市"),
         ("euc_kr", "서울특별시 부산광역시 인천 대구"),
+        ("cp1252", "CAFÉ"),
+        ("cp1252", "MÉXICO QUÉBEC MONTRÉAL MÜLLER ZÜRICH MÜNCHEN"),
+        ("utf-8", "MÉXICO QUÉBEC ŁÓDŹ"),
+        ("cp1250", "ŁÓDŹ KRAKÓW GDAŃSK BIAŁYSTOK CZĘSTOCHOWA"),
         ("cp1257", "Šiauliai Panevėžys Klaipėda Marijampolė"),
         ("gbk", "北京市 上海市 广州市 深圳市"),
         ("big5", "臺北市 高雄市 新竹縣 花蓮縣"),

@@ -18,6 +18,7 @@ _BLOCK_BYTES = 1 << 16
 _SAMPLE_BYTES = 1 << 18
 # A whole word, also where a sample is cut short. The second byte of an East Asian character can be as low as `@`.
 _WORD = re.compile(rb"(?<![@-\xff])[@-\xff]{2,}+(?=[\0-?])")
+_CAPITALS = re.compile(rb"(?m)^(?!.*[\xc2-\xf4][\x80-\xbf])(?=.*[A-Z]{2})[^a-z\n]+$")  # unless they could be UTF-8
 _PUNCTUATION = "\xa0…‘’“”•–—™©®°".encode("cp1252")  # noqa: RUF001
 _ACCENTED_WORD = re.compile(r"\w{0,20}[^\0-\x7f]\w{0,20}")
 
@@ -48,7 +49,7 @@ def _sample(file: IO[bytes]) -> bytes | None:
     """The first distinct words with letters beyond ASCII, a line each. None if the whole file is ASCII.
 
     chardet scores prose. A table's digits and English headings would outweigh these words, and it would take a curly
-    apostrophe or a fixed space for a letter of some other encoding.
+    apostrophe, a fixed space or a word in capitals for some other encoding.
     """
     for block in iter(partial(file.read, _BLOCK_BYTES), b""):
         if not block.isascii():
@@ -56,7 +57,8 @@ def _sample(file: IO[bytes]) -> bytes | None:
             words = [
                 word for word in dict.fromkeys(_WORD.findall(text)) if not word.translate(None, _PUNCTUATION).isascii()
             ]
-            return b"\n%b\n" % b"\n".join(words) if words else b""
+            lines = b"\n%b\n" % b"\n".join(words) if words else b""
+            return _CAPITALS.sub(lambda word: word[0].decode("latin-1").lower().encode("latin-1"), lines)
     return None
 
 
@@ -64,7 +66,12 @@ def _detected(sample: bytes | None) -> str:
     if sample is None:
         return "ascii"
     guesses = chardet.detect_all(
-        sample, ignore_threshold=True, prefer_superset=True, compat_names=False, empty_input_encoding="cp1252"
+        sample,
+        ignore_threshold=True,
+        encoding_era=chardet.EncodingEra.ALL & ~chardet.EncodingEra.MAINFRAME,  # whose commas and digits are not ASCII
+        prefer_superset=True,
+        compat_names=False,
+        empty_input_encoding="cp1252",
     )
     scores = {guess["encoding"] or "utf-8": guess["confidence"] for guess in guesses}
     # chardet takes all encodings to be equally common, so by chance one of its rare ones often fits a few words best.
