@@ -96,9 +96,12 @@ def test_a_monotonic_constraint_is_recorded_and_repeated_as_it_binds_the_positiv
     assert version.parameters["monotonic_cst"] == {"a": -1} and "the positive class, 'no'" in version.notes[0]
     assert model_of(fleet, version).estimator_.monotonic_cst == {"a": 1}
     assert plan_retraining(fleet.store, "monotonic", {}).spec.parameters == given
+    reversed_ = {"monotonic_cst": {"a": 1}}
+    assert plan_retraining(fleet.store, "monotonic", {"positive_class": "yes"}).spec.parameters == reversed_
     of_the_first_release = version.model_copy(update={"options": None})
     monkeypatch.setattr(fleet.store.models, "version", lambda _: of_the_first_release)
-    assert plan_retraining(fleet.store, "monotonic", {}).spec.parameters == {"monotonic_cst": {"a": 1}}
+    assert plan_retraining(fleet.store, "monotonic", {}).spec.parameters == reversed_
+    assert plan_retraining(fleet.store, "monotonic", {"positive_class": "yes"}).spec.parameters == given
 
 
 def test_a_damaged_file_is_not_imported(fleet):

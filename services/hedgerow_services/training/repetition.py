@@ -7,7 +7,7 @@ from typing import Any
 
 from hedgerow.catalogue import AUTO
 from hedgerow.data.values.cells import fold, match_column
-from hedgerow.selection.positive_class import facing_class
+from hedgerow.selection.positive_class import facing_class, find_label
 from hedgerow_services.errors import ConflictError, InputError, NotFoundError
 from hedgerow_services.store.records import (
     ONE_COLUMN_OPTIONS,
@@ -42,8 +42,7 @@ def plan_retraining(store: Store, name: str, given: dict[str, Any]) -> Retrainin
             options = store.jobs.get(live.job).spec.options
     if options is None:
         options, notes = _rebuilt_options(live, given)
-    if live.options is None and live.classes and live.positive_class == live.classes[0]:
-        options = facing_class(options, 0)  # in release 0.1.0, a job's directions bound the second class
+    options = _with_same_directions(options, live, given.get("positive_class"))
     if given.get("algorithm", options["algorithm"]) != options["algorithm"]:
         options = {option: value for option, value in options.items() if option not in _SEARCH_OPTIONS}
     if given.keys() & THRESHOLD_RULES:
@@ -74,6 +73,16 @@ def with_live_columns(spec: JobSpec, live: VersionRecord, table: DatasetRecord) 
         option: [name for name in getattr(spec, option) if fold(name) in roles] for option in ("categorical", "exact")
     }
     return spec.model_copy(update={"ignore": ignored, **listed})
+
+
+def _with_same_directions(options: dict[str, Any], live: VersionRecord, new_positive: Any) -> dict[str, Any]:
+    """Options whose monotonic constraints act on each class as they did in `live`, whichever is now positive."""
+    if not live.classes or len(live.classes) != 2 or options == facing_class(options, 0):
+        return options
+    bound = live.classes[1] if live.options is None else live.positive_class  # 0.1.0 always bound the second class
+    positive = live.positive_class if new_positive is None else new_positive
+    is_same = find_label(positive, live.classes) == find_label(bound, live.classes)
+    return (options if is_same else facing_class(options, 0)) | {"positive_class": positive}
 
 
 def _needed_columns(spec: JobSpec, live: VersionRecord) -> list[str]:
