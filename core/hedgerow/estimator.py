@@ -301,15 +301,15 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     @cached_property
     def _raw_row_function(self) -> RowFunction | None:
-        return self._row_function(self.schema_.row_format) if self._row_shortcut else None
+        return self._row_function(*self.schema_.row_format()) if self._row_shortcut else None
 
     @cached_property
     def _encoded_row_function(self) -> RowFunction | None:
         return self._row_function(RowFormat(len(self.schema_.features)))
 
-    def _row_function(self, row_format: RowFormat) -> RowFunction | None:
+    def _row_function(self, row_format: RowFormat, owner: object = None) -> RowFunction | None:
         shortcut, n_dimensions = self._row_shortcut, 2 if isinstance(self, Classifier) else 1
-        return shortcut.for_row(row_format, self.schema_, n_dimensions) if shortcut else None
+        return shortcut.for_row(row_format, owner, n_dimensions) if shortcut else None
 
     def _start_fit(self, data: Dataset) -> None:
         """Forget the last fit, and record what this one is given."""

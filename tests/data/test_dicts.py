@@ -1,6 +1,8 @@
 """Dicts are read by a compiled loop, which must agree with the columns' own encoders on every kind of cell."""
 
+import gc
 import sys
+import weakref
 from datetime import date
 from decimal import Decimal
 
@@ -8,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from hedgerow import DecisionTreeRegressor
 from hedgerow.data.training_input import make_dataset
 from hedgerow.errors import InputError
 
@@ -53,3 +56,11 @@ def test_reading_a_dict_keeps_no_reference_to_it():
 def test_an_integer_beyond_every_float_is_refused():
     with pytest.raises(InputError, match="column 'size'"):
         SCHEMA.encode(USUAL | {"size": 10**400})
+
+
+def test_a_model_keeps_the_encoder_whose_addresses_it_holds_when_a_racing_thread_replaces_the_schemas():
+    model = DecisionTreeRegressor().fit({"colour": ["red", "blue"] * 5}, [1.0, 2.0] * 5)
+    assert model.predict({"colour": "blue"}) == 2
+    encoder = weakref.ref(vars(model.schema_).pop("_dicts"))
+    gc.collect()
+    assert encoder() is not None and model.predict({"colour": "blue"}) == 2

@@ -148,12 +148,14 @@ class Schema:
         """Whether a row of numbers is already encoded."""
         return all(column.kind == "number" for column in self.described)
 
-    @property
-    def row_format(self) -> RowFormat:
-        """The raw rows that compiled code can read. It holds addresses of objects that this schema keeps alive."""
-        if self.named and self._dicts.is_all_plain:
-            return RowFormat(len(self.features), self.all_numbers, self._dicts.lookups)
-        return RowFormat(len(self.features), self.all_numbers)
+    def row_format(self) -> tuple[RowFormat, object]:
+        """The raw rows that compiled code can read, and what keeps alive the objects whose addresses it holds.
+
+        The schema would not do for that: threads that race to its first encoder each make one, and it keeps the last.
+        """
+        if self.named and (encoder := self._dicts).is_all_plain:
+            return RowFormat(len(self.features), self.all_numbers, encoder.lookups), encoder
+        return RowFormat(len(self.features), self.all_numbers), None
 
     def encode(self, X: Any, model_name: str = "the model", empty: Allocate = np.empty) -> Matrix:
         """Rows as the model's features. A plain float array passes through uncopied."""
