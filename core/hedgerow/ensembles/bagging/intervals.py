@@ -32,7 +32,6 @@ from hedgerow.weighted import spread_rows
 
 _CALIBRATION_ROWS = 3000  # the coverage of a 90% interval is then right to about half a point
 _N_FOLDS = 3
-_LATEST_SHARE, _ROWS_FOR_LATEST_SHARE = 0.2, 5000
 _FEW_COPIES = 0.1  # of the rows
 _VALUES_AT_ONCE = 1 << 21
 _NAN_OR_ZERO = np.array([np.nan, 0.0])
@@ -126,11 +125,9 @@ def calibrate_bagged(
 
 
 def _folds(data: Dataset, seed: int) -> list[tuple[Integers, Integers]]:
-    """Of a long history only the latest part is held out, since early folds have too little to learn from."""
+    """Of a history only the later half is held out, since early folds have too little to learn from."""
     try:
-        if data.time is not None and np.count_nonzero(data.row_weights) > _ROWS_FOR_LATEST_SHARE:
-            return data.fold_rows(round(1 / _LATEST_SHARE) - 1, seed)[-1:]
-        return data.fold_rows(_N_FOLDS, seed)
+        return data.fold_rows(_N_FOLDS if data.time is None else 2 * _N_FOLDS - 1, seed)[-_N_FOLDS:]
     except InputError:  # one group, or one time
         return []
 
