@@ -100,7 +100,7 @@ def test_quads_transpose_and_round_as_scalars_do():
 def test_octets_gather_and_take_a_number_as_every_lane(dtype):
     @compiled
     def summarise(items, indices):
-        octet = 1.0 - simd.gather_octet(refer(items), refer(indices), 3) * 2
+        octet = 1.0 - simd.gather_octet(refer(items), refer(indices)) * 2
         return (
             simd.smallest_lane(octet),
             simd.largest_lane(octet),
@@ -108,8 +108,8 @@ def test_octets_gather_and_take_a_number_as_every_lane(dtype):
             simd.lanes_at_least(octet, -255),
         )
 
-    items, indices = np.arange(256).astype(dtype), np.random.default_rng(0).integers(85, size=8, dtype=np.int32)
-    lanes = 1.0 - 6.0 * indices
+    items, indices = np.arange(256).astype(dtype), np.random.default_rng(0).integers(256, size=8, dtype=np.int32)
+    lanes = 1.0 - 2.0 * indices
     assert summarise(items, indices) == (lanes.min(), lanes.max(), lanes.sum(), (lanes >= -255) @ 2 ** np.arange(8))
 
 

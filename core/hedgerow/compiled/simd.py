@@ -92,7 +92,7 @@ if TYPE_CHECKING:
     def splat_octet(value: float) -> Octet: ...
     def load_quad(pointer: Array, index: int) -> Quad: ...
     def load_octet(pointer: Array, index: int) -> Octet: ...
-    def gather_octet(pointer: Array, indices: Array, step: int) -> Octet: ...
+    def gather_octet(pointer: Array, indices: Array) -> Octet: ...
     def store_quad(pointer: Array, index: int, value: Quad) -> None: ...
     def store_octet(pointer: Array, index: int, value: Octet) -> None: ...
     def blend(mask: int, if_set: Vector, if_not: Vector) -> Vector: ...
@@ -151,20 +151,20 @@ else:
     splat_octet, load_octet, store_octet = _splat_load_and_store(_OCTET)
 
     @intrinsic
-    def gather_octet(typing_context, pointer, indices, step):
-        """The whole numbers `pointer[indices[k] * step]` for the first eight k, by plain loads."""
+    def gather_octet(typing_context, pointer, indices):
+        """The whole numbers `pointer[indices[k]]` for the first eight k, by plain loads."""
 
         def generate(context, builder, signature, args):
             def item(kind, array, index):
                 return builder.load(item_address(context, builder, (kind, types.intp), (array, index)))
 
             places = [item(indices, args[1], cgutils.intp_t(lane)) for lane in range(OCTET)]
-            places = [builder.mul(context.cast(builder, at, indices.dtype, types.intp), args[2]) for at in places]
+            places = [context.cast(builder, at, indices.dtype, types.intp) for at in places]
             convert = builder.sitofp if pointer.dtype.signed else builder.uitofp
             items = _vector_of(builder, [item(pointer, args[0], at) for at in places])
             return convert(items, context.get_value_type(_OCTET))
 
-        return _OCTET(pointer, indices, types.intp), generate
+        return _OCTET(pointer, indices), generate
 
     @intrinsic
     def blend(typing_context, mask, if_set, if_not):

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from hedgerow.arrays import Array
-from hedgerow.data.inputs.arrow_text import arrow_text
 from hedgerow.data.table import Text, Values, codes_in_use, zoned
 from hedgerow.data.values.cells import as_text
 
@@ -87,8 +86,11 @@ def _from_pandas(array: Any) -> Values:
             used, codes = codes_in_use(codes, len(categories))
             categories = categories[used]
         return _text(codes, _listed(categories), declared=True)
-    if _is_arrow_text(dtype) and (text := arrow_text(array.__arrow_array__())) is not None:
-        return text
+    if _is_arrow_text(dtype) and "numba" in sys.modules:  # a client would lose more by importing it than it gained
+        from hedgerow.data.inputs.arrow_text import arrow_text
+
+        if (text := arrow_text(array.__arrow_array__())) is not None:
+            return text
     if dtype.type is str:
         codes, distinct = array.factorize()
         return _text(codes, _listed(distinct), declared=False)

@@ -19,6 +19,7 @@ import numpy as np
 from scipy import sparse
 
 from hedgerow.arrays import Array, Integers, Matrix
+from hedgerow.compiled.hashing import count_others_equal
 from hedgerow.data.columns.category import are_many
 from hedgerow.threads import row_blocks
 
@@ -78,8 +79,6 @@ def _chance_explains(distinct: Matrix, counts: Array, n_distinct: int, repeated_
     also the chance that an independent row finds its cell taken. Columns on one side of the cut may depend on each
     other in any way. From a sample, a, b and c are each too small by the share sampled.
     """
-    from hedgerow.compiled.hashing import count_others_equal  # only here, since the client does not import Numba
-
     bands, n_sampled = _band_hashes(distinct, min(distinct.shape[1], _MOST_BANDS)), len(counts)
     whole = bands.sum(axis=1)
     for cut in _cuts(bands.shape[1]):

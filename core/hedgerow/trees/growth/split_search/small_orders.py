@@ -101,9 +101,9 @@ def _order_by_rank(growth: Growth, feature: int, order: Floats) -> tuple[float, 
     lowest, highest, first = splat_octet(np.inf), splat_octet(0.0), 0
     while first < size:
         if column.rank_start >= 0:
-            ranks = gather_octet(skip(table.ranks, column.rank_start), skip(small.rank_places, first), 1)
+            ranks = gather_octet(skip(table.ranks, column.rank_start), skip(small.rank_places, first))
         else:
-            ranks = gather_octet(skip(bins, feature * feature_step), skip(small.bin_places, first), 1)
+            ranks = gather_octet(skip(bins, feature * feature_step), skip(small.bin_places, first))
         store_octet(order, RANKS + first, ranks)
         store_octet(order, KEYS + first, ranks)
         store_octet(order, LIMITS + first, ranks)
