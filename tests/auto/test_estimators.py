@@ -227,9 +227,12 @@ def test_when_the_time_is_up_the_members_so_far_make_the_model(stopped_clock):
     assert model.score(X[300:], SMOOTH[300:]) > 0.7
 
 
-def test_a_member_that_breaks_down_is_left_out(two_waves, monkeypatch):
-    def break_down(*_):
-        raise np.linalg.LinAlgError
+@pytest.mark.parametrize("is_silent", [False, True], ids=["with an error", "in the model of all the rows alone"])
+def test_a_member_that_breaks_down_is_left_out(two_waves, monkeypatch, is_silent):
+    def break_down(points, *rest, solve=kernel._solve):
+        if not is_silent:
+            raise np.linalg.LinAlgError
+        return solve(points, *rest) * (np.nan if len(points) == 200 else 1)
 
     monkeypatch.setattr(kernel, "_solve", break_down)
     model = h.AutoRegressor(**QUICK).fit(X[:200], SMOOTH[:200])

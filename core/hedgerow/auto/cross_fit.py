@@ -69,7 +69,7 @@ class Logarithm:
 @stored_record("AutoFoldFits")
 @dataclass(frozen=True)
 class FoldFits:
-    """A member on some folds. It has no steps if the time ran out before its first, or none gave finite scores."""
+    """A member on some folds. It has no steps if the time ran out before its first, or its numbers were not finite."""
 
     held_scores: Array  # float32, for the folds' held-out rows in turn, in the table's units
     scorers: list[Scorer]
@@ -144,14 +144,22 @@ class FitFolds:
                 step_seconds = before - deadline.remaining
         if (best := curve.best_scores) is None:
             return replace(_NOTHING, is_cut_short=not curve.has_ended)
+        scorers = [learner.scorer() for learner in learners]
+        if not all(map(_is_finite, scorers)):  # the model of all the rows has no held-out scores to show that
+            return replace(_NOTHING, is_cut_short=False)
         return FoldFits(
             (best if logarithm is None else logarithm.invert(best)).astype(np.float32),
-            [learner.scorer() for learner in learners],
+            scorers,
             [learner.gains() for learner in learners],
             curve.best_step,
             not curve.has_ended,
             time.time() - start,
         )
+
+
+def _is_finite(scorer: Scorer) -> bool:
+    parts = (part for value in vars(scorer).values() for part in (value if isinstance(value, list) else [value]))
+    return all(np.isfinite(part).all() for part in parts if isinstance(part, np.ndarray))
 
 
 class _Curve:

@@ -192,7 +192,8 @@ class _KernelLearner(Learner):
         for vectors, coefficients in zip(model.vectors, model.coefficients, strict=True):
             points = vectors[self._rng.permutation(len(vectors))[:_MOST_GRADIENT_ROWS]]
             distances = _distances(points, vectors, np.square(vectors).sum(axis=1))
-            pulls = np.exp(-distances) / distances * (distances > 2 * np.sqrt(SOFTENING))
+            is_apart = distances > 2 * np.sqrt(SOFTENING)  # rounding can leave a point's own distance at exactly zero
+            pulls = np.divide(np.exp(-distances), distances, out=np.zeros_like(distances), where=is_apart)
             if coefficients.shape[1] > _MOST_GRADIENT_SCORES:
                 shape = (coefficients.shape[1], _MOST_GRADIENT_SCORES)
                 coefficients = coefficients @ self._rng.standard_normal(shape, np.float32)
