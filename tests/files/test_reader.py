@@ -333,3 +333,8 @@ def test_the_totals_of_joined_files_are_not_examples(saved, blocks, ending):
 
 def test_a_company_called_total_stays_wherever_it_stands(saved, blocks):
     assert column(saved(SALES.replace("south", "Total"))) == [2, 4] * 50
+
+
+@pytest.mark.parametrize("word", ["NOT_AVAILABLE", "Größe fehlt", "no  value"])
+def test_a_word_given_as_missing_matches_the_cells_that_spell_it(saved, word):
+    assert_array_equal(column(saved(f"a,b\n1.5,x\n{word},y\n2.5,z\n"), missing=[word]), [1.5, np.nan, 2.5])

@@ -49,7 +49,7 @@ class ColumnTypes:
     ) -> None:
         self._reading, self.bad_rows = reading, bad_rows
         self._kinds = None if kinds is None else {fold(name): kind for name, kind in kinds.items()}
-        self._missing = [fold(word) for word in reading.missing]
+        self._missing = [word.strip().lower() for word in reading.missing]  # as the cells are
         self._missing_numbers = [number for word in reading.missing for number in _plain_number(word)]
         self._seen: dict[str, _Seen] = {}
         self._point_is_usual = True
