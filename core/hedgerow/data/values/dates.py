@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -62,10 +62,6 @@ class Timestamp(NamedTuple):
     @property
     def instant(self) -> float:
         return self.clock - self.offset
-
-    def isoformat(self) -> str:
-        zone = timezone(timedelta(seconds=self.offset))
-        return (datetime(1970, 1, 1, tzinfo=zone) + timedelta(seconds=self.clock)).isoformat()
 
 
 def parse_date(text: str, day_first: bool) -> Timestamp | None:
