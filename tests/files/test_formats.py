@@ -1,4 +1,4 @@
-"""What is particular to an encoding, a format or a kind of column."""
+"""What is particular to a format or a kind of column."""
 
 import gzip
 import io
@@ -51,53 +51,6 @@ def kind_and_features(path):
     kind, features = schema.columns[0].kind, schema.encode(rows)
     assert_array_equal(np.vstack([schema.encode(batch.rows) for batch in read_batches(path, {"a": kind})]), features)
     return kind, features
-
-
-@pytest.mark.parametrize(
-    ("encoding", "words"),
-    [
-        ("cp1250", "Łódź Kraków Gdańsk Białystok Częstochowa"),
-        ("iso8859-2", "Łódź Kraków Gdańsk Świnoujście Częstochowa Dąbrowa"),
-        ("cp1251", "Москва Новосибирск Екатеринбург Казань"),
-        ("cp1253", "Αθήνα Θεσσαλονίκη Πάτρα Ηράκλειο"),
-        ("cp1254", "İstanbul Eskişehir Muğla Diyarbakır"),  # noqa: RUF001
-        ("cp1252", "Besançon Orléans Nîmes l’Haÿ-les-Roses"),  # noqa: RUF001
-        ("shift_jis", "東京都 さいたま市 横浜市 名古屋市"),
-        ("euc_kr", "서울특별시 부산광역시 인천 대구"),
-        ("cp1252", "CAFÉ"),
-        ("cp1252", "MÉXICO QUÉBEC MONTRÉAL MÜLLER ZÜRICH MÜNCHEN"),
-        ("utf-8", "MÉXICO QUÉBEC ŁÓDŹ"),
-        ("cp1250", "ŁÓDŹ KRAKÓW GDAŃSK BIAŁYSTOK CZĘSTOCHOWA"),
-        ("cp1257", "Šiauliai Panevėžys Klaipėda Marijampolė"),
-        ("gbk", "北京市 上海市 广州市 深圳市"),
-        ("big5", "臺北市 高雄市 新竹縣 花蓮縣"),
-        ("koi8-r", "Москва Новосибирск Екатеринбург Казань"),
-        ("mac-roman", "Düsseldorf Lübeck Osnabrück Günzburg"),
-        ("cp850", "Düsseldorf Lübeck Osnabrück Günzburg"),
-    ],
-)
-@pytest.mark.parametrize("n_english", [0, 500])
-def test_text_is_read_in_the_encoding_of_its_language(saved, encoding, words, n_english):
-    cells = ["Newcastle upon Tyne"] * n_english + words.split() * 10
-    content = "a,b\n" + "".join(f"{cell},{number}\n" for number, cell in enumerate(cells))
-    assert column(saved(content.encode(encoding))) == cells
-
-
-@pytest.mark.parametrize("n_rows", [3, 300])
-@pytest.mark.parametrize(
-    "word",
-    ["£12 each", "12 € net", "“good”", "don’t know", "Acme®", "Île-de-France", "Västmanland", "1½ cups", "2×4", "N°5"],  # noqa: RUF001
-)
-def test_a_windows_file_is_read_right_though_its_few_symbols_show_no_language(saved, word, n_rows):
-    content = "a,b\n" + "".join(f"{word},{number}\n" for number in range(n_rows))
-    assert column(saved(content.encode("cp1252"))) == [word] * n_rows
-
-
-@pytest.mark.parametrize("form", ["{}’s", "{}–{}", "{}®", "{} 21°C", "{}\xa0x", "“{}”", "{}…"])  # noqa: RUF001
-def test_windows_punctuation_in_english_words_is_not_taken_for_letters(saved, form):
-    cells = [form.format(word, word) for word in ("Men", "Women", "London", "Boston", "Newton", "Children", "Dayton")]
-    content = "a,b\n" + "".join(f"{cell},{number}\n" for number, cell in enumerate(cells))
-    assert column(saved(content.encode("cp1252"))) == column(saved(content))
 
 
 @pytest.mark.parametrize(

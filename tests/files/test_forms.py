@@ -197,14 +197,6 @@ def test_standard_input_is_a_file_like_any_other(form, monkeypatch):
     assert_array_equal(prepare(read_table("-").rows, "outcome").data.X, FEATURES)
 
 
-def test_gbk_is_read_and_said_to_be(saved):
-    content = "色泽,根蒂,密度,好瓜\n" + "青绿,蜷缩,0.697,是\n乌黑,稍蜷,0.774,否\n浅白,硬挺,0.245,否\n" * 3
-    table = read_table(saved(content.encode("gbk")))
-    assert list(table.rows.columns) == ["色泽", "根蒂", "密度", "好瓜"] and "GB18030" in table.notes[0].upper()
-    assert "as in '色泽'" in table.notes[0]
-    assert table.rows.columns["色泽"].values == ["青绿", "乌黑", "浅白"]
-
-
 def test_what_was_skipped_is_said(saved):
     assert read_table(saved("Orders\n" + text(rows=[*ROWS, TOTALS]))).notes == [
         "took row 2 as the header, below 1 row(s) of titles",

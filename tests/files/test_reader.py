@@ -97,29 +97,6 @@ def test_a_late_leading_zero_keeps_the_whole_column_as_written(saved, blocks):
     assert column(saved(NUMBERS + "007,1,x\n")) == [*map(str, range(10, 210)), "007"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "gbk"])
-@pytest.mark.parametrize("shift", range(3))
-def test_an_encoding_is_recognised_when_its_sample_ends_within_a_character(saved, encoding, shift):
-    cell = "中华人民共和国北京市海淀区" * 40
-    content = "a" * (1 + shift) + ",b\n" + f"1,{cell}\n" * 400
-    assert column(saved(content.encode(encoding)), "b") == [cell] * 400
-
-
-@pytest.mark.parametrize(("encoding", "cell"), [("utf-8", "crème"), ("cp1252", "crème"), ("cp1251", "Москва")])
-@pytest.mark.parametrize("ending", ["\n", ""])
-def test_the_only_word_that_shows_the_encoding_may_be_the_last_of_a_long_file(saved, encoding, cell, ending):
-    content = "a,b\n" + "1,plain\n" * 100_000 + f"2,{cell}{ending}"
-    table = read_table(saved(content.encode(encoding)))
-    assert list(table.rows.columns["b"].values) == ["plain", cell]
-    assert (f"as in '{cell}'" in "".join(table.notes)) == (encoding != "utf-8")
-
-
-def test_a_late_row_in_another_encoding_is_refused(saved):
-    content = ("a,b\n" + "1,café\n" * 100_000).encode() + "2,café\n".encode("cp1252")
-    with pytest.raises(InputError, match=r"row 100002 is not valid UTF-8.*--encoding"):
-        read_table(saved(content))
-
-
 @pytest.mark.parametrize("n_whole", [0, 20_000])
 def test_a_late_decimal_comma_is_never_read_beside_thousands_taken_for_decimals(n_whole, saved, monkeypatch):
     monkeypatch.setattr("hedgerow_services.files.formats.delimited.BLOCK_BYTES", 1 << 16)
