@@ -66,7 +66,7 @@ def test_an_encoding_is_recognised_when_its_sample_ends_within_a_character(saved
     assert column(saved(content.encode(encoding)), "b") == [cell] * 400
 
 
-@pytest.mark.parametrize(("encoding", "cell"), [("utf-8", "crème"), ("cp1252", "crème"), ("cp1251", "Москва")])
+@pytest.mark.parametrize(("encoding", "cell"), [("utf-8", "crème"), ("cp1252", "CRÈME"), ("cp1251", "Москва")])
 @pytest.mark.parametrize("ending", ["\n", ""])
 def test_the_only_word_that_shows_the_encoding_may_be_the_last_of_a_long_file(saved, encoding, cell, ending):
     content = "a,b\n" + "1,plain\n" * 100_000 + f"2,{cell}{ending}"
@@ -87,3 +87,9 @@ def test_gbk_is_read_and_said_to_be(saved):
     assert list(table.rows.columns) == ["色泽", "根蒂", "密度", "好瓜"] and "GB18030" in table.notes[0].upper()
     assert "as in '色泽'" in table.notes[0]
     assert table.rows.columns["色泽"].values == ["青绿", "乌黑", "浅白"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("cell", ["£", "é", "5 €", "~{VPND~}", "<meta charset=koi8-r> crème"])
+def test_a_lone_symbol_or_a_cell_that_names_an_encoding_is_read_as_written(saved, encoding, cell):
+    assert column(saved(f"a,b\n{cell},1\nplain,2\n".encode(encoding))) == [cell, "plain"]

@@ -26,8 +26,9 @@ _ACCENTED_WORD = re.compile(r"\w{0,20}[^\0-\x7f]\w{0,20}")
 def in_utf8(file: IO[bytes], encoding: str | None, stack: ExitStack, notes: list[str]) -> IO[bytes]:
     """The file in UTF-8, with no byte-order mark and with a line feed in every line ending."""
     head = head_of(file)
-    sample = head if encoding or b"\0" in head else _sample(file)  # UTF-16 has a zero in every line ending
-    name = encoding or _detected(sample)
+    is_wide = b"\0" in head  # UTF-16 has a zero in every line ending
+    text = head if encoding or is_wide else _past_ascii(file)
+    name = encoding or (_detected(text if is_wide else _words(text)) if text else "ascii")
     file.seek(0)
     try:
         codec = codecs.lookup(name).name
@@ -40,31 +41,31 @@ def in_utf8(file: IO[bytes], encoding: str | None, stack: ExitStack, notes: list
     except UnicodeError:
         raise InputError(f"the text is not valid {name}: name its encoding with --encoding") from None
     if not (encoding or codec.startswith(("utf", "ascii"))):
-        word = _ACCENTED_WORD.search((sample or head).decode(codec, "ignore"))
+        word = _ACCENTED_WORD.search(text.decode(codec, "ignore"))
         notes.append(f"read the text as {name}{f', as in {word[0]!r}' if word else ''} (--encoding names another)")
     return converted
 
 
-def _sample(file: IO[bytes]) -> bytes | None:
-    """The first distinct words with letters beyond ASCII, a line each. None if the whole file is ASCII.
+def _past_ascii(file: IO[bytes]) -> bytes:
+    """The text from the first block that is not ASCII. It is empty if there is none."""
+    for block in iter(partial(file.read, _BLOCK_BYTES), b""):
+        if not block.isascii():
+            return block + file.read(_SAMPLE_BYTES) + (b"" if file.read(1) else b"\n")
+    return b""
+
+
+def _words(text: bytes) -> bytes:
+    """The distinct words with letters beyond ASCII, a line each.
 
     chardet scores prose. A table's digits and English headings would outweigh these words, and it would take a curly
     apostrophe, a fixed space or a word in capitals for some other encoding.
     """
-    for block in iter(partial(file.read, _BLOCK_BYTES), b""):
-        if not block.isascii():
-            text = block + file.read(_SAMPLE_BYTES) + (b"" if file.read(1) else b"\n")
-            words = [
-                word for word in dict.fromkeys(_WORD.findall(text)) if not word.translate(None, _PUNCTUATION).isascii()
-            ]
-            lines = b"\n%b\n" % b"\n".join(words) if words else b""
-            return _CAPITALS.sub(lambda word: word[0].decode("latin-1").lower().encode("latin-1"), lines)
-    return None
+    words = [word for word in dict.fromkeys(_WORD.findall(text)) if not word.translate(None, _PUNCTUATION).isascii()]
+    lines = b"\n%b\n" % b"\n".join(words) if words else b""
+    return _CAPITALS.sub(lambda word: word[0].decode("latin-1").lower().encode("latin-1"), lines)
 
 
-def _detected(sample: bytes | None) -> str:
-    if sample is None:
-        return "ascii"
+def _detected(sample: bytes) -> str:
     guesses = chardet.detect_all(
         sample,
         ignore_threshold=True,
