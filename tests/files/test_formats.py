@@ -118,7 +118,8 @@ def test_a_column_keeps_its_meaning_in_every_format(saved, case):
 
 
 def test_timestamps_with_offsets_are_read_without_python(saved, blocks, monkeypatch):
-    written = ["2024-03-01T09:30:00Z"] * 30 + ["2024-03-01 23:00:00.25-00:30", "NA", "2024-03-01T01:00+0900"] * 30
+    written = ["2024-03-01T09:30:00Z", "2024-02-29 00:00:59.000001+01"] * 15
+    written += ["2024-03-01 23:00:00.25-00:30", "NA", "2024-03-01T01:00+0900"] * 30
     monkeypatch.delattr(dates, "read_date")
     values = read_table(saved("a,b\n" + "".join(f"{each},x\n" for each in written))).rows.columns["a"]
     expected = [np.nan if each == "NA" else datetime.fromisoformat(each).timestamp() for each in written]
@@ -130,10 +131,6 @@ def test_timestamps_with_offsets_are_read_without_python(saved, blocks, monkeypa
 def test_a_bad_time_is_refused_at_prediction_by_the_files_own_row(saved, blocks, kind, good):
     with pytest.raises(InputError, match="row 104, column 'a': 'soon'"):
         list(read_batches(saved("Title\n\na,b\n" + f"{good},x\n" * 100 + "soon,y\n"), {"a": kind}))
-
-
-def test_a_late_product_code_keeps_the_whole_column_as_written(saved, blocks):
-    assert column(saved("a,b\n" + "201,x\n" * 300 + "2E1,y\n")) == ["201"] * 300 + ["2E1"]
 
 
 def test_product_codes_are_categories_in_the_library_too():

@@ -93,8 +93,20 @@ def test_a_damaged_file_is_refused_with_the_cause(content, message, saved, block
         read_table(saved(content))
 
 
-def test_a_late_leading_zero_keeps_the_whole_column_as_written(saved, blocks):
-    assert column(saved(NUMBERS + "007,1,x\n")) == [*map(str, range(10, 210)), "007"]
+@pytest.mark.parametrize("codes", [["007"], ["2E1"], [str(2**53), str(2**53 + 1)]])
+def test_late_codes_keep_the_whole_column_as_written(saved, blocks, codes):
+    path = saved(NUMBERS + "".join(f"{code},1,x\n" for code in codes))
+    assert column(path) == [*map(str, range(10, 210)), *codes]
+
+
+def test_a_quoted_line_break_is_a_line_feed_however_the_lines_end(saved, blocks):
+    path = saved("a,b\r\n" + '"x",1\r\n' * 100 + '"x\r\ny",2\r\n' * 100)
+    assert column(path) == ["x"] * 100 + ["x\ny"] * 100
+
+
+def test_a_field_of_very_many_lines_may_reach_into_later_blocks(saved, blocks):
+    field = "1,2,x\n" * 1500
+    assert column(saved(f'{NUMBERS}1,2,"{field}"\n{NUMBERS[6:]}'), "c") == ["x"] * 200 + [field] + ["x"] * 200
 
 
 @pytest.mark.parametrize("n_whole", [0, 20_000])

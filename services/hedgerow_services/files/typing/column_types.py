@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import polars as pl
 
@@ -22,6 +23,14 @@ _CODE = rf"^(?:0\d+|{EXPONENT_CODE})$"  # whether these are codes is for the sch
 _PLAIN_CLOCK = r"^(?:[01]?\d|2[0-3]):[0-5]\d(?::[0-5]\d)?$"
 _CLOCK_KINDS = {"time": (TimeOfDayColumn, "a time of day"), "duration": (DurationColumn, "a duration")}
 _SAMPLE = 50
+
+
+class PlainNumbers(NamedTuple):
+    """The columns that a parser may read as floats in the next block."""
+
+    missing_words: dict[str, str | None]  # by column, its one spelling of a missing value
+    could_be_codes: set[str]  # those that a value such as 007 would show to be text after all
+    decimal_comma: bool
 
 
 @dataclass
@@ -66,19 +75,16 @@ class ColumnTypes:
         """Semicolons separate fields where the comma is the decimal mark, so there 1.234 is not taken on trust."""
         self._point_is_usual = separator != ";"
 
-    def plain_numbers(self, has_points: bool) -> dict[str, str | None]:
-        """The columns that a parser may read as floats in the next block, each with its word for missing."""
+    def plain_numbers(self, has_points: bool) -> PlainNumbers:
         if self._missing or (has_points and self.decimal != "." and (self.decimal or not self._point_is_usual)):
-            return {}
-        return {
-            name: seen.missing_word
+            return PlainNumbers({}, set(), False)
+        plain = {
+            name: seen
             for name, seen in self._seen.items()
             if seen.plain and self._fold(name) not in self.text and seen.decimal in (None, self.decimal)
         }
-
-    def could_be_codes(self, name: str) -> bool:
-        """Whether a value such as 007 would show this column to be text after all."""
-        return self._kinds is None and self._seen[name].whole
+        whole = {name for name, seen in plain.items() if seen.whole and self._kinds is None}
+        return PlainNumbers({name: seen.missing_word for name, seen in plain.items()}, whole, self.decimal == ",")
 
     def apply(self, block: Block) -> Block:
         """The block with its numbers as Float64 and its dates, where the file settles them, as Datetime."""

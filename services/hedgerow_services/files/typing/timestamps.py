@@ -12,8 +12,8 @@ NAIVE = pl.Datetime("us")
 ZONED = pl.Struct({"instant": NAIVE, "offset": pl.Duration("us")})
 
 _ISO_8601 = (
-    r"^(?<day>\d{4}-\d\d-\d\d)(?:[T ](?<minute>\d\d:\d\d)(?<second>:[0-5]\d(?:\.\d{1,9})?)?"
-    r" ?(?:Z|UTC|(?<hours>[+-]\d\d):?(?<minutes>\d\d)?)?)?$"
+    r"(?-u)^\d{4}-\d\d-\d\d(?:[T ](?:[01]\d|2[0-3]):[0-5]\d(?::[0-5]\d(?:\.\d{1,9})?)?"
+    r" ?(?:Z|UTC|[+-]\d\d:?(?:\d\d)?)?)?$"
 )
 
 
@@ -44,17 +44,32 @@ def as_written(column: pl.Series) -> pl.Series:
 
 
 def iso_timestamps(cells: pl.Series) -> pl.Series | None:
-    """The timestamps, if every cell is missing or in ISO 8601."""
-    others = cells.filter(~cells.str.contains(_ISO_8601))
+    """The timestamps, if every cell is missing or in ISO 8601, where each part has its fixed place."""
+    is_other = ~cells.str.contains(_ISO_8601).fill_null(True)
+    others = cells.filter(is_other)
     if len(others) == cells.count() > 0 or not others.str.to_lowercase().is_in(list(MISSING_WORDS)).all():
         return None
-    parts = cells.str.extract_groups(_ISO_8601).struct.unnest()
-    written = parts["day"] + "T" + parts["minute"].fill_null("00:00") + parts["second"].fill_null(":00")
-    clocks = written.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f", time_unit="us", strict=False).alias(cells.name)
-    if clocks.null_count() > written.null_count():
+    cells = cells.set(is_other, None)
+    days = cells.str.head(10).str.to_datetime("%Y-%m-%d", time_unit="us", strict=False)
+    if days.null_count() > cells.null_count():
         return None
-    minutes = (parts["hours"].str.head(1) + parts["minutes"].fill_null("0")).cast(pl.Int64)
-    return _from_clocks(clocks, (3600 * parts["hours"].cast(pl.Int64) + 60 * minutes).fill_null(0))
+    if not (cells.str.len_bytes() > 10).any():
+        return days
+    rest = cells.str.slice(11)
+    zones = rest.str.strip_chars_start("0123456789:.")
+    times = rest.str.head(rest.str.len_bytes() - zones.str.len_bytes())
+    hours, minutes, seconds = (
+        times.str.slice(*place).cast(pl.Float64, strict=False).fill_null(0) for place in ((0, 2), (3, 2), (6, 9))
+    )
+    microseconds = ((3600 * hours + 60 * minutes + seconds) * 1e6).round().cast(pl.Int64)
+    offsets = {zone: _offset_seconds(zone) for zone in zones.drop_nulls().unique()}
+    clocks = days + microseconds.cast(pl.Duration("us"))
+    return _from_clocks(clocks, zones.replace_strict(offsets, default=0, return_dtype=pl.Int64))
+
+
+def _offset_seconds(zone: str) -> int:
+    digits = "".join(filter(str.isdigit, zone)).ljust(4, "0")
+    return (-60 if "-" in zone else 60) * (60 * int(digits[:2]) + int(digits[2:]))
 
 
 def as_timestamps(cells: pl.Series, timestamps: Mapping[str, Timestamp]) -> pl.Series:
