@@ -54,6 +54,8 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - {*SUITES, *ON_REQUEST}:
         parser.error(f"there is no suite named {', '.join(sorted(unknown))}")
+    if arguments.data is not None and not arguments.data.is_dir():
+        parser.error(f"{arguments.data} is not a folder")
     if ("versions" in arguments.suites) != (arguments.beside is not None):
         parser.error("the suite versions and the option --beside go together")
     warnings.simplefilter("ignore")  # the peers'

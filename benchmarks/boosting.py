@@ -4,9 +4,8 @@ The grid covers each setting and kind of table a few times. The contenders take 
 scikit-learn cannot sample rows or a tree's columns, or take sparse rows, and sits those cells out.
 """
 
-import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -21,9 +20,10 @@ from sklearn import ensemble, metrics
 from threadpoolctl import threadpool_limits
 
 import hedgerow as h
-from benchmarks.harness import Row, Split, against_fastest, available, peak_growth
+from benchmarks import quality_tables
+from benchmarks.harness import OURS, Row, Split, against_fastest, available
+from benchmarks.turns import timed_fits
 
-_MOST_TURNS, _SECONDS_OF_TURNS = 3, 1.5
 _MOST_TEST_ROWS = 20_000
 _STORED_PER_ROW = 20  # in a sparse table
 
@@ -153,7 +153,7 @@ def contenders(cell: Cell, X: Any, y: np.ndarray, held: tuple[Any, np.ndarray]) 
         with threadpool_limits(cell.threads):
             return model.fit(X, y, weights, **({"X_val": held[0], "y_val": held[1]} if cell.stops else {}))
 
-    fits = {"Hedgerow": hedgerow, "LightGBM": light, "XGBoost": extreme}
+    fits = {OURS: hedgerow, "LightGBM": light, "XGBoost": extreme}
     return fits | ({"scikit-learn": scikit} if cell.subsample == cell.per_tree == 1 and cell.kind != "sparse" else {})
 
 
@@ -173,25 +173,11 @@ def prepare(cell: Cell, n_rows: int) -> tuple[dict[str, Callable[[], Any]], Call
 def speed(cell: Cell, quick: bool) -> Row:
     n_rows = min(cell.rows, 1000) if quick else cell.rows
     fits, test_loss = prepare(cell, n_rows)
-    times: dict[str, list[float]] = {name: [] for name in fits}
-    models, memory = {}, {}
-
-    def take_turn(name: str) -> None:
-        start = time.perf_counter()
-        models[name] = fits[name]()
-        times[name].append(time.perf_counter() - start)
-
-    for name in fits:
-        memory[name] = peak_growth(partial(take_turn, name)) / 2**20
-    for _ in range(0 if quick else _MOST_TURNS - 1):
-        for name in fits:
-            if sum(times[name]) < _SECONDS_OF_TURNS:
-                take_turn(name)
-    best = {name: min(taken) for name, taken in times.items()}
-    ours, fastest = best.pop("Hedgerow"), min(best, key=best.__getitem__)
-    note = f"loss {test_loss(models['Hedgerow']):.4f} against {test_loss(models[fastest]):.4f}; "
-    note += f"{memory['Hedgerow']:.1f} MB against LightGBM's {memory['LightGBM']:.1f}"
-    return against_fastest("boosting as it is used", str(cell), ours, best, note=note)
+    timed = timed_fits(fits)
+    row = against_fastest("boosting as it is used", str(cell), {name: fit.seconds for name, fit in timed.items()})
+    note = f"loss {test_loss(timed[OURS].model):.4f} against {test_loss(timed[row.peer].model):.4f}; "
+    note += f"{timed[OURS].megabytes:.1f} MB against LightGBM's {timed['LightGBM'].megabytes:.1f}"
+    return replace(row, note=note)
 
 
 LOSSES: dict[str, tuple[dict[str, Any], dict[str, Any], Callable[..., float]]] = {  # ours, LightGBM's, the metric
@@ -223,14 +209,12 @@ def compare_losses(name: str, X: Any, y: np.ndarray, X_test: Any, y_test: np.nda
 
 def regression_tables(data_dir: Path | None) -> Iterator[Split]:
     """The regression tables of the data folder's `quality` folder, without their dates; or else the folder's own."""
-    if data_dir is None or not (data_dir / "quality").is_dir():
+    tables = [table for table in quality_tables.recorded(data_dir) if not table.classify]
+    if not tables:
         yield from available(["ames", "diamonds"], data_dir)
-        return
-    for entry in pd.read_csv(data_dir / "quality" / "index.csv").query("task == 'regression'").to_dict("records"):
-        paths = (data_dir / "quality" / f"{entry['table']}.{part}.parquet" for part in ("train", "test"))
-        X, X_test = (pd.read_parquet(path).select_dtypes(exclude=["datetime", "datetimetz"]) for path in paths)
-        y, y_test = (rows.pop(entry["target"]).to_numpy(np.float64) for rows in (X, X_test))
-        yield Split(entry["table"], X, y, X_test, y_test, regression=True)
+    for table in tables:
+        X, X_test = map(quality_tables.without_dates, (table.X_train, table.X_test))
+        yield Split(table.name, X, table.y_train.astype(float), X_test, table.y_test.astype(float), regression=True)
 
 
 def run(data_dir: Path | None, quick: bool) -> Iterator[Row]:

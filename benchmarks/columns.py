@@ -1,10 +1,6 @@
 """Text and many categories: what they add to a model, and what they cost."""
 
-import multiprocessing
-import re
-import time
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import cycle
 from pathlib import Path
@@ -17,7 +13,8 @@ from sklearn.metrics import log_loss
 from sklearn.pipeline import make_pipeline, make_union
 
 import hedgerow
-from benchmarks.harness import Row, seconds
+from benchmarks.harness import OURS, Row, against_fastest, in_new_process, resident_bytes, seconds
+from benchmarks.turns import in_turns, timed_fits
 from hedgerow.catalogue import build
 
 _CHARACTERS = 500
@@ -28,8 +25,7 @@ def run(data_dir: Path | None, quick: bool) -> Iterator[Row]:
     if data_dir is not None:
         yield from reviews(data_dir / "quality")
     yield from speed(500 if quick else 5000)
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        yield process.submit(many_texts, 5000 if quick else 1_000_000).result()
+    yield in_new_process(many_texts, 5000 if quick else 1_000_000)
 
 
 def peer():
@@ -65,20 +61,23 @@ def generated_texts(n_rows: int) -> tuple[pl.DataFrame, np.ndarray]:
 
 def speed(n_rows: int) -> Iterator[Row]:
     X, y = generated_texts(n_rows)
-    ours, theirs, texts = hedgerow.LinearSVC().fit(X, y), peer(), X["text"].to_list()
-    fits = seconds(partial(ours.fit, X, y)), seconds(partial(theirs.fit, texts, y))
-    yield Row("text fit", f"{n_rows:,} rows", *fits, _PEER)
-    batches = seconds(partial(ours.predict, X)), seconds(partial(theirs.predict, texts))
-    yield Row("text batch", f"{n_rows:,} rows", *batches, _PEER)
-    calls = map(ours.encode, cycle(X.to_dicts())), map(theirs[0].transform, cycle([text] for text in texts))
-    times = (1e6 * seconds(each.__next__, budget=0.5, most=3000) for each in calls)
-    yield Row("encoding one row", f"{_CHARACTERS} characters", *times, _PEER, "µs")
+    ours, theirs, texts, case = hedgerow.LinearSVC(), peer(), X["text"].to_list(), f"{n_rows:,} rows"
+    fits = timed_fits({OURS: partial(ours.fit, X, y), _PEER: partial(theirs.fit, texts, y)})
+    yield against_fastest("text fit", case, {name: fit.seconds for name, fit in fits.items()})
+    batches = {OURS: partial(ours.predict, X), _PEER: partial(theirs.predict, texts)}
+    times = in_turns({name: partial(seconds, batch, budget=0.3) for name, batch in batches.items()}, 3)
+    yield against_fastest("text batch", case, times)
+    rows = {OURS: map(ours.encode, cycle(X.to_dicts())), _PEER: map(theirs[0].transform, cycle(zip(texts)))}
+    times = in_turns(
+        {name: lambda each=each: 1e6 * seconds(each.__next__, 0.2, 1000) for name, each in rows.items()}, 3
+    )
+    yield against_fastest("encoding one row", f"{_CHARACTERS} characters", times, unit="µs")
 
 
 def many_texts(n_rows: int) -> Row:
     X, y = generated_texts(n_rows)
-    start = time.perf_counter()
-    model = hedgerow.GradientBoostingClassifier().fit(X, y)
-    note = f"{time.perf_counter() - start:.0f} s; the table is included; {len(model.schema_.features)} feature(s)"
-    peak = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e9
+    model = hedgerow.GradientBoostingClassifier()
+    taken = seconds(partial(model.fit, X, y), most=1)
+    note = f"{taken:.0f} s; the table is included; {len(model.schema_.features)} feature(s)"
+    peak = resident_bytes("VmHWM") / 1e9
     return Row("peak memory of a fit", f"{n_rows:,} texts of {_CHARACTERS} characters", peak, unit="GB", note=note)

@@ -5,7 +5,6 @@ through a server's own sampling and counting. A window of 200,000 rows thus repe
 their own sampling error, as the reference keeps its. Each table is split anew several times.
 """
 
-import csv
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks import quality_tables
 from benchmarks.harness import Row, load
 from hedgerow.data.inputs.tables import as_table
 from hedgerow.data.preparation import prepare
@@ -117,7 +117,5 @@ def _tables(data_dir: Path | None, quick: bool) -> Iterator[tuple[str, pd.DataFr
             pd.concat([data.X_train, data.X_test]).assign(label=labels if data.regression else labels.astype(str)),
             "label",
         )
-    if data_dir is not None and not quick and (index := data_dir / "quality/index.csv").exists():
-        for line in csv.DictReader(index.read_text().splitlines()):
-            paths = sorted(data_dir.glob(f"quality/{line['table']}.*.parquet"))
-            yield line["table"], pd.concat(map(pd.read_parquet, paths), ignore_index=True), line["target"]
+    for problem in () if quick else quality_tables.recorded(data_dir):
+        yield problem.name, problem.whole("label"), "label"

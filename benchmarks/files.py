@@ -7,7 +7,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import polars as pl
 
-from benchmarks.harness import Row, seconds
+from benchmarks.harness import OURS, Row, against_fastest, seconds
+from benchmarks.turns import in_turns
 from hedgerow_services.files import read_table
 
 
@@ -33,5 +34,6 @@ def _reading(folder: Path, case: str, megabytes: int) -> Row:
         while file.tell() < megabytes * 10**6:
             file.write(body)
     assert len(read_table(path).rows) == pl.read_csv(path).height
-    ours, theirs = (seconds(partial(read, path), budget=12, most=3) for read in (read_table, pl.read_csv))
-    return Row("read CSV", f"{case}, {megabytes} MB", ours, theirs, "bare Polars")
+    reads = {OURS: partial(read_table, path), "bare Polars": partial(pl.read_csv, path)}
+    times = in_turns({name: partial(seconds, read, most=1) for name, read in reads.items()}, 5)
+    return against_fastest("read CSV", f"{case}, {megabytes} MB", times)

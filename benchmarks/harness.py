@@ -2,10 +2,13 @@
 
 import ctypes
 import gc
+import math
+import multiprocessing
 import re
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from itertools import cycle
@@ -29,6 +32,7 @@ FILES = {
 }
 REGRESSION = ("diamonds", "ames", "friedman")
 BATCH_ROWS = 10_000
+OURS = "Hedgerow"
 
 Predictor = Callable[[Any], Any]
 
@@ -46,6 +50,10 @@ class Row:
     _: KW_ONLY
     higher_is_better: bool = False
     note: str = ""  # quality, or whatever else qualifies the figures
+
+    def __post_init__(self) -> None:
+        if not (math.isfinite(self.ours) and math.isfinite(self.theirs or 0)):
+            raise ValueError(f"a figure is not finite, and would drop out of every summary: {self}")
 
     @property
     def advantage(self) -> float | None:
@@ -108,11 +116,13 @@ def load(name: str, data_dir: Path | None, generated_rows: int = 125_000, seed: 
     return split(name, X, y, name in REGRESSION, seed)
 
 
-def available(names: list[str], data_dir: Path | None, generated_rows: int = 125_000) -> Iterator[Split]:
+def present(names: list[str], data_dir: Path | None) -> list[str]:
     """The named sets that are generated or in the data folder."""
-    for name in names:
-        if name not in FILES or (data_dir is not None and (data_dir / FILES[name][0]).exists()):
-            yield load(name, data_dir, generated_rows)
+    return [name for name in names if name not in FILES or (data_dir and (data_dir / FILES[name][0]).exists())]
+
+
+def available(names: list[str], data_dir: Path | None, generated_rows: int = 125_000) -> Iterator[Split]:
+    return (load(name, data_dir, generated_rows) for name in present(names, data_dir))
 
 
 def seconds(work: Callable[[], object], budget: float = 1.5, most: int = 9) -> float:
@@ -125,18 +135,25 @@ def seconds(work: Callable[[], object], budget: float = 1.5, most: int = 9) -> f
     return statistics.median(times)
 
 
+def resident_bytes(field: str) -> int:
+    """Of this process, on Linux: "VmRSS" is now, and "VmHWM" is the most so far."""
+    return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
 def peak_growth(work: Callable[[], object]) -> int:
-    """The bytes by which the process's resident memory rises at most during the work. For Linux."""
-
-    def resident(field: str) -> int:
-        return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
-
+    """The bytes by which the process's resident memory rises at most during the work."""
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before = resident("VmRSS")
+    before = resident_bytes("VmRSS")
     work()
-    return resident("VmHWM") - before
+    return resident_bytes("VmHWM") - before
+
+
+def in_new_process(function: Callable[..., Any], *arguments: object) -> Any:
+    """For work whose peak of memory must be its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
 
 
 def answering(model: Any) -> Predictor:
@@ -155,9 +172,10 @@ def prediction_calls(way: Predictor, rows: Any, as_dicts: bool = False) -> tuple
     return partial(way, batch), map(way, cycle(singles)).__next__
 
 
-def against_fastest(work: str, case: str, ours: float, peers: dict[str, float], **details: Any) -> Row:
-    peer = min(peers, key=peers.__getitem__)
-    return Row(work, case, ours, peers[peer], peer, **details)
+def against_fastest(work: str, case: str, times: dict[str, float], **details: Any) -> Row:
+    """From every contender's time, with Hedgerow's under `OURS`."""
+    peer = min((name for name in times if name != OURS), key=times.__getitem__)
+    return Row(work, case, times[OURS], times[peer], peer, **details)
 
 
 def _read_csv(path: Path) -> pd.DataFrame:

@@ -20,13 +20,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks import peers, servers
-from benchmarks.harness import Row, load, seconds
+from benchmarks.harness import BATCH_ROWS, OURS, Row, load, seconds
+from benchmarks.turns import in_turns
 from hedgerow_services import Client
 from hedgerow_services.local.stack import running_stack
 from hedgerow_services.settings import Settings
 
 _ALGORITHMS = ["cart", "forest", "boosting", "svm", "linear-svm", "klda"]
 _HEDGEROW = ("-m", "hedgerow_services")
+_STANDARD = "tritonclient + MLServer + ONNX Runtime"
 _PEER_TRAIN = """
 import pickle, sys, polars as pl
 table = pl.read_csv(sys.argv[1])
@@ -58,15 +60,15 @@ def run(data_dir: Path | None, quick: bool) -> Iterator[Row]:
                 yield Row("start-up", f"hedgerow {argument}", timed(*_HEDGEROW, argument))
             if servers.MLSERVER:
                 yield from _calls(
-                    client, algorithms, folder, np.resize(data.arrays()[1], (10_000, data.X_test.shape[1]))
+                    client, algorithms, folder, np.resize(data.arrays()[1], (BATCH_ROWS, data.X_test.shape[1]))
                 )
 
 
 def _timed(environment: dict[str, str], *arguments: object) -> float:
-    command = partial(subprocess.run, [sys.executable, *map(str, arguments)], env=environment, capture_output=True)
-    if arguments[:2] == _HEDGEROW:  # ours may have to compile first; this process has already read the peers' files
-        command(check=True)
-    return seconds(partial(command, check=True), most=1)
+    """The quicker of two runs, of which the first may have to compile, or to fetch its libraries from the disk."""
+    command = [sys.executable, *map(str, arguments)]
+    once = partial(subprocess.run, command, env=environment, capture_output=True, check=True)
+    return min(seconds(once, most=1) for _ in range(2))
 
 
 def _commands(algorithm: str, folder: Path, timed: Any) -> Iterator[Row]:
@@ -97,7 +99,9 @@ def _calls(client: Client, algorithms: list[str], folder: Path, rows: np.ndarray
             return standard.infer(name, [tensor]).as_numpy("predict_proba")
 
         for algorithm in algorithms:
-            for work, given, most in (("client, one row", rows[:1], 500), ("client, 10,000 rows", rows, 9)):
-                ours = 1e3 * seconds(partial(client.predict, algorithm, given), most=most)
-                theirs = 1e3 * seconds(partial(infer, algorithm, given), most=most) if algorithm in converted else None
-                yield Row(work, algorithm, ours, theirs, "tritonclient + MLServer + ONNX Runtime", "ms")
+            ways = {OURS: client.predict} | ({_STANDARD: infer} if algorithm in converted else {})
+            for work, given, most in (("client, one row", rows[:1], 200), (f"client, {BATCH_ROWS:,} rows", rows, 5)):
+                calls = {name: partial(way, algorithm, given) for name, way in ways.items()}
+                times = in_turns({name: partial(seconds, call, 0.5, most) for name, call in calls.items()}, 3)
+                times = {name: 1e3 * taken for name, taken in times.items()}
+                yield Row(work, algorithm, times[OURS], times.get(_STANDARD), _STANDARD, "ms")

@@ -11,8 +11,8 @@ from sklearn.ensemble import RandomForestClassifier
 
 import hedgerow
 from benchmarks import peers
-from benchmarks.harness import Row, answering, available, load
-from benchmarks.library import OURS, timed_predictions
+from benchmarks.harness import OURS, Row, answering, available, load
+from benchmarks.library import timed_predictions
 
 _GENERATED_ROWS = 12_500
 

@@ -4,10 +4,10 @@ The model is small, so that the rest of a call hides as little as it can. Each t
 Redis. Both versions count their calls and latency, which takes two readings of the clock.
 """
 
-import statistics
 import tempfile
 import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,12 +18,13 @@ from benchmarks import servers
 from benchmarks.harness import Row
 from benchmarks.servers.load import Call, h2load
 from benchmarks.serving import PREDICT
+from benchmarks.turns import in_turns
 from hedgerow_services import Client
 from hedgerow_services.serving.runtime.traffic import MERGE_SECONDS
 from hedgerow_services.settings import Settings
 from hedgerow_services.v1.prediction_pb2 import PredictRequest
 from hedgerow_services.wire import fill_array
-from tests.support.processes import started_redis
+from tests.support.processes import eventually, started_redis
 
 MODELS = ("watched", "plain")
 
@@ -31,7 +32,7 @@ MODELS = ("watched", "plain")
 def run(data_dir: Path | None, quick: bool) -> list[Row]:
     X, y = make_classification(12_000, 16, n_informative=10, random_state=0)
     model = hedgerow.GradientBoostingClassifier(n_estimators=50, random_state=0).fit(X[:2000], y[:2000])
-    seconds, n_rounds = (0.1, 1) if quick else (MERGE_SECONDS, 3)
+    seconds, n_rounds = (0.1, 1) if quick else (MERGE_SECONDS, 4)
     with ExitStack() as stack:
         settings = Settings(home=Path(stack.enter_context(tempfile.TemporaryDirectory())), redis_url=None)
         stack.enter_context(started_redis(settings))
@@ -55,17 +56,16 @@ def run(data_dir: Path | None, quick: bool) -> list[Row]:
                 n_batches += 1
             return spent / n_batches
 
-        def in_turns(measure) -> list[float]:
-            """Each goes first as often as it can, since a turn's last merge falls into the next."""
-            found = {name: [] for name in MODELS}
-            for turn in range(n_rounds):
-                for name in MODELS[:: -1 if turn % 2 else 1]:
-                    found[name].append(measure(name))
-            return [statistics.median(found[name]) for name in MODELS]
+        def requests(name: str) -> float:
+            return h2load(calls[name], count).per_second
 
-        rates, times = in_turns(lambda name: h2load(calls[name], count).per_second), in_turns(batches)
+        # A turn's last merge falls into the next, so with an even number each model goes first equally often.
+        rates, times = (
+            in_turns({name: partial(measure, name) for name in MODELS}, n_rounds).values()
+            for measure in (requests, batches)
+        )
         assert np.array_equal(*(client.predict(name, X[:100]).probabilities for name in MODELS))
-        note = f"{client.drift('watched').rows:,} rows counted"
+        note = f"{eventually(lambda: client.drift('watched').rows, 60):,} rows counted"
     return [
         Row("monitoring, requests", "one row", *rates, "ours unwatched", "/s", higher_is_better=True, note=note),
         Row("monitoring, batch", "10,000 rows", *times, "ours unwatched"),

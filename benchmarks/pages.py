@@ -133,7 +133,6 @@ def tables(runs: Runs) -> dict[str, str]:
         "more speeds": summary(
             select(runs, "boosting", "boosting.*")
             + select(runs, "svm", ".*(fit|prediction|row)")
-            + select(runs, "library", ".* Weka")
             + select(runs, "interop")
             + select(runs, "columns", "text.*|encoding.*")
         ),

@@ -69,7 +69,7 @@ def models(algorithm: str, regression: bool) -> dict[str, Any]:
     machine = make_pipeline(StandardScaler(), svm.SVR() if regression else svm.SVC(C=10, probability=True))
     members = [(name, models(name, regression)["scikit-learn"]) for name in ("forest", "boosting")] + [("svm", machine)]
     soft = {"voting": "soft"} if algorithm == "voting" and not regression else {}
-    return {"scikit-learn": getattr(ensemble, f"{algorithm.title()}{task}")(members, **soft)}
+    return {"scikit-learn": getattr(ensemble, f"{algorithm.title()}{task}")(members, n_jobs=CORES, **soft)}
 
 
 def predictors(fitted: dict[str, Any], row: np.ndarray, compiled: bool) -> dict[str, Predictor]:

@@ -21,6 +21,7 @@ import pandas as pd
 from benchmarks import harness, quality_tables
 from benchmarks.harness import Row
 from benchmarks.quality_tables import Problem
+from benchmarks.tables import by_work
 from hedgerow.data.training_input import make_dataset
 from hedgerow.model_file import dumps
 from hedgerow.selection.recipe import Recipe, SearchLimits
@@ -40,18 +41,10 @@ def run(data_dir: Path | None, quick: bool) -> Iterator[Row]:
 
 def problems(data_dir: Path | None, names: Sequence[str]) -> Iterator[tuple[str, Problem, dict[str, Peer] | None]]:
     """Each table with its set and its recorded peers. A name is a table's, or "recorded", "tuning" or "unseen"."""
-    if data_dir is not None:
-        folder = data_dir / "quality"
-        peers = pd.read_csv(folder / "peers.csv", index_col="table")
-        for entry in pd.read_csv(folder / "index.csv").itertuples():
-            if entry.table in names or "recorded" in names:
-                X, X_test = (pd.read_parquet(folder / f"{entry.table}.{part}.parquet") for part in ("train", "test"))
-                y, y_test, known = X.pop(entry.target), X_test.pop(entry.target), peers.loc[entry.table]
-                problem = Problem(
-                    entry.table, X, y.to_numpy(), X_test, y_test.to_numpy(), entry.task == "classification"
-                )
-                catboost = Peer(known.catboost, known.catboost_seconds)
-                yield "recorded", problem, {"AutoGluon": Peer(known.autogluon), "CatBoost": catboost}
+    for problem in quality_tables.recorded(data_dir, None if "recorded" in names else names):
+        known = pd.read_csv(data_dir / "quality/peers.csv", index_col="table").loc[problem.name]
+        catboost = Peer(known.catboost, known.catboost_seconds)
+        yield "recorded", problem, {"AutoGluon": Peer(known.autogluon), "CatBoost": catboost}
     for group, tables in (("tuning", quality_tables.TUNING), ("unseen", quality_tables.UNSEEN)):
         yield from ((group, quality_tables.load(name), None) for name in tables if name in names or group in names)
 
@@ -136,9 +129,9 @@ def _generated(n_rows: int) -> Iterator[tuple[str, Problem, None]]:
 
 
 def summary(rows: list[Row]) -> Iterator[str]:
-    """For each kind of work, our figure over the other one."""
-    for work in dict.fromkeys(row.work for row in rows):
-        ratios = [row.ours / row.theirs for row in rows if row.work == work and row.theirs]
+    """For each kind of work that has a peer, our figure over the other one."""
+    for work, group in by_work(row for row in rows if row.theirs).items():
+        ratios = [row.ours / row.theirs for row in group]
         yield (
             f"{work}: geometric mean {statistics.geometric_mean(ratios):.3f}, "
             f"lower on {sum(ratio < 1 for ratio in ratios)} of {len(ratios)}, at worst {max(ratios):.3f}"

@@ -23,9 +23,10 @@ from tritonclient.grpc.service_pb2 import ModelInferRequest
 
 import hedgerow
 from benchmarks import servers
-from benchmarks.harness import Row, Split, available, seconds, split
+from benchmarks.harness import BATCH_ROWS, Row, Split, available, seconds, split
 from benchmarks.peers import onnx_of
 from benchmarks.servers.load import Call, h2load
+from benchmarks.turns import in_turns
 from hedgerow.model_file import dumps
 from hedgerow_services import Client
 from hedgerow_services.settings import Settings
@@ -38,14 +39,14 @@ INFER = "/inference.GRPCInferenceService/ModelInfer"
 MLSERVER = "MLServer + ONNX Runtime"
 EMPTY = "our empty handler"
 ROLLOUT_VERSIONS = 10
-ROUNDS = 5  # the servers take turns, so that a drift of the machine's speed touches them alike
+ROUNDS = 5
 
 
 def run(data_dir: Path | None, quick: bool) -> list[Row]:
     data = letters(data_dir, quick)
     scale = 0.02 if quick else 1.0
     forest = hedgerow.RandomForestClassifier(random_state=0).fit(data.X_train, data.y_train)
-    rows = np.resize(data.arrays(np.float64)[1], (10_000, forest.n_features_in_))
+    rows = np.resize(data.arrays(np.float64)[1], (BATCH_ROWS, forest.n_features_in_))
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         settings = Settings(home=folder, redis_url=None)
@@ -100,17 +101,12 @@ def one_row_calls(address: str, row: np.ndarray, columns: list[str]) -> dict[str
     }
 
 
-def in_turns(measures: dict[str, Any], n_rounds: int = ROUNDS) -> dict[str, float]:
-    rounds = [{name: measure() for name, measure in measures.items()} for _ in range(n_rounds)]
-    return {name: statistics.median(results[name] for results in rounds) for name in measures}
-
-
 def _latency(calls: dict[str, Call], beside: dict[str, Call], count: int) -> Iterator[Row]:
     for work, measure in (
         ("gRPC median latency, Python caller", lambda call: statistics.median(call.latencies(count))),
         ("gRPC median latency, h2load", lambda call: h2load(call, count, 1, 1).median_us),
     ):
-        medians = in_turns({name: partial(measure, call) for name, call in (calls | beside).items()})
+        medians = in_turns({name: partial(measure, call) for name, call in (calls | beside).items()}, ROUNDS)
         note = f"{MLSERVER}: {medians[MLSERVER]:.0f} µs" if MLSERVER in medians else ""
         for name in calls:
             yield Row(work, name, medians[name], medians[EMPTY], EMPTY, "µs", note=note)
@@ -119,7 +115,7 @@ def _latency(calls: dict[str, Call], beside: dict[str, Call], count: int) -> Ite
 def _throughput(calls: dict[str, Call], beside: dict[str, Call], count: int) -> Iterator[Row]:
     loads = {name: partial(h2load, call, count) for name, call in (calls | beside).items()}
     loads["stream"] = partial(h2load, calls["Predict, packed"], count, stream_path=f"{PREDICT}Stream")
-    rates = in_turns({name: lambda load=load: load().per_second for name, load in loads.items()})
+    rates = in_turns({name: lambda load=load: load().per_second for name, load in loads.items()}, ROUNDS)
     note = f"{EMPTY}: {rates[EMPTY]:,.0f} /s"
     for name in calls:
         yield Row(
@@ -153,7 +149,8 @@ def _beside_batches(call: Call, rows: np.ndarray, count: int) -> Row:
     sender = context.Process(target=_send_batches, args=arguments)
     sender.start()
     try:
-        started.wait(120)
+        if not started.wait(120):
+            raise RuntimeError("no batch was answered")
         times = np.array(call.latencies(count)) / 1e3
     finally:
         done.set()

@@ -16,16 +16,16 @@ import numpy as np
 
 import hedgerow
 from benchmarks import servers
-from benchmarks.harness import Row
+from benchmarks.harness import BATCH_ROWS, Row
 from benchmarks.servers.load import Call, h2load, h2load_json
-from benchmarks.serving import MLSERVER, ROUNDS, in_turns, letters, one_row_calls, onnx_forest
+from benchmarks.serving import MLSERVER, ROUNDS, letters, one_row_calls, onnx_forest
+from benchmarks.turns import in_turns
 from hedgerow_services import Client
 from hedgerow_services.settings import Settings
 from tests.support.http import send
 from tests.support.processes import free_port, started_redis
 
 PREDICT, INFER = "/v1/models/forest/predict", "/v2/models/forest/infer"
-BATCH_ROWS = 10_000
 
 Post = tuple[int, str, bytes]  # a port, a path and a body
 
@@ -70,7 +70,7 @@ def _throughput(posts: dict[str, Post], scale: float) -> Iterator[Row]:
     def rate(name: str) -> float:
         return h2load_json(*posts[name], int((1_600 if name == MLSERVER else 8_000) * scale)).per_second
 
-    rates = in_turns({name: partial(rate, name) for name in posts})
+    rates = in_turns({name: partial(rate, name) for name in posts}, ROUNDS)
     theirs = rates.pop(MLSERVER, None)
     for name, ours in rates.items():
         yield Row("HTTP requests", name, ours, theirs, MLSERVER, "/s", higher_is_better=True)
@@ -104,7 +104,7 @@ def _beside_batches(small: Post, large: Post, count: int) -> Row:
 
 def _grpc_beside_http(call: Call, without_http: str, count: int) -> Row:
     calls = {"with": call, "without": call._replace(address=without_http)}
-    rates = in_turns({name: lambda call=call: h2load(call, count).per_second for name, call in calls.items()})
+    rates = in_turns({name: lambda call=call: h2load(call, count).per_second for name, call in calls.items()}, ROUNDS)
     return Row(
         "gRPC requests",
         "with an HTTP port",

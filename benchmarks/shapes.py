@@ -59,5 +59,7 @@ def run(data_dir: Path | None, quick: bool) -> Iterator[Row]:
     for algorithm in ("cart", "forest", "boosting", "adaboost", "linear-svm"):
         tables = [_table("", int(n_rows * scale)) for n_rows in (20_000, 200_000)]
         fit = build(algorithm, "classification").fit
-        small, large = (seconds(partial(fit, table.arrays()[0], table.y_train), most=3) for table in tables)
+        fits = [partial(fit, table.arrays()[0], table.y_train) for table in tables]
+        fits[0]()  # loads the compiled code
+        small, large = (seconds(each, most=3) for each in fits)
         yield Row("ten times the rows", algorithm, large / small, unit="times", note=f"{small:.3f} s, {large:.3f} s")

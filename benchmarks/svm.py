@@ -4,13 +4,8 @@ Every contender gets the same standardised float32 rows, C, gamma and tolerance.
 `run(..., only=TEXT)` takes the cases whose "group: name" contains the text, such as "kernel: letter" or "large:".
 """
 
-import multiprocessing
-import resource
-import sys
-import time
 import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -29,9 +24,21 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 
 import hedgerow
-from benchmarks.harness import FILES, REGRESSION, Row, Split, against_fastest, load, seconds, split
+from benchmarks.harness import (
+    OURS,
+    REGRESSION,
+    Row,
+    Split,
+    against_fastest,
+    in_new_process,
+    load,
+    present,
+    resident_bytes,
+    seconds,
+    split,
+)
+from benchmarks.turns import in_turns, timed_fits
 
-OURS = "Hedgerow"
 _COMPARED_ROWS = 1000  # of a kernel model's test rows, since LIBSVM predicts slowly
 Case = tuple[Any, np.ndarray, Any, np.ndarray]  # training rows and targets, then test rows and targets
 Contenders = dict[str, Callable[[], Any]]
@@ -68,10 +75,8 @@ def run(data_dir: Path | None, quick: bool, only: str = "") -> Iterator[Row]:
                 yield from rows
 
 
-def _present(names: list[str], data_dir: Path | None, generated_rows: int) -> dict[str, Callable[[], Split]]:
-    """A loader for each of the named sets that is generated or in the data folder."""
-    found = (name for name in names if name not in FILES or (data_dir and (data_dir / FILES[name][0]).exists()))
-    return {name: cache(partial(load, name, data_dir, generated_rows)) for name in found}
+def _loaders(names: list[str], data_dir: Path | None, generated_rows: int) -> dict[str, Callable[[], Split]]:
+    return {name: cache(partial(load, name, data_dir, generated_rows)) for name in present(names, data_dir)}
 
 
 def _standardised(loader: Callable[[], Split], most_rows: int) -> Case:
@@ -102,17 +107,12 @@ def _smooth_target(n_rows: int, n_columns: int) -> Split:
 
 
 def _compare(work: str, name: str, case: Case, contenders: Contenders) -> tuple[Row, dict[str, Any]]:
-    """The row for fitting, and the fitted models. An untimed fit comes first, which also compiles."""
+    """The row for fitting, and the fitted models."""
     X, y, X_test, y_test = case
-    models, times = {}, {}
-    for contender, make in contenders.items():
-        start = time.perf_counter()
-        models[contender] = make().fit(X, y)
-        first = time.perf_counter() - start
-        is_slow_peer = contender != OURS and first > 0.5  # one run says enough
-        times[contender] = first if is_slow_peer else seconds(lambda make=make: make().fit(X, y), budget=0.3, most=25)
+    timed = timed_fits({who: lambda make=make: make().fit(X, y) for who, make in contenders.items()})
+    models, times = {who: fit.model for who, fit in timed.items()}, {who: fit.seconds for who, fit in timed.items()}
     note = ", ".join(f"{contender} {model.score(X_test, y_test):.4f}" for contender, model in models.items())
-    return against_fastest(work, name, times.pop(OURS), times, note=f"test score: {note}"), models
+    return against_fastest(work, name, times, note=f"test score: {note}"), models
 
 
 def _kernel_contenders(problem: Problem, case: Case) -> Contenders:
@@ -128,7 +128,7 @@ def _kernel_contenders(problem: Problem, case: Case) -> Contenders:
 
 def kernel_problems(data_dir: Path | None, quick: bool) -> Iterator[Problem]:
     names = ["synth", "friedman"] + ([] if quick else ["spam", "letter", "shuttle", "fashion", "diamonds", "ames"])
-    for name, loader in _present(names, data_dir, 25_000).items():
+    for name, loader in _loaders(names, data_dir, 25_000).items():
         most_rows = 600 if quick else 10_000 if name in REGRESSION else 50_000
         yield Problem(name, partial(_standardised, loader, most_rows), "SVR" if name in REGRESSION else "SVC", {})
     medium = (400 if quick else 6000, 30)
@@ -160,9 +160,10 @@ def _kernel_rows(problem: Problem, name: str) -> Iterator[Row]:
     row, models = _compare(f"{problem.estimator} fit", name, compared, _kernel_contenders(problem, case))
     yield replace(row, note=f"{row.note}; {_agreement(models[OURS], models['LIBSVM'], compared, regression)}")
     for work, rows in (("SVM batch prediction", case[2]), ("SVM one row", case[2][:1])):
-        models[OURS].predict(rows)
-        times = {who: seconds(partial(model.predict, rows), budget=0.1, most=25) for who, model in models.items()}
-        yield against_fastest(work, name, times.pop(OURS), times)
+        calls = {who: partial(model.predict, rows) for who, model in models.items()}
+        calls[OURS]()  # loads the compiled code
+        measures = {who: partial(seconds, call, budget=0.04, most=1000) for who, call in calls.items()}
+        yield against_fastest(work, name, in_turns(measures, 3, drops_slow_peers=True))
 
 
 def _agreement(ours: Any, libsvm: Any, case: Case, regression: bool) -> str:
@@ -201,7 +202,7 @@ def linear_problems(data_dir: Path | None, quick: bool) -> Iterator[Problem]:
     names = ["synth", "friedman"] + ([] if quick else ["spam", "letter", "shuttle", "diamonds"])
     cases: dict[str, Callable[[], Case]] = {
         name: partial(_standardised, loader, 50_000)
-        for name, loader in _present(names, data_dir, 1000 if quick else 62_500).items()
+        for name, loader in _loaders(names, data_dir, 1000 if quick else 62_500).items()
     }
     cases["text"] = cache(partial(_text, *((800, 5000) if quick else (50_000, 100_000))))
     classifiers = {
@@ -224,7 +225,7 @@ def _linear_rows(problem: Problem, name: str) -> Iterator[Row]:
 
 
 def _fit_large(kind: str, n_rows: int) -> tuple[float, float, float]:
-    """(seconds, peak GB, test accuracy) of one fit. It runs in a process of its own, so that the peak is its own.
+    """(seconds, peak GB, test accuracy) of one fit. It needs a process of its own.
 
     The exact fit has columns enough for its kernel values to be cached, which is when it takes most memory.
     """
@@ -237,17 +238,8 @@ def _fit_large(kind: str, n_rows: int) -> tuple[float, float, float]:
         "peer": lambda: make_pipeline(Nystroem(n_components=200, random_state=0), svm.LinearSVC()),
     }[kind]()
     model.fit(X[:3000], y[:3000])
-    start = time.perf_counter()
-    model.fit(X[:n_rows], y[:n_rows])
-    elapsed = time.perf_counter() - start
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
-    return elapsed, peak, model.score(X[n_rows:], y[n_rows:])
-
-
-def _fit_apart(kind: str, n_rows: int) -> tuple[float, float, float]:
-    """A child's peak starts at its parent's, so the children come from a small server process."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
-        return process.submit(_fit_large, kind, n_rows).result()
+    elapsed = seconds(partial(model.fit, X[:n_rows], y[:n_rows]), most=1)
+    return elapsed, resident_bytes("VmHWM") / 1e9, model.score(X[n_rows:], y[n_rows:])
 
 
 def _large_cases(quick: bool) -> Measurements:
@@ -257,12 +249,12 @@ def _large_cases(quick: bool) -> Measurements:
 
 
 def _large_rows(kind: str, n_rows: int, name: str) -> Iterator[Row]:
-    elapsed, peak, accuracy = _fit_apart(kind, n_rows)
+    elapsed, peak, accuracy = in_new_process(_fit_large, kind, n_rows)
     note = f"{elapsed:.1f} s, test accuracy {accuracy:.4f}"
     if kind == "exact":
         yield Row("SVM peak memory", name, peak, unit="GB", note=note)
     elif kind == "landmarks" and n_rows <= 100_000:
-        peer_elapsed, peer_peak, peer_accuracy = _fit_apart("peer", n_rows)
+        peer_elapsed, peer_peak, peer_accuracy = in_new_process(_fit_large, "peer", n_rows)
         peer, note = "Nystroem + LIBLINEAR", f"test accuracy {accuracy:.4f} against {peer_accuracy:.4f}"
         yield Row("low-rank fit", name, elapsed, peer_elapsed, peer, note=note)
         yield Row("low-rank peak memory", name, peak, peer_peak, peer, "GB")

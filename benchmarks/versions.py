@@ -20,6 +20,7 @@ from benchmarks import library, servers, serving, svm
 from benchmarks.harness import BATCH_ROWS, Row, Split
 from benchmarks.results import ROOT, version_of
 from benchmarks.servers.load import h2load
+from benchmarks.turns import in_turns
 from hedgerow_services.settings import Settings
 from tests.support.processes import started_redis
 
@@ -61,23 +62,16 @@ def run(data_dir: Path | None, quick: bool, other_python: Path) -> Iterator[Row]
         for family, case, maker, parameters, problem in _models(data_dir, quick):
             for checkout in both:
                 checkout.call("prepare", maker, parameters, *problem[:3])
-            fits = _in_turns([partial(checkout.call, "fit_seconds") for checkout in both])
+            fits = _least([partial(checkout.call, "fit_seconds") for checkout in both])
             scores = " against ".join(f"{checkout.call('score', problem[3]):.4f}" for checkout in both)
             yield Row(f"{family}: training", case, *fits, name, note=f"test score {scores}")
             for work, method in ((f"{BATCH_ROWS:,} rows", "batch_seconds"), ("one row", "row_seconds")):
-                yield Row(f"{family}: {work}", case, *_in_turns([partial(each.call, method) for each in both]), name)
+                yield Row(f"{family}: {work}", case, *_least([partial(each.call, method) for each in both]), name)
         yield from _serving(both, name, serving.letters(data_dir, quick), 100 if quick else 2000)
 
 
-def _in_turns(measures: list[Any], n_turns: int = _TURNS) -> list[float]:
-    """Each one's least time. They go first in turn."""
-    times: list[list[float]] = [[] for _ in measures]
-    for turn in range(n_turns):
-        for measure, taken in list(zip(measures, times, strict=True))[:: -1 if turn % 2 else 1]:
-            taken.append(measure())
-        if sum(map(sum, times)) > _SECONDS_OF_TURNS:
-            break
-    return [min(taken) for taken in times]
+def _least(measures: list[Any], n_turns: int = _TURNS) -> list[float]:
+    return list(in_turns(dict(enumerate(measures)), n_turns, np.min, budget=_SECONDS_OF_TURNS).values())
 
 
 def _models(data_dir: Path | None, quick: bool) -> Iterator[tuple[str, str, Any, dict[str, Any], svm.Case]]:
@@ -112,6 +106,6 @@ def _serving(both: tuple[Checkout, ...], name: str, data: Split, count: int) -> 
             ("gRPC: median latency", lambda call: statistics.median(call.latencies(count // 4)) / 1e6),
         ):
             for case in calls[0]:
-                yield Row(work, case, *_in_turns([partial(measure, each[case]) for each in calls]), name)
+                yield Row(work, case, *_least([partial(measure, each[case]) for each in calls]), name)
         for work, method in ((f"client: {BATCH_ROWS:,} rows", "batch_seconds"), ("client: one row", "row_seconds")):
-            yield Row(work, "forest", *_in_turns([partial(each.call, method) for each in both], 3 * _TURNS), name)
+            yield Row(work, "forest", *_least([partial(each.call, method) for each in both], 3 * _TURNS), name)

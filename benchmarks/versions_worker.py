@@ -2,7 +2,6 @@
 
 import pickle
 import sys
-import time
 import warnings
 from functools import partial
 from pathlib import Path
@@ -13,6 +12,7 @@ from sklearn.base import clone
 
 import hedgerow
 from benchmarks.harness import answering, prediction_calls, seconds
+from benchmarks.turns import await_idle_threads
 from hedgerow.catalogue import build
 from hedgerow_services import Client
 
@@ -30,7 +30,6 @@ class Worker:
         clone(self._model).fit(X[:2000], y[:2000])  # loads the compiled code
 
     def fit_seconds(self) -> float:
-        time.sleep(0.02)  # the other checkout's threads stop spinning
         return seconds(partial(self._model.fit, self._X, self._y), budget=0.05)
 
     def score(self, y_test: np.ndarray) -> float:
@@ -58,7 +57,9 @@ def main() -> None:
     worker = Worker()
     while sys.stdin.buffer.peek():
         method, arguments = pickle.load(sys.stdin.buffer)
-        pickle.dump(getattr(worker, method)(*arguments), sys.stdout.buffer)
+        result = getattr(worker, method)(*arguments)
+        await_idle_threads()  # before the other checkout's turn
+        pickle.dump(result, sys.stdout.buffer)
         sys.stdout.buffer.flush()
 
 

@@ -1,10 +1,13 @@
-"""The published figures are those of the data file."""
+"""The published figures are those of the data file, and the contenders are treated alike."""
+
+from functools import partial
 
 import pytest
 
 from benchmarks import pages, results
-from benchmarks.harness import Row
+from benchmarks.harness import OURS, Row
 from benchmarks.results import Run
+from benchmarks.turns import in_turns
 
 
 @pytest.mark.parametrize("path", pages.PAGES, ids=lambda path: path.name)
@@ -35,3 +38,21 @@ def test_a_loss_is_listed_only_against_another_product():
         "| `suite` | fit | slower | LightGBM | 0.50 |",
         "| `suite` | requests | fewer | MLServer | 0.25 |",
     ]
+
+
+@pytest.mark.parametrize("figures", [(float("nan"), 1.0), (1.0, float("nan")), (1.0, float("inf"))])
+def test_a_figure_that_is_not_finite_is_never_recorded(figures):
+    with pytest.raises(ValueError, match="not finite"):
+        Row("fit", "case", *figures, "peer")
+
+
+def test_hedgerow_and_the_peers_within_reach_take_equal_turns_in_alternating_order():
+    times, order = {OURS: [9, 1, 2], "near": [5, 4, 6], "far": [11]}, []
+
+    def measure(name):
+        order.append(name)
+        return times[name][order.count(name) - 1]
+
+    medians = in_turns({name: partial(measure, name) for name in times}, 3, drops_slow_peers=True)
+    assert medians == {OURS: 2, "near": 5, "far": 11}
+    assert order == [OURS, "near", "far", "near", OURS, OURS, "near"]
