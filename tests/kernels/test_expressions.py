@@ -68,6 +68,14 @@ def test_wide_rows_keep_their_digits_in_tight_clusters_far_from_the_origin(n_col
     np.testing.assert_allclose(Linear()(X[:9], X), X[:9] @ X.T, rtol=1e-9)
 
 
+def test_a_value_has_the_same_bits_whether_or_not_its_neighbours_let_zeros_be_skipped():
+    rng = np.random.default_rng(0)
+    X, Z = rng.normal(size=(77, 600)) * (rng.random((77, 600)) < 0.05), rng.normal(size=(70, 600))
+    alone, among_dense = Linear()(X, Z), Linear()(np.vstack([Z[:1], X[:63], Z[:1], X[63:]]), Z)
+    np.testing.assert_allclose(alone, X @ Z.T, atol=1e-12)
+    np.testing.assert_array_equal(alone, np.delete(among_dense, [0, 64], axis=0))
+
+
 def test_a_composed_kernel_follows_its_formula():
     X, _ = labelled(150)
     np.testing.assert_allclose(parse(COMPOSED)(X, X[:70]), composed(X, X[:70]), atol=1e-13)

@@ -3,12 +3,14 @@
 import numpy as np
 
 from hedgerow.arrays import CACHE_LINE, Array
+from hedgerow.compiled.bits import popcount
 from hedgerow.compiled.jit import kernel, subroutine
 from hedgerow.compiled.pointers import prefetch, refer
 from hedgerow.kernels.opcodes import LAPLACIAN, POLYNOMIAL, PRODUCT, RBF, SIGMOID, SUM, WEIGHT
 from hedgerow.kernels.points import DENSE, PRECOMPUTED, KernelScratch, Points, new_scratch, pack_panel, transpose_rows
 from hedgerow.kernels.simd import (
     PANEL,
+    TILE_HEIGHT,
     add_rows,
     copy_lanes,
     distances_from_products,
@@ -21,6 +23,19 @@ PRODUCT_WIDTH = 32  # from this many features, an RBF kernel's distances come fr
 CANCELLATION = 8  # the most by which that may magnify the rounding of a value
 # Whatever z is, (|x|^2 + |z|^2) / CANCELLATION - |x - z|^2 is at most this share of |x|^2.
 _WORST_SHORTFALL = CANCELLATION / (CANCELLATION - 1) - (CANCELLATION - 1) / CANCELLATION
+_SKIPPING_SHARE = 0.85  # zeros are skipped where a tile's rows use less than this share of the features
+
+
+@subroutine()
+def _count_used_features(nonzeros: Array, rows: Array) -> int:
+    """How many features are not zero in all of the `rows`."""
+    count = 0
+    for run in range(nonzeros.shape[1]):
+        word = np.int64(0)
+        for row in rows:
+            word |= np.int64(nonzeros[row, run])
+        count += popcount(int(word))
+    return count
 
 
 @subroutine()
@@ -28,8 +43,10 @@ def _compare_dense(values: Array, nonzeros: Array, rows: Array, panel: Array, di
     """out[r, t] = the squared distance, or else the inner product, of values[rows[r]] and panel[:, t]."""
     if distance:
         squared_distances(values, rows, panel, out, None)
-    else:
+    elif _count_used_features(nonzeros, rows[:TILE_HEIGHT]) < _SKIPPING_SHARE * len(panel):
         inner_products(values, rows, panel, out, nonzeros)
+    else:
+        inner_products(values, rows, panel, out, None)
 
 
 @subroutine()

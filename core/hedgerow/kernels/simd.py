@@ -30,8 +30,10 @@ POSITION_LIMIT = 2**14  # `argmax_key` keeps positions below this
 _FEATURES = get_host_cpu_features().flatten() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
 _TILE_BITS = 4 * 512 if "+avx512f" in _FEATURES else 2 * 256  # of one row's sums in a tile
 TILE_HEIGHT = 4  # rows compared at a time: their sums fill half of the registers, and none is spilled
+_PLAIN_TILE_HEIGHT = 6  # for inner products that skip nothing, which need the fewest other registers
 _CHUNK = 512  # features compared at a time: that much of a panel stays in the processor's cache
 RUN = 64  # features summed before the sum joins the total, which keeps the rounding of long sums small
+_FEATURES_AHEAD = 2 * RUN  # of a row, which are fetched from memory while these are compared
 
 
 def _fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
@@ -39,6 +41,13 @@ def _fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
     name = f"llvm.fmuladd.{lanes}{element.intrinsic_name}"
     function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(a.type, [a.type] * 3), name)
     return builder.call(function, [a, b, c])
+
+
+def _prefetch(builder: Any, address: Any) -> None:
+    """Into the second cache, for reading. The address need not be valid."""
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), *map(cgutils.int32_t, (0, 2, 1))])
 
 
 def _lanes_at(builder: Any, array: Any, row: Any, first: Any, lanes: int) -> Any:
@@ -101,6 +110,10 @@ def _comparison(distance: bool) -> Callable[..., Any]:
         starts = [builder.gep(values.data, [builder.mul(row, width)]) for row in numbers]
         zero = ir.VectorType(values.data.type.pointee, lanes)(None)
         sums = [cgutils.alloca_once_value(builder, zero) for _ in starts]
+        for start in starts:  # the tiles across a panel each ask for another part of that run
+            _prefetch(
+                builder, builder.gep(start, [builder.add(builder.add(features[0], first), width.type(_FEATURES_AHEAD))])
+            )
         with each_feature(builder, nonzeros, numbers, *features) as feature:
             z = builder.load(_lanes_at(builder, panel, feature.index, first, lanes), align=1)
             for start, total in zip(starts, sums, strict=True):
@@ -117,17 +130,17 @@ def _comparison(distance: bool) -> Callable[..., Any]:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         arrays, lanes = _arrays(context, builder, signature, arguments), _TILE_BITS // signature.args[0].dtype.bitwidth
         width, n_rows = builder.extract_value(arrays[2].shape, 0), arrays[1].nitems
-        index = width.type
+        index, is_plain = width.type, not distance and signature.args[-1] == types.none
         with _spans(builder, index(0), width, _CHUNK) as chunk:
             done = index(0)
-            for height in (TILE_HEIGHT, 2, 1):
+            for height in (_PLAIN_TILE_HEIGHT,) * is_plain + (TILE_HEIGHT, 2, 1):
                 tiled = builder.sub(n_rows, builder.urem(builder.sub(n_rows, done), index(height)))
                 with cgutils.for_range_slice(builder, done, tiled, index(height)) as (top, _):
                     positions = [builder.add(top, index(r)) for r in range(height)]
                     numbers = [builder.sext(builder.load(builder.gep(arrays[1].data, [r])), index) for r in positions]
                     with (
-                        cgutils.for_range_slice(builder, index(0), index(PANEL), index(lanes)) as (first, _),
                         _spans(builder, *chunk, RUN) as features,
+                        cgutils.for_range_slice(builder, index(0), index(PANEL), index(lanes)) as (first, _),
                     ):
                         tile(builder, arrays, positions, numbers, features, first, lanes)
                 done = tiled
