@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform, overload
 
 import numpy as np
@@ -336,6 +336,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return {name: value for name, value in super().__getstate__().items() if not self._is_derived(name)}
 
     @classmethod
+    @cache
     def _is_derived(cls, name: str) -> bool:
         return isinstance(getattr(cls, name, None), cached_property)
 

@@ -67,7 +67,7 @@ class SupportVectorMachine(KernelMethod):
         self, data: Dataset, distinct: DistinctRows, n_alphas: int, alternative: str
     ) -> KernelSpace:
         n_points, n_features = len(distinct.rows), data.X.shape[1]
-        width = np.maximum(data.schema.category_counts, 1).sum()
+        width = int(np.maximum(data.schema.category_counts, 1).sum())
         stored = data.X.nnz / len(data) if sparse.issparse(data.X) else n_features
         per_row = _BYTES_PER_VALUE * (width if stored >= DENSE_SHARE * width else stored)
         needed = (
