@@ -8,6 +8,7 @@ from scipy.optimize import minimize
 
 from hedgerow.arrays import Floats, Integers
 from hedgerow.errors import require
+from hedgerow.links import SOFTMAX
 from hedgerow.storage.tags import stored_record
 
 # Precisions of the Gaussian priors, which decide only where held-out rows are few.
@@ -61,7 +62,7 @@ class ScoreCalibration:
         return cls(float(np.exp(best[-1])), best[:-1].copy())
 
     def probabilities(self, scores: Floats) -> Floats:
-        return softmax(self.slope * scores + self.biases)
+        return SOFTMAX.apply(self.slope * scores + self.biases)
 
 
 def softmax(logits: Floats) -> Floats:

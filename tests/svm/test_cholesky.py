@@ -5,7 +5,7 @@ import pytest
 from scipy import linalg
 
 from hedgerow.progress import Progress
-from hedgerow.svm.cholesky import factorise
+from hedgerow.svm.cholesky import factorise, inverse_columns
 
 
 @pytest.mark.parametrize("size", [1, 7, 64, 65, 200, 901])
@@ -17,6 +17,14 @@ def test_the_factor_is_lapacks_on_any_number_of_threads(size):
     factorise(three, 3, Progress())
     np.testing.assert_allclose(np.tril(one), linalg.cholesky(matrix, lower=True), atol=1e-8)
     np.testing.assert_array_equal(np.tril(one), np.tril(three))
+
+
+@pytest.mark.parametrize("columns", [[0], [299], range(3, 300, 2)])
+def test_columns_of_the_inverse_are_lapacks_whatever_lies_above_the_diagonal(columns):
+    factor, columns = np.random.default_rng(0).normal(size=(300, 300)) + 20 * np.eye(300), np.array(columns)
+    one, three = (inverse_columns(factor, columns, n_jobs, Progress()) for n_jobs in (1, 3))
+    np.testing.assert_allclose(one, linalg.inv(np.tril(factor))[:, columns], atol=1e-12)
+    np.testing.assert_array_equal(one, three)
 
 
 @pytest.mark.parametrize("value", [-1.0, 0.0, np.nan])

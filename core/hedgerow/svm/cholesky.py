@@ -5,7 +5,7 @@ import functools
 import numpy as np
 from scipy import linalg
 
-from hedgerow.arrays import Array, Floats
+from hedgerow.arrays import Array, Floats, Integers
 from hedgerow.compiled.alignment import aligned_like
 from hedgerow.compiled.jit import kernel, subroutine
 from hedgerow.kernels.evaluator import count_panels
@@ -16,6 +16,7 @@ from hedgerow.threads import row_blocks, run_parallel, thread_count
 
 MAX_FACTORED_WIDTH = 2048  # of a Hessian
 _SHARED_PRODUCTS = 2**17  # rows times their finished columns that are worth a hand-over between threads
+_INVERTED_COLUMNS = 128  # at a time
 
 
 def factorise_damped(hessian: Floats, ridge: float) -> Floats:
@@ -79,6 +80,24 @@ def factorise(matrix: Floats, n_jobs: int | None, progress: Progress) -> None:
         n_below = size - first - PANEL
         share = max(n_below // thread_count(n_jobs), _SHARED_PRODUCTS // (first + PANEL), 1)
         run_parallel(functools.partial(eliminate, first), row_blocks(n_below, count_panels(share) * PANEL), n_jobs)
+
+
+def inverse_columns(factor: Floats, columns: Integers, n_jobs: int | None, progress: Progress) -> Floats:
+    """Some ascending columns of L^-1, by forward substitution. L is the lower triangle of `factor`."""
+    size, inverse = len(factor), np.zeros((len(factor), len(columns)))
+    inverse[columns, np.arange(len(columns))] = 1
+    blocks = row_blocks(size, PANEL)
+    pivots = [np.tril(linalg.lapack.dtrtri(factor[block, block], lower=True)[0]) for block in blocks]
+
+    def substitute(some: slice) -> None:
+        progress.report(some.start / len(columns), "held-out scores")
+        first = columns[some.start] // PANEL  # the rows before that block stay zero
+        for block, pivot in zip(blocks[first:], pivots[first:], strict=True):
+            done = slice(first * PANEL, block.start)
+            inverse[block, some] = pivot @ (inverse[block, some] - factor[block, done] @ inverse[done, some])
+
+    run_parallel(substitute, row_blocks(len(columns), _INVERTED_COLUMNS), n_jobs)
+    return inverse
 
 
 def solve_factorised(factor: Floats, right: Floats) -> Floats:

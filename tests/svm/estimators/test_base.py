@@ -203,15 +203,16 @@ def test_a_fit_stopped_at_any_report_leaves_the_last_model(model):
         assert dumps(model) == before
 
 
-def test_groups_and_validation_rows_govern_calibration():
+@pytest.mark.parametrize("model", [SVC(C=100.0), KernelLDA()], ids=repr)
+def test_groups_and_validation_rows_govern_calibration(model):
     rng = np.random.default_rng(0)
     groups = np.arange(600) // 6
     X, y = rng.normal(size=(100, 10))[groups] + 0.01 * rng.normal(size=(600, 10)), rng.integers(2, size=100)[groups]
     fresh = rng.normal(size=(500, 10)), rng.integers(2, size=500)
 
     def confidence(**rule):
-        model = SVC(C=100.0, probability=True, random_state=0).fit(X, y, **rule)
-        return model.predict_proba(fresh[0]).max(axis=1).mean()
+        fitted = clone(model).set_params(probability=True, random_state=0).fit(X, y, **rule)
+        return fitted.predict_proba(fresh[0]).max(axis=1).mean()
 
     assert confidence() > 0.8
     assert confidence(groups=groups) < 0.65 and confidence(validation=fresh) < 0.65 and confidence(time=groups) < 0.65

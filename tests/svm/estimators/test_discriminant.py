@@ -5,6 +5,8 @@ from sklearn.datasets import load_iris, load_wine, make_circles
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from hedgerow import KernelLDA
+from hedgerow.data.training_input import make_dataset
+from hedgerow.svm import kernel_ridge
 from tests.svm.reference import GAMMA, KERNELS, labelled
 
 
@@ -71,3 +73,46 @@ def test_n_components_limits_the_projection_only():
     full, first = KernelLDA().fit(X, y), KernelLDA(n_components=1).fit(X, y)
     np.testing.assert_array_equal(first.transform(X), full.transform(X)[:, :1])
     np.testing.assert_array_equal(first.predict_proba(X), full.predict_proba(X))
+
+
+def calibrating_models(monkeypatch, model, *rows, **rule):
+    """Each model whose answers calibrated this one, with the rows that it answered."""
+    models, calibrate = [], KernelLDA._calibrate
+    monkeypatch.setattr(
+        KernelLDA, "_calibrate", lambda self, held, factors: models.extend(held) or calibrate(self, models, factors)
+    )
+    model.fit(*rows, **rule)
+    return models
+
+
+@pytest.mark.parametrize("kind", ["plain", "groups", "few values", "lone class"])
+def test_one_factorisation_gives_the_models_that_each_fold_would_fit(kind, monkeypatch):
+    """The ridge is relative to the rows' variance, so a fold's is restated in its own."""
+    X, y = labelled(330, n_classes=3)
+    weights, groups = np.random.default_rng(0).choice([0.0, 1.0, 2.5], 330), None
+    if kind == "groups":
+        groups = np.arange(330) // 3
+    elif kind == "few values":  # equal rows are no copies here, so that a point has weight in several folds
+        X = np.sign(X) + (X > 1)
+    elif kind == "lone class":
+        y[0], weights[0] = 3, 1.0
+    options = {"kernel": "laplacian", "gamma": GAMMA, "standardize": False, "class_weight": {1: 2.0}}
+    sizes, factorise = [], kernel_ridge.factorise
+    monkeypatch.setattr(kernel_ridge, "factorise", lambda a, *rest: sizes.append(len(a)) or factorise(a, *rest))
+    model = KernelLDA(probability=True, random_state=0, **options)
+    models = calibrating_models(monkeypatch, model, X, y, weights, groups=groups)
+    folds = make_dataset(X, y, classify=True, sample_weight=weights, groups=groups).fold_rows(10, 0)
+    assert len(sizes) == 1 and len(models) == len(folds) == 10
+    assert kind != "few values" or len(models[0][0].functions_.vectors) > sizes[0] - len(folds[0][1])
+    gram = KERNELS["laplacian"](X, X)
+
+    def variance(rows):
+        shares = weights[rows] / weights[rows].sum()
+        return 1 - shares @ gram[np.ix_(rows, rows)] @ shares
+
+    for (ours, held), (fitted, rows) in zip([(model, None), *models], [(np.arange(330), None), *folds], strict=True):
+        ridge = 0.1 * variance(np.arange(330)) / variance(fitted)
+        afresh = KernelLDA(regularization=ridge, **options).fit(X[fitted], y[fitted], weights[fitted])
+        scores = ours.decision_function(X)[:, ours.fitted_classes_]
+        np.testing.assert_allclose(scores, afresh.decision_function(X)[:, afresh.fitted_classes_], rtol=1e-3, atol=0.01)
+        assert held is None or np.array_equal(held.X, X[rows])

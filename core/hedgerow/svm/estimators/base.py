@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
-from hedgerow.arrays import Floats, Matrix, is_finite
+from hedgerow.arrays import Array, Floats, Matrix, is_finite
 from hedgerow.blas import serial_blas
 from hedgerow.data.dataset import Dataset
 from hedgerow.errors import InputError, require
@@ -122,8 +122,11 @@ class KernelMethod(Estimator):
             warnings.warn(f"{type(self).__name__} did not converge: {failure}", ConvergenceWarning, stacklevel=4)
 
     def _fit_functions(self, data: Dataset, seed: int, deadline: float, progress: Progress) -> str | None:
-        distinct = distinct_rows(data, data.row_weights > 0, merge=self.kernel != "precomputed", n_jobs=self.n_jobs)
+        distinct = self._distinct_rows(data, data.row_weights > 0)
         return self._train(data, distinct, distinct.weights, seed, deadline, progress)
+
+    def _distinct_rows(self, data: Dataset, counted: Array) -> DistinctRows:
+        return distinct_rows(data, counted, merge=self.kernel != "precomputed", n_jobs=self.n_jobs)
 
     def _train(
         self, data: Dataset, distinct: DistinctRows, costs: Floats, seed: int, deadline: float, progress: Progress

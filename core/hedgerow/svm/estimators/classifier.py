@@ -3,7 +3,7 @@
 import copy
 import time
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -17,11 +17,13 @@ from hedgerow.estimator import Classifier, estimator
 from hedgerow.parameters import ClassWeight
 from hedgerow.progress import Progress
 from hedgerow.svm.estimators.base import KernelMethod
-from hedgerow.svm.preprocessing.distinct_rows import distinct_rows
 
 _FOLDS = 5
 _ENOUGH_HELD_OUT = 2000  # calibration stops adding folds once it has this many rows ...
 _ENOUGH_PER_CLASS = 50  # ... and this many of every class
+
+HeldOutModels: TypeAlias = Iterator[tuple["KernelClassifier", Dataset]]
+"""Models, each with rows that it has not seen, for as long as the caller wants more."""
 
 
 @estimator(None)
@@ -114,28 +116,32 @@ class KernelClassifier(KernelMethod, Classifier):
     def _fit_functions(self, data: Dataset, seed: int, deadline: float, progress: Progress) -> str | None:
         factors = class_weights(data, self.class_weight)
         weighted = apply_class_weight(data, self.class_weight)
-        counted = weighted.row_weights > 0
         self.calibration_: ScoreCalibration | None = None
         if not self.probability:
-            return self._train_on(data, counted, factors, seed, deadline, progress)
-        share = 1.0 if data.validation is not None else 0.5  # of the time and the progress; the rest is the folds'
-        own_deadline = share * deadline + (1 - share) * time.monotonic()
-        failure = self._train_on(data, counted, factors, seed, own_deadline, progress.part(0, share))
-        held_out = self._held_out(weighted, data, factors, seed, deadline, progress.part(share, 1))
+            return self._train_on(data, weighted.row_weights > 0, factors, seed, deadline, progress)
+        failure, held_out = self._train_and_hold_out(weighted, data, factors, seed, deadline, progress)
         self.calibration_ = self._calibrate(held_out, factors)
         return failure
+
+    def _train_and_hold_out(
+        self, weighted: Dataset, data: Dataset, factors: Floats, seed: int, deadline: float, progress: Progress
+    ) -> tuple[str | None, HeldOutModels]:
+        """`weighted` is `data` with the class weights, `factors`, applied."""
+        share = 1.0 if data.validation is not None else 0.5  # of the time and the progress; the rest is the folds'
+        own_deadline = share * deadline + (1 - share) * time.monotonic()
+        failure = self._train_on(data, weighted.row_weights > 0, factors, seed, own_deadline, progress.part(0, share))
+        return failure, self._held_out(weighted, data, factors, seed, deadline, progress.part(share, 1))
 
     def _train_on(
         self, data: Dataset, counted: Array, factors: Floats, seed: int, deadline: float, progress: Progress
     ) -> str | None:
-        distinct = distinct_rows(data, counted, merge=self.kernel != "precomputed", n_jobs=self.n_jobs)
+        distinct = self._distinct_rows(data, counted)
         self.fitted_classes_: Integers = np.bincount(distinct.y).nonzero()[0]
         return self._train(data, distinct, distinct.weights * factors[distinct.y], seed, deadline, progress)
 
     def _held_out(
         self, weighted: Dataset, data: Dataset, factors: Floats, seed: int, deadline: float, progress: Progress
-    ) -> Iterator[tuple["KernelClassifier", Dataset]]:
-        """Models, each with rows that it has not seen, for as long as the caller wants more."""
+    ) -> HeldOutModels:
         if data.validation is not None:
             yield self, data.validation
         elif len(self.fitted_classes_) > 1:
@@ -150,7 +156,7 @@ class KernelClassifier(KernelMethod, Classifier):
                     return
 
     @serial_blas()
-    def _calibrate(self, held_out: Iterator[tuple["KernelClassifier", Dataset]], factors: Floats) -> ScoreCalibration:
+    def _calibrate(self, held_out: HeldOutModels, factors: Floats) -> ScoreCalibration:
         """Rows keep their class weights here, or calibration would undo what those are for."""
         classes = self.fitted_classes_
         scores, y, weights = np.empty((0, len(classes))), np.empty(0, np.intp), np.empty(0)

@@ -5,6 +5,8 @@ on the kernel's features gives fitted values Z. The eigenvectors v of cov(Y, Z),
 directions: Zv has variance t^2 between the classes and t (1 - t) within them, the ridge included.
 """
 
+import contextlib
+import copy
 import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -13,19 +15,19 @@ import numpy as np
 from scipy import linalg, sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from hedgerow.arrays import Array, Floats, is_finite
+from hedgerow.arrays import Array, Floats, Integers, is_finite
 from hedgerow.blas import serial_blas
-from hedgerow.calibration import softmax
 from hedgerow.csr import CSRArrays
 from hedgerow.data.dataset import Dataset
 from hedgerow.errors import require
 from hedgerow.estimator import estimator
 from hedgerow.kernels import Linear
-from hedgerow.kernels.simd import PANEL
+from hedgerow.links import SOFTMAX
 from hedgerow.parameters import Count, Positive
 from hedgerow.progress import Progress
 from hedgerow.svm.cholesky import factorise, solve_factorised
-from hedgerow.svm.estimators.classifier import KernelClassifier
+from hedgerow.svm.estimators.classifier import HeldOutModels, KernelClassifier
+from hedgerow.svm.kernel_ridge import KernelRidge
 from hedgerow.svm.kernel_values.nystroem import Nystroem
 from hedgerow.svm.kernel_values.space import KernelSpace
 from hedgerow.svm.memory import require_memory
@@ -38,6 +40,8 @@ _NEGLIGIBLE = 1e-10  # as a ridge, or as a share of the variance
 _SCORE_TOLERANCE = 1e-4  # in standard deviations within a class
 _BLOCK_ROWS = 2048
 _PARTS = 8
+_DOWNDATED_FOLDS = 10
+_DOWNDATED_SHARE = 0.25  # of the points; a fold that changes more of them is quicker to fit afresh
 LINEAR_LOG_ODDS = 8.0  # log odds beyond which calibration takes their logarithm
 
 # cov(Y, Z), and what turns combinations of the columns of Z into decision functions
@@ -63,7 +67,7 @@ class KernelLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelClassif
     class_weight
         A factor for each class's prior, by label. "balanced" makes the priors equal.
     probability
-        Whether to calibrate the probabilities on held-out rows, which takes up to five more fits.
+        Whether to calibrate the probabilities on held-out rows.
 
     Attributes
     ----------
@@ -112,21 +116,66 @@ class KernelLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelClassif
         return scores[:, 1] - scores[:, 0]
 
     def _probabilities(self, values: Floats) -> Floats:
-        return super()._probabilities(values) if self.probability else softmax(self._scores(values))
+        return super()._probabilities(values) if self.probability else SOFTMAX.apply(self._scores(values))
 
     @serial_blas()
     def _train(
         self, data: Dataset, distinct: DistinctRows, costs: Floats, seed: int, deadline: float, progress: Progress
     ) -> None:
-        shares, labels = distinct.weights / distinct.weights.sum(), np.searchsorted(self.fitted_classes_, distinct.y)
-        priors = np.bincount(labels, shares)
-        indicators = (np.eye(len(priors)) - priors) / np.sqrt(priors)  # the row of Y for each class
-        n_rows = max(float(distinct.weights.sum()), len(labels))  # a weight counts as repeated rows
-        ridge = (self.regularization or _DEFAULT_REGULARIZATION) / n_rows
-        covariance, build = self._regress(
-            self._kernel_space(data, distinct), shares, labels, indicators, ridge, seed, progress
+        self._discriminate(
+            self._regress(self._kernel_space(data, distinct), seed, progress), distinct.y, distinct.weights, costs
         )
 
+    @serial_blas()
+    def _train_and_hold_out(
+        self, weighted: Dataset, data: Dataset, factors: Floats, seed: int, deadline: float, progress: Progress
+    ) -> tuple[str | None, HeldOutModels]:
+        """The models of an exact fit's folds follow from its own factorisation, if each leaves out few points."""
+        is_exact = self.n_landmarks is None and not isinstance(self._chosen_kernel(), Linear)
+        counted = weighted.row_weights > 0
+        if is_exact and data.validation is None and np.ptp(data.y[counted]):
+            distinct, folds = self._distinct_rows(data, counted), weighted.fold_rows(_DOWNDATED_FOLDS, seed)
+            removed = np.array([_removed_fractions(distinct, data.row_weights, fitted) for fitted, _ in folds])
+            if (removed > 0).mean(axis=1).max() <= _DOWNDATED_SHARE:
+                order = np.argsort(-(removed > 0).argmax(axis=0), kind="stable")  # the first fold's points come last
+                space = self._kernel_space(data, distinct.reordered(order))
+                with contextlib.suppress(linalg.LinAlgError):  # an indefinite kernel
+                    ridge = KernelRidge.build(space, self._ridge(distinct), self.n_jobs, progress.part(0, 0.8))
+                    self._fit_part(ridge, np.zeros(len(space)), factors, Progress())
+                    parts = [(fractions[order], held) for fractions, (_, held) in zip(removed, folds, strict=True)]
+                    return None, self._downdated(ridge, parts, data, factors, progress.part(0.8, 1))
+        return super()._train_and_hold_out(weighted, data, factors, seed, deadline, progress)
+
+    def _downdated(
+        self,
+        ridge: KernelRidge,
+        folds: list[tuple[Floats, Integers]],
+        data: Dataset,
+        factors: Floats,
+        progress: Progress,
+    ) -> HeldOutModels:
+        """Each fold is the fraction of each point's weight that it removes, and its held-out rows."""
+        for position, (removed, held) in enumerate(folds):
+            model = copy.copy(self)
+            model._fit_part(ridge, removed, factors, progress.part(position / len(folds), (position + 1) / len(folds)))
+            yield model, data.take(held)
+
+    def _fit_part(self, ridge: KernelRidge, removed: Floats, factors: Floats, progress: Progress) -> None:
+        """Become the model of the points without those fractions of their weights."""
+        distinct = ridge.space.distinct
+        weights = distinct.weights * (1 - removed)
+        self.fitted_classes_ = np.bincount(distinct.y, weights).nonzero()[0]
+        regression = self._regress_on_kernel(ridge, removed, progress)
+        self._discriminate(regression, distinct.y, weights, weights * factors[distinct.y])
+
+    def _ridge(self, distinct: DistinctRows) -> float:
+        """On the mean scatter. A weight counts as repeated rows."""
+        return (self.regularization or _DEFAULT_REGULARIZATION) / max(float(distinct.weights.sum()), len(distinct.y))
+
+    def _discriminate(self, regression: Regression, y: Array, weights: Floats, costs: Floats) -> None:
+        """Set the directions, and the Gaussian classes along them."""
+        covariance, build = regression
+        priors, weighted_priors = self._priors(y, weights), self._priors(y, costs)
         eigenvalues, vectors = linalg.eigh((covariance + covariance.T) / 2)
         useful = np.flatnonzero(eigenvalues > _NEGLIGIBLE)[::-1][: len(priors) - 1]
         eigenvalues, vectors = eigenvalues[useful], vectors[:, useful]
@@ -134,47 +183,40 @@ class KernelLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelClassif
         within = eigenvalues * np.maximum(1 - eigenvalues, _NEGLIGIBLE)
         self.functions_ = build(vectors / np.sqrt(within))
         self.centroids_: Floats = vectors * (eigenvalues / np.sqrt(within)) / np.sqrt(priors)[:, None]
-        self.class_offsets_: Floats = (
-            np.log(np.bincount(labels, costs) / costs.sum()) - (self.centroids_**2).sum(axis=1) / 2
-        )
+        self.class_offsets_: Floats = np.log(weighted_priors) - (self.centroids_**2).sum(axis=1) / 2
         separations = eigenvalues**2 / within
         self.explained_variance_ratio_: Floats = (separations / separations.sum())[: self.n_components]
 
-    def _regress(
-        self,
-        space: KernelSpace,
-        shares: Floats,
-        labels: Array,
-        indicators: Floats,
-        ridge: float,
-        seed: int,
-        progress: Progress,
-    ) -> Regression:
+    def _priors(self, y: Array, weights: Floats) -> Floats:
+        priors: Floats = np.bincount(y, weights)[self.fitted_classes_] / weights.sum()
+        return priors
+
+    def _regress(self, space: KernelSpace, seed: int, progress: Progress) -> Regression:
+        distinct, ridge = space.distinct, self._ridge(space.distinct)
         rows, features, origin = space.kernel_rows.rows, space.features, space.origin
         is_ordinary = isinstance(space.kernel, Linear) and self.n_landmarks is None
         if is_ordinary and features is not None and origin is not None and len(rows) > rows.shape[1]:
             covariance, weights, offsets = self._regress_on_features(
-                rows, shares, labels, indicators, self.regularization and ridge, progress
+                rows, distinct, self.regularization and ridge, progress
             )
             offsets -= origin @ weights
             return covariance, lambda mix: Hyperplanes(features, weights @ mix, offsets @ mix)
         if self.n_landmarks is None:
-            try:
-                return self._regress_on_kernel(space, shares, indicators[labels], ridge, progress)
-            except linalg.LinAlgError:
-                pass  # an indefinite kernel: with every point a landmark, its positive part is used
+            with contextlib.suppress(linalg.LinAlgError):  # of an indefinite kernel, landmarks keep the positive part
+                exact = KernelRidge.build(space, ridge, self.n_jobs, progress)
+                return self._regress_on_kernel(exact, np.zeros(len(space)), Progress())
         low_rank = Nystroem.build(space, self.n_landmarks or len(space), seed, self.n_jobs, progress.part(0, 0.7))
-        covariance, weights, offsets = self._regress_on_features(
-            low_rank.rows, shares, labels, indicators, ridge, progress.part(0.7, 1)
-        )
+        covariance, weights, offsets = self._regress_on_features(low_rank.rows, distinct, ridge, progress.part(0.7, 1))
         return covariance, lambda mix: low_rank.expansion(weights @ mix, offsets @ mix, _SCORE_TOLERANCE)
 
     def _regress_on_features(
-        self, rows: Array, shares: Floats, labels: Array, indicators: Floats, ridge: float | None, progress: Progress
+        self, rows: Array, distinct: DistinctRows, ridge: float | None, progress: Progress
     ) -> tuple[Floats, Floats, Floats]:
         """cov(Y, Z), and the weights and offsets of Z. Without a ridge, collinear columns are merely kept solvable."""
         width, remedy = rows.shape[1], "lower the rank with n_landmarks"
         require_memory(8.0 * (_PARTS + 4) * width**2, f"the covariance of {width:,} features", remedy)
+        shares, labels = distinct.shares, np.searchsorted(self.fitted_classes_, distinct.y)
+        indicators = _scaled_indicators(self._priors(distinct.y, shares))
         mean, blocks = np.einsum("i,ij->j", shares, rows), row_blocks(len(rows), _BLOCK_ROWS)
 
         def moments(part: slice) -> Floats:
@@ -197,38 +239,40 @@ class KernelLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelClassif
         weights = solve_factorised(factor, cross)
         return cross.T @ weights, weights, -mean @ weights
 
-    def _regress_on_kernel(
-        self, space: KernelSpace, shares: Floats, targets: Floats, ridge: float, progress: Progress
-    ) -> Regression:
-        remedy = "approximate the kernel by setting n_landmarks, to 500 for example"
-        require_memory(8.5 * len(space) ** 2, f"an exact fit of {len(space):,} rows", remedy)
-        matrix = space.kernel_matrix(self.n_jobs, progress.part(0, 0.2))
-        means, roots = matrix @ shares, np.sqrt(shares)
-        overall_mean = shares @ means
-
-        def centre_and_weight(block: slice) -> None:
-            """The factorisation reads no further than the diagonal's block."""
-            part, columns = matrix[block, : block.stop], slice(block.stop)
-            part -= means[columns] + (means[block, None] - overall_mean)
-            part *= roots[columns] * roots[block, None]
-
-        run_parallel(centre_and_weight, row_blocks(len(matrix), PANEL), self.n_jobs)
-        penalty = ridge * np.trace(matrix) or 1.0
-        matrix[np.diag_indices_from(matrix)] += penalty
-        factorise(matrix, self.n_jobs, progress.part(0.2, 1))
-        weighted = roots[:, None] * targets
-        solution = solve_factorised(matrix, weighted)
-        coefficients = roots[:, None] * solution
-        coefficients -= shares[:, None] * coefficients.sum(axis=0)  # the sums are zero but for rounding
+    def _regress_on_kernel(self, ridge: KernelRidge, removed: Floats, progress: Progress) -> Regression:
+        space, y = ridge.space, ridge.space.distinct.y
+        shares, classes = space.distinct.shares * (1 - removed), np.unique(y)
+        priors, indicators = self._priors(y, shares), np.zeros((len(classes), len(self.fitted_classes_)))
+        indicators[np.isin(classes, self.fitted_classes_)] = scaled = _scaled_indicators(priors)
+        coefficients, offsets = (part @ indicators for part in ridge.solve(removed, self.n_jobs, progress))
 
         def build(mix: Floats) -> DecisionFunctions:
-            mixed = coefficients @ mix
-            return space.expansion(CSRArrays.of(sparse.csr_array(mixed.T)), -means @ mixed, _SCORE_TOLERANCE)[0]
+            terms = CSRArrays.of(sparse.csr_array((coefficients @ mix).T))
+            return space.expansion(terms, offsets @ mix, _SCORE_TOLERANCE)[0]
 
-        return weighted.T @ (weighted - penalty * solution), build
+        # A point's share times its residual, Y - Z, is the penalty times its coefficient.
+        unexplained = indicators[np.searchsorted(classes, y)].T @ coefficients * (ridge.penalty / shares.sum())
+        return scaled.T @ (priors[:, None] * scaled) - unexplained, build
 
     def _check_state(self) -> None:
         super()._check_state()
         n_classes = len(self.fitted_classes_)
         require(is_finite(self.centroids_, n_classes, len(self.functions_.offsets)), "its centroids")
         require(is_finite(self.class_offsets_, n_classes), "its class offsets")
+
+
+def _scaled_indicators(priors: Floats) -> Floats:
+    """The row of Y for each class."""
+    indicators: Floats = (np.eye(len(priors)) - priors) / np.sqrt(priors)
+    return indicators
+
+
+def _removed_fractions(distinct: DistinctRows, row_weights: Floats, fitted: Integers) -> Floats:
+    """How much of each point's weight is outside the rows `fitted`: exactly 0 or 1 if all its rows are on one side."""
+    is_outside = distinct.point_of_row >= 0
+    is_outside[fitted] = False
+    inside, outside = (
+        np.bincount(distinct.point_of_row[rows], row_weights[rows], len(distinct.y)) for rows in (fitted, is_outside)
+    )
+    fractions: Floats = outside / (inside + outside)
+    return fractions

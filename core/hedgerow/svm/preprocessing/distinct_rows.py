@@ -17,12 +17,21 @@ from hedgerow.kernels.table_passes import in_blocks
 
 @dataclass(frozen=True)
 class DistinctRows:
-    """Points: the distinct (row, target) pairs of positive weight. Those of one class are consecutive."""
+    """Points: the distinct (row, target) pairs of positive weight."""
 
     rows: Integers  # for each point, one row of the table that has it
     y: Array
     weights: Floats  # the sum over its rows
     point_of_row: Integers  # for each row of the table; -1 if it does not count
+
+    @property
+    def shares(self) -> Floats:
+        shares: Floats = self.weights / self.weights.sum()
+        return shares
+
+    def reordered(self, order: Integers) -> "DistinctRows":
+        places = np.append(np.argsort(order), -1)
+        return DistinctRows(self.rows[order], self.y[order], self.weights[order], places[self.point_of_row])
 
 
 @subroutine(inline=True)
@@ -58,7 +67,7 @@ def _digest_sparse(indptr: Array, indices: Array, data: Array, width: int, y: Fl
 
 
 def distinct_rows(data: Dataset, counted: Array, merge: bool, n_jobs: int | None) -> DistinctRows:
-    """The points of the rows marked in `counted`. Without `merge`, each such row is a point."""
+    """The points of the rows marked in `counted`, class by class. Without `merge`, each such row is a point."""
     (members,) = counted.nonzero()
     if merge:
         digests = _digests(data.X, data.y.astype(np.float64), n_jobs)
