@@ -28,9 +28,21 @@ def test_columns_of_the_inverse_are_lapacks_whatever_lies_above_the_diagonal(col
 
 
 @pytest.mark.parametrize("value", [-1.0, 0.0, np.nan])
-@pytest.mark.parametrize("position", [0, 64, 129])
+@pytest.mark.parametrize("position", [0, 64, 300, 529])
 def test_a_matrix_that_is_not_positive_definite_is_refused(position, value):
-    matrix = np.eye(130)
+    matrix = np.eye(530)
     matrix[position, position] = value
     with pytest.raises(linalg.LinAlgError):
-        factorise(matrix, 1, Progress())
+        factorise(matrix, 2, Progress())
+
+
+@pytest.mark.parametrize("share", [0.0, 0.2, 0.7])
+def test_a_stop_on_one_thread_ends_the_others_with_the_same_error(share):
+    stops = [KeyboardInterrupt()]
+
+    def hook(fraction, note):
+        if fraction >= share and stops:
+            raise stops.pop()
+
+    with pytest.raises(KeyboardInterrupt):
+        factorise(np.eye(900), 2, Progress(hook))

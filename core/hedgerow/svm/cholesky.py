@@ -1,21 +1,21 @@
 """Cholesky factorisations: of a small Hessian, and in blocks, so that a large one reports and can be stopped."""
 
-import functools
+import itertools
+from concurrent.futures import Future
 
 import numpy as np
 from scipy import linalg
 
-from hedgerow.arrays import Array, Floats, Integers
-from hedgerow.compiled.alignment import aligned_like
+from hedgerow.arrays import Array, Floats, Integers, aligned
 from hedgerow.compiled.jit import kernel, subroutine
 from hedgerow.kernels.evaluator import count_panels
 from hedgerow.kernels.points import transpose_rows
 from hedgerow.kernels.simd import PANEL, add_rows, inner_products
 from hedgerow.progress import Progress
-from hedgerow.threads import row_blocks, run_parallel, thread_count
+from hedgerow.threads import row_blocks, run_on_threads, run_parallel, thread_count
 
 MAX_FACTORED_WIDTH = 2048  # of a Hessian
-_SHARED_PRODUCTS = 2**17  # rows times their finished columns that are worth a hand-over between threads
+_LEAST_SHARED_SIZE = 512  # of a matrix that is worth waking other threads for
 _INVERTED_COLUMNS = 128  # at a time
 
 
@@ -30,56 +30,69 @@ def factorise_damped(hessian: Floats, ridge: float) -> Floats:
 @subroutine()
 def _substitute(matrix: Floats, numbers: Array, first: int, top: int, block: Floats, weights: Floats) -> bool:
     """Finish a block of L, from [top, first]. `block` is what the earlier columns leave of it, transposed."""
-    for column in range(min(PANEL, len(matrix) - first)):
+    for column in range(len(block)):
         pivot_row, line = matrix[first + column, first:], block[column]
         for earlier in range(column):
-            weights[earlier] = -pivot_row[earlier]
+            weights[earlier] = -(block[earlier, column] if top == first else pivot_row[earlier])
         add_rows(line, block, numbers[:column], weights)
         pivot = np.sqrt(line[column]) if top == first else pivot_row[column]
         if not pivot > 0:
             return False
         for lane in range(len(line)):
             line[lane] /= pivot
-        for lane in range(min(PANEL, len(matrix) - top)):
-            matrix[top + lane, first + column] = line[lane]
+    for lane in range(min(PANEL, len(matrix) - top)):
+        row = matrix[top + lane, first:]
+        for column in range(len(block)):
+            row[column] = block[column, lane]
     return True
 
 
 @kernel()
-def _eliminate(matrix: Floats, numbers: Array, first: int, start: int, stop: int) -> bool:
-    """The 64 columns of L from `first`, in the rows from `start` to `stop`. False if a pivot is not positive.
+def _eliminate(matrix: Floats, numbers: Array, top: int, lines: Floats, start: int, stop: int) -> bool:
+    """The columns from `start` to `stop` of the 64 rows of L from `top`. False if a pivot is not positive.
 
-    The columns before them must be finished, and so must their block on the diagonal, unless it is among these rows.
+    Their earlier columns must be finished, and so must the other rows before `stop`. `lines`, (top + 128, 64), holds
+    working memory and then these rows, transposed, from one call to the next.
     """
-    lines = aligned_like(matrix, (first + 2 * PANEL) * PANEL).reshape((first + 2 * PANEL, PANEL))
-    products, block, panel, weights = lines[:PANEL], lines[PANEL : 2 * PANEL], lines[2 * PANEL :], np.empty(PANEL)
-    transpose_rows(matrix, numbers[first : first + PANEL], panel)
-    for top in range(start, stop, PANEL):
-        rows = numbers[top : top + PANEL]
-        inner_products(matrix, rows, panel, products, None)
-        for lane in range(PANEL):
-            row = min(lane, len(rows) - 1)
-            for column in range(min(PANEL, len(matrix) - first)):
-                block[column, lane] = matrix[top + row, first + column] - (products[row, column] if first else 0.0)
+    products, panel, weights = lines[:PANEL], lines[PANEL : PANEL + len(matrix)], np.empty(PANEL)
+    if not start:
+        transpose_rows(matrix, numbers[top : top + PANEL], panel)
+    for first in range(start, stop, PANEL):
+        block = panel[first : first + PANEL]
+        inner_products(matrix, numbers[first : first + PANEL], panel[:first], products, None)
+        for column in range(len(block) if first else 0):
+            for lane in range(PANEL):
+                block[column, lane] -= products[column, lane]
         if not _substitute(matrix, numbers, first, top, block, weights):
             return False
     return True
 
 
 def factorise(matrix: Floats, n_jobs: int | None, progress: Progress) -> None:
-    """Overwrite the lower triangle with L, where matrix = LL'. Raises `LinAlgError` unless it is positive definite."""
-    size, numbers = len(matrix), np.arange(len(matrix), dtype=np.int32)
+    """Overwrite the lower triangle with L, where matrix = LL'. Raises `LinAlgError` unless it is positive definite.
 
-    def eliminate(first: int, below: slice) -> None:
-        _eliminate(matrix, numbers, first, first + PANEL + below.start, first + PANEL + below.stop)
+    Threads take strips of 64 rows in turn. A strip needs those above it only column by column, so it waits for the few
+    that are still in other threads' hands no sooner than at its own last columns.
+    """
+    n_strips, numbers = count_panels(len(matrix)), np.arange(len(matrix), dtype=np.int32)
+    n_threads = thread_count(n_jobs) if len(matrix) >= _LEAST_SHARED_SIZE else 1
+    finished: list[Future[None]] = [Future() for _ in range(n_strips)]  # in this order
 
-    for first in range(0, size, PANEL):
-        progress.report(first / size, "factorising the kernel matrix")
-        if not _eliminate(matrix, numbers, first, first, first + 1):
-            raise linalg.LinAlgError("the matrix is not positive definite")
-        n_below = size - first - PANEL
-        share = max(n_below // thread_count(n_jobs), _SHARED_PRODUCTS // (first + PANEL), 1)
-        run_parallel(functools.partial(eliminate, first), row_blocks(n_below, count_panels(share) * PANEL), n_jobs)
+    def eliminate(strip: int) -> None:
+        try:
+            progress.report((strip / n_strips) ** 3, "factorising the kernel matrix")
+            lines = aligned(((strip + 2) * PANEL, PANEL))
+            for start, stop in itertools.pairwise([0, *range(max(strip - n_threads + 1, 1), strip + 2)]):
+                if stop <= strip:
+                    finished[stop - 1].result()
+                if not _eliminate(matrix, numbers, strip * PANEL, lines, start * PANEL, stop * PANEL):
+                    raise linalg.LinAlgError("the matrix is not positive definite")
+        except BaseException as error:
+            finished[strip].set_exception(error)  # the strips that wait for this one end with the same error
+            raise
+        finished[strip].set_result(None)
+
+    run_on_threads(eliminate, range(n_strips), n_threads)
 
 
 def inverse_columns(factor: Floats, columns: Integers, n_jobs: int | None, progress: Progress) -> Floats:
