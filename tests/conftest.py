@@ -2,6 +2,7 @@
 
 import pytest
 
+from hedgerow_services.client import timing
 from hedgerow_services.local.stack import running_stack
 from hedgerow_services.settings import Settings
 from hedgerow_services.store.store import Store
@@ -40,6 +41,12 @@ def postgresql():
     """The address of a real PostgreSQL, with its password."""
     with started_postgresql() as address:
         yield address
+
+
+@pytest.fixture
+def short_pauses(monkeypatch):
+    """A client repeats a call as often as ever, but without waiting for the server to return."""
+    monkeypatch.setattr(timing, "_PAUSE_SECONDS", [0.001] * len(timing._PAUSE_SECONDS))
 
 
 class StoppedClock:

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 from hedgerow_services import AsyncClient, Client
-from hedgerow_services.client import timing
+from hedgerow_services.client import jobs, timing
 from hedgerow_services.client.channel import DeadlineError
 from hedgerow_services.errors import HedgerowError, InputError, NotFoundError, UnavailableError
 from hedgerow_services.v1 import models_pb2, prediction_pb2, training_pb2
@@ -67,12 +67,14 @@ def answer():
     return response
 
 
-async def on_the_loop(address, method, *arguments, timeout=30):
+async def on_the_loop(address, method, *arguments, timeout=30, is_closed=False):
     async def each(batches):
         for batch in batches:
             yield batch
 
     async with AsyncClient(address, timeout=timeout) as client:
+        if is_closed:
+            await client.close()
         if method == "predict_stream":
             return [result async for result in client.predict_stream(arguments[0], each(arguments[1]))]
         return await getattr(client, method)(*arguments)
@@ -92,17 +94,20 @@ CALLS = {
 @pytest.mark.parametrize("method", CALLS)
 def test_every_call_gives_up_on_a_silent_server(method):
     with scripted_server(silent) as address:
-        with Client(address, timeout=0.1) as client, pytest.raises(DeadlineError):
+        with Client(address, timeout=0.05) as client, pytest.raises(DeadlineError):
             list(getattr(client, method)(*CALLS[method]))
         with pytest.raises(DeadlineError):
-            asyncio.run(on_the_loop(address, method, *CALLS[method], timeout=0.1))
+            asyncio.run(on_the_loop(address, method, *CALLS[method], timeout=0.05))
 
 
 @pytest.fixture
 def clock(monkeypatch):
     """The client's time passes only when a test moves it on."""
-    stopped = SimpleNamespace(now=0.0)
-    monkeypatch.setattr(timing, "time", SimpleNamespace(monotonic=lambda: stopped.now))
+    stopped = SimpleNamespace(now=0.0, sleep=lambda _: time.sleep(0.01))
+    stopped.monotonic = lambda: stopped.now
+    stopped.adding = lambda seconds: lambda _: setattr(stopped, "now", stopped.now + seconds)
+    for module in (timing, jobs):
+        monkeypatch.setattr(module, "time", stopped)
     return stopped
 
 
@@ -128,9 +133,14 @@ def test_a_stream_may_outlast_the_timeout_while_no_answer_is_overdue(clock):
 
 
 def failing_at_first(n_failures, response, calls):
+    counting = threading.Lock()
+
     def behave(requests, context):
-        calls.append(list(requests))
-        if len(calls) <= n_failures:
+        received = list(requests)
+        with counting:
+            calls.append(received)
+            fails = len(calls) <= n_failures
+        if fails:
             context.abort(grpc.StatusCode.UNAVAILABLE, "Redis is away")
         yield response
 
@@ -141,7 +151,7 @@ def failing_at_first(n_failures, response, calls):
     ("method", "response"),
     [("models", models_pb2.ListModelsResponse()), ("export", models_pb2.Chunk(data=b"x")), ("predict", answer())],
 )
-def test_an_unavailable_server_is_tried_again(method, response):
+def test_an_unavailable_server_is_tried_again(method, response, short_pauses):
     with scripted_server(failing_at_first(2, response, calls := [])) as address, Client(address) as client:
         getattr(client, method)(*CALLS[method])
         n_calls = len(calls)
@@ -171,6 +181,25 @@ def test_a_closed_client_says_so(method):
     (client := Client(f"127.0.0.1:{free_port()}")).close()
     with pytest.raises(HedgerowError, match="closed"):
         list(getattr(client, method)(*CALLS[method]))
+    with pytest.raises(HedgerowError, match="closed"):
+        asyncio.run(on_the_loop(f"127.0.0.1:{free_port()}", method, *CALLS[method], is_closed=True))
+
+
+def test_waiting_for_jobs_holds_up_no_other_call_of_the_asyncio_client():
+    is_cancelled = threading.Event()
+
+    def behave(requests, _):
+        if training_pb2.JobRequest.FromString(next(requests)).job == "cancels":
+            is_cancelled.set()
+        yield job("cancelled" if is_cancelled.wait(10) else "failed")
+
+    async def wait_and_cancel(address):
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+        async with AsyncClient(address) as client:
+            return await asyncio.gather(client.wait("waits"), client.cancel("cancels"))
+
+    with scripted_server(behave) as address:
+        assert [record.state for record in asyncio.run(wait_and_cancel(address))] == ["cancelled"] * 2
 
 
 def test_waiting_may_begin_during_an_outage():
@@ -182,29 +211,27 @@ def test_waiting_may_begin_during_an_outage():
             assert waiting.result().state == "succeeded"
 
 
-def test_an_outage_is_counted_from_its_start_and_not_from_the_jobs_last_change(monkeypatch):
-    monkeypatch.setattr("hedgerow_services.client.jobs._OUTAGE_SECONDS", 0.3)
+def test_an_outage_is_counted_from_its_start_and_not_from_the_jobs_last_change(clock):
     calls = []
 
     def behave(_, context):
         calls.append(None)
         if len(calls) == 1:
             yield job("queued")
-            time.sleep(0.5)
+        if len(calls) <= 2:
             context.abort(grpc.StatusCode.UNAVAILABLE, "the server is stopping")
         yield job("succeeded")
 
     with scripted_server(behave) as address, Client(address) as client:
-        assert client.wait("j").state == "succeeded"
+        assert client.wait("j", on_progress=clock.adding(3600)).state == "succeeded"
 
 
-def test_waiting_ends_with_its_timeout_a_long_outage_or_a_real_error(monkeypatch, clock):
-    monkeypatch.setattr("hedgerow_services.client.jobs._OUTAGE_SECONDS", 0.1)
+def test_waiting_ends_with_its_timeout_a_long_outage_or_a_real_error(clock):
     with Client(f"127.0.0.1:{free_port()}") as client:
         with pytest.raises(DeadlineError, match="30 seconds; the server is unavailable"):
-            client.wait("j", timeout=30, on_outage=lambda _: setattr(clock, "now", 30))
+            client.wait("j", timeout=30, on_outage=clock.adding(30))
         with pytest.raises(UnavailableError):
-            client.wait("j")
+            client.wait("j", on_outage=clock.adding(121))
     refusing = scripted_server(lambda _, context: context.abort(grpc.StatusCode.NOT_FOUND, "no such job"))
     with refusing as address, Client(address) as client, pytest.raises(NotFoundError):
         client.wait("j")
@@ -221,7 +248,7 @@ server.wait_for_termination()
 
 
 @pytest.mark.parametrize("method", ["wait", "export"])
-def test_a_stream_that_opens_as_its_server_is_killed_ends(method):
+def test_a_stream_that_opens_as_its_server_is_killed_ends(method, short_pauses):
     errors = []
 
     def call():

@@ -2,7 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
-from hedgerow_services.cli.display import AsJson, conclude, manage, moment, note, table
+from hedgerow_services.cli.clients import manage
+from hedgerow_services.cli.display import conclude, moment, note, table
+from hedgerow_services.cli.shared_options import AsJson
 
 if TYPE_CHECKING:
     from hedgerow_services.client.manager import Manager

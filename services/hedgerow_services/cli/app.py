@@ -11,7 +11,9 @@ from cyclopts import App, CycloptsError, Group, Parameter, UnknownCommandError
 
 from hedgerow.errors import HedgerowError, unknown_name
 from hedgerow_services.cli import (
+    algorithms,
     aliases,
+    compare,
     housekeeping,
     jobs,
     model_files,
@@ -27,8 +29,8 @@ from hedgerow_services.files.sources.names import without_credentials
 
 _GROUPS: dict[str, list[Callable[..., int | None]]] = {
     "Run": [processes.demo, processes.up, processes.serve, processes.worker],
-    "Train": [train.train, retrain.retrain, train.algorithms, jobs.jobs, jobs.job, jobs.cancel],
-    "Predict": [predict.predict, predict.compare],
+    "Train": [train.train, retrain.retrain, algorithms.algorithms, jobs.jobs, jobs.job, jobs.cancel],
+    "Predict": [predict.predict, compare.compare],
     "Watch": [monitoring.evaluate, monitoring.evaluations, monitoring.drift, monitoring.traffic],
     "Models": [
         *(models.models, models.show, model_files.report, aliases.promote, aliases.rollback, aliases.history),

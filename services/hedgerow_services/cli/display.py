@@ -1,4 +1,4 @@
-"""What every command shares: results on standard output; notes and progress on standard error."""
+"""Results on standard output; notes and progress on standard error."""
 
 import json
 import math
@@ -7,31 +7,11 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+from typing import Any
 
-from cyclopts import Parameter
 from rich.cells import cell_len
 
-if TYPE_CHECKING:
-    from hedgerow_services import Client
-    from hedgerow_services.client.manager import Manager
-
-AsJson: TypeAlias = Annotated[bool, Parameter(name="--json", help="Print one JSON document.")]
-File: TypeAlias = Annotated[str, Parameter(allow_leading_hyphen=True)]
-
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-
-
-def connect() -> "Client":
-    from hedgerow_services import Client
-
-    return Client()
-
-
-def manage() -> "Manager":
-    from hedgerow_services.client.manager import Manager
-
-    return Manager()
 
 
 def printable(text: str) -> str:
@@ -51,14 +31,10 @@ def note(*lines: str) -> None:
         print(f"note: {printable(line)}", file=sys.stderr)
 
 
-def print_json(document: Any) -> None:
-    print(json.dumps(_plain(document), indent=2))
-
-
 def conclude(as_json: bool, document: Any, *lines: str) -> None:
     """A command's result, in the form that was asked for."""
     if as_json:
-        print_json(document)
+        print(json.dumps(_plain(document), indent=2))
     else:
         say(*lines)
 

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 from hedgerow.errors import InputError
 from hedgerow_services.cli.aliases import announce_change
-from hedgerow_services.cli.display import AsJson, conclude, manage, table
+from hedgerow_services.cli.clients import manage
+from hedgerow_services.cli.display import conclude, table
+from hedgerow_services.cli.shared_options import AsJson
 from hedgerow_services.sizes import size_in_words
 
 

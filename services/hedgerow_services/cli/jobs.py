@@ -4,7 +4,9 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from hedgerow_services.cli.display import AsJson, conclude, manage, moment, note, progress_bar, table
+from hedgerow_services.cli.clients import manage
+from hedgerow_services.cli.display import conclude, moment, note, progress_bar, table
+from hedgerow_services.cli.shared_options import AsJson
 from hedgerow_services.cli.summary import leaders_line, version_lines
 from hedgerow_services.errors import UnavailableError
 

@@ -8,9 +8,10 @@ from cyclopts import Parameter
 
 from hedgerow.errors import InputError, ModelFileError
 from hedgerow_services.cli.aliases import promote_with_notes
-from hedgerow_services.cli.display import AsJson, File, conclude, connect, manage, note
+from hedgerow_services.cli.clients import connect, manage
+from hedgerow_services.cli.display import conclude, note
 from hedgerow_services.cli.monitoring import evaluation_lines
-from hedgerow_services.cli.train import ReadingOptions
+from hedgerow_services.cli.shared_options import AsJson, File, ReadingOptions
 from hedgerow_services.files.destination import destination, require_suffix
 from hedgerow_services.files.options import Reading
 

@@ -5,15 +5,20 @@ from typing import TYPE_CHECKING, Literal
 
 from hedgerow.catalogue import is_single_tree
 from hedgerow.errors import InputError
-from hedgerow_services.cli.display import AsJson, conclude, manage, moment, table
+from hedgerow_services.cli.clients import manage
+from hedgerow_services.cli.display import conclude, moment, table
 from hedgerow_services.cli.monitoring import evaluation_table
-from hedgerow_services.cli.summary import settings, version_lines
+from hedgerow_services.cli.shared_options import AsJson
+from hedgerow_services.cli.summary import assignments, version_lines
 from hedgerow_services.errors import NotFoundError
 from hedgerow_services.sizes import size_in_words
 
 if TYPE_CHECKING:
     from hedgerow_services.client.manager import Manager
-    from hedgerow_services.store.records import ModelRecord
+    from hedgerow_services.store.monitoring_records import Evaluation
+    from hedgerow_services.store.records import ModelRecord, VersionRecord
+
+_LATEST_EVALUATIONS = 5
 
 
 def models(*, as_json: AsJson = False) -> None:
@@ -25,7 +30,7 @@ def models(*, as_json: AsJson = False) -> None:
         [
             record.model,
             ", ".join(map(str, record.versions)),
-            settings(record.aliases),
+            assignments(record.aliases),
             size_in_words(record.size_bytes),
             "; ".join(remarks),
         ]
@@ -66,18 +71,17 @@ def show(model: str, /, *, tree: Literal["text", "rules", "dot"] = "text", as_js
             drawing = getattr(fitted, f"export_{tree}")()
         elif tree != "text":
             raise InputError(f"only a single tree can be printed, and {model} is {record.algorithm}")
-    lines = [] if tree == "dot" else [*version_lines(record), "", f"Parameters: {settings(record.parameters)}"]
-    if tree != "dot":
-        lines += [f"Created: {moment(record.created)}, {record.size_bytes:,} bytes"]
-        lines += [f"Tags: {', '.join(record.tags)}"] if record.tags else []
-        lines += [
-            *(f"Note: {text}" for text in (record.note, *record.notes) if text and text != record.baseline_warning),
-            "",
-        ]
-        lines += [*evaluation_table(evaluations[-5:]), ""] if evaluations else []
-    conclude(
-        as_json,
-        record.model_dump() | {"tree": drawing, "evaluations": evaluations},
-        *lines,
-        *(drawing or "").splitlines(),
-    )
+    lines = [] if tree == "dot" else _description(record, evaluations)
+    document = record.model_dump() | {"tree": drawing, "evaluations": evaluations}
+    conclude(as_json, document, *lines, *(drawing or "").splitlines())
+
+
+def _description(record: "VersionRecord", evaluations: list["Evaluation"]) -> list[str]:
+    lines = [*version_lines(record), "", f"Parameters: {assignments(record.parameters)}"]
+    lines.append(f"Created: {moment(record.created)}, {record.size_bytes:,} bytes")
+    if record.tags:
+        lines.append(f"Tags: {', '.join(record.tags)}")
+    lines += [f"Note: {text}" for text in (record.note, *record.notes) if text and text != record.baseline_warning]
+    if evaluations:
+        lines += ["", *evaluation_table(evaluations[-_LATEST_EVALUATIONS:])]
+    return [*lines, ""]

@@ -2,8 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from hedgerow_services.cli.display import AsJson, File, conclude, connect, manage, moment, note, table
-from hedgerow_services.cli.train import ReadingOptions
+from hedgerow_services.cli.clients import connect, manage
+from hedgerow_services.cli.display import conclude, moment, note, table
+from hedgerow_services.cli.shared_options import AsJson, File, ReadingOptions
 
 if TYPE_CHECKING:
     from hedgerow_services.store.monitoring_records import Drift, Evaluation, Score, Traffic

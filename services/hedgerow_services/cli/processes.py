@@ -6,7 +6,8 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from hedgerow_services.cli.display import AsJson, conclude, note, table
+from hedgerow_services.cli.display import conclude, note, table
+from hedgerow_services.cli.shared_options import AsJson
 
 PENGUINS = Path(__file__).with_name("penguins.csv")
 PENGUINS_CREDIT = "Palmer penguins: K. Gorman and the Palmer Station LTER; published by Horst, Hill and Gorman (CC0)"

@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from hedgerow_services.cli.display import AsJson, File, connect, note
+from hedgerow_services.cli.clients import connect
+from hedgerow_services.cli.display import note
 from hedgerow_services.cli.job_options import JobOptions
 from hedgerow_services.cli.jobs import run_job
-from hedgerow_services.cli.train import ReadingOptions
+from hedgerow_services.cli.shared_options import AsJson, File, ReadingOptions
 from hedgerow_services.files.sources.names import source_name
 
 if TYPE_CHECKING:

@@ -30,7 +30,7 @@ def version_lines(record: "VersionRecord") -> list[str]:
     if record.leaderboard:
         header = ["algorithm", record.metric, "bytes", "µs a row", "outcome", "parameters"]
         rows = [
-            [line.algorithm, line.score, line.size_bytes, line.latency_us, line.outcome, settings(line.parameters)]
+            [line.algorithm, line.score, line.size_bytes, line.latency_us, line.outcome, assignments(line.parameters)]
             for line in record.leaderboard[:_MOST_CANDIDATES]
         ]
         lines += ["", "Leaderboard:", *table(header, rows)]
@@ -58,7 +58,7 @@ def leaders_line(job: "JobRecord") -> str:
     return f"{job.metric} so far: {', '.join(scores[:_MOST_LEADERS])}" if scores else ""
 
 
-def settings(parameters: dict[str, Any]) -> str:
+def assignments(parameters: dict[str, Any]) -> str:
     return " ".join(f"{name}={value}" for name, value in parameters.items())
 
 

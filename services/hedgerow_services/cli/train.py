@@ -1,13 +1,14 @@
-"""Commands that start training."""
+"""The command that trains a new version."""
 
-from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from hedgerow import catalogue
-from hedgerow_services.cli.display import AsJson, File, conclude, connect, note, table
+from hedgerow_services.cli.clients import connect
+from hedgerow_services.cli.display import note
 from hedgerow_services.cli.job_options import JobOptions
 from hedgerow_services.cli.jobs import run_job
+from hedgerow_services.cli.shared_options import AsJson, File, ReadingOptions
 from hedgerow_services.files.options import Reading
 from hedgerow_services.files.sources.names import Paths, source_name
 
@@ -15,8 +16,6 @@ if TYPE_CHECKING:
     from hedgerow_services import Client
     from hedgerow_services.client.uploads import OnUpload
     from hedgerow_services.store.records import JobRecord
-
-ReadingOptions: TypeAlias = Annotated[Reading | None, Parameter(name="*", group="Reading the rows")]
 
 
 def train(
@@ -75,21 +74,3 @@ def run_training(
         return record
 
     return run_job(client, submit, source_name(file), detach, as_json)
-
-
-def algorithms(algorithm: str | None = None, /, *, as_json: AsJson = False) -> None:
-    """List the algorithms, or the parameters of one with their defaults."""
-    if algorithm is None:
-        summaries = {name: entry.summary for name, entry in catalogue.ALGORITHMS.items()}
-        conclude(as_json, summaries, *table(["algorithm", "what it is"], summaries.items()))
-        return
-    if algorithm == catalogue.AUTO:
-        options = "it has no parameters, but takes --time-budget, --max-latency-us and --max-size"
-        conclude(as_json, {}, f"{catalogue.ALGORITHMS[algorithm].summary}; {options}")
-        return
-    defaults = {"classification": catalogue.build(algorithm, "classification").get_params(deep=False)}
-    if catalogue.ALGORITHMS[algorithm].regressor:
-        defaults["regression"] = catalogue.build(algorithm, "regression").get_params(deep=False)
-    names = sorted({name for parameters in defaults.values() for name in parameters})
-    rows = [[name, *(repr(each[name]) if name in each else "" for each in defaults.values())] for name in names]
-    conclude(as_json, defaults, *table(["parameter", *defaults], rows))

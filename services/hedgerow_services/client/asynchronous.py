@@ -3,18 +3,17 @@
 import asyncio
 import functools
 import os
-from collections import deque
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Coroutine, Iterable
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing
+from contextvars import copy_context
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
-import grpc
-
-from hedgerow_services.client.channel import PARTS_IN_FLIGHT, methods_of
+from hedgerow_services.client.async_connection import AsyncConnection
 from hedgerow_services.client.client import Client
 from hedgerow_services.client.exchange import exchange
 from hedgerow_services.client.prediction import Extras, Prediction
 from hedgerow_services.client.prediction_stream import PredictionStream
-from hedgerow_services.client.timing import Deadline, Retries
 from hedgerow_services.errors import HedgerowError
 from hedgerow_services.files.options import Reading
 from hedgerow_services.files.sources.names import names_files
@@ -22,6 +21,9 @@ from hedgerow_services.files.sources.names import names_files
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 Method = TypeVar("Method", bound=Callable[..., Any])
+
+# The loop's own pool has a few threads, which waiting for as many jobs would take from every other call for hours.
+_MOST_THREADS = 1024
 
 
 def _documented_as_in_client(method: Method) -> Method:
@@ -34,7 +36,7 @@ def _on_a_thread(
 ) -> "Callable[Concatenate[AsyncClient, Arguments], Coroutine[Any, Any, Result]]":
     @functools.wraps(method)
     async def call(self: "AsyncClient", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        return await asyncio.to_thread(method, self._blocking, *args, **kwargs)
+        return await self._run(method, self._blocking, *args, **kwargs)
 
     return call
 
@@ -66,14 +68,13 @@ class AsyncClient:
         timeout: float = 120,
     ) -> None:
         self._blocking = Client(address, token=token, tls=tls, tls_ca=tls_ca, timeout=timeout)
-        self._target, self._timeout = self._blocking._connection.target, timeout
-        self._channel = self._target.open(grpc.aio)
-        self._methods = methods_of(self._channel)
+        self._connection = AsyncConnection(self._blocking._connection.target, timeout)
+        self._threads = ThreadPoolExecutor(_MOST_THREADS, "hedgerow-client")
 
     @_documented_as_in_client
     async def close(self) -> None:
         self._blocking.close()
-        await self._channel.close()
+        await self._connection.close()
 
     async def __aenter__(self) -> Self:
         return self
@@ -94,93 +95,24 @@ class AsyncClient:
         **extras: Unpack[Extras],
     ) -> Prediction:
         if names_files(rows):  # reading them would hold up the loop
-            return await asyncio.to_thread(
-                self._blocking.predict,
-                model,
-                rows,
-                key=key,
-                timeout=timeout,
-                first_row=first_row,
-                reading=reading,
-                **extras,
-            )
-        deadline = Deadline(timeout, self._timeout)
-        steps = exchange(model, rows, extras, first_row, reading, key)
-        try:
-            calls = next(steps)
-            while True:
-                try:
-                    responses = await self._call_each(*calls, deadline)
-                except HedgerowError as error:
-                    calls = steps.throw(error)
-                else:
-                    calls = steps.send(responses)
-        except StopIteration as finished:
-            prediction: Prediction = finished.value
-            return prediction
+            options: dict[str, Any] = {"key": key, "timeout": timeout, "first_row": first_row, "reading": reading}
+            return await self._run(self._blocking.predict, model, rows, **options, **extras)
+        return await exchange(self._connection, model, rows, extras, key, timeout, first_row, reading)
 
     @_documented_as_in_client
     async def predict_stream(
         self, model: str, batches: AsyncIterable[Any], *, key: str = "", **extras: Unpack[Extras]
     ) -> AsyncIterator[Prediction | HedgerowError]:
-        stream = PredictionStream(model, key, extras, self._timeout, self._blocking.signature)
-        call, loop = self._methods["PredictStream"](metadata=self._target.metadata), asyncio.get_running_loop()
+        stream = PredictionStream(model, key, extras, self._connection.timeout, self._blocking.signature)
+        requests = (stream.request(rows) or await self._run(stream.matched_request, rows) async for rows in batches)
+        async with aclosing(self._connection.responses("PredictStream", requests, stream.watchdog)) as responses:
+            async for response in responses:
+                yield stream.result(response)
 
-        async def send() -> None:
-            try:
-                async for rows in batches:
-                    await call.write(stream.request(rows) or await asyncio.to_thread(stream.matched_request, rows))
-            finally:
-                await call.done_writing()
-
-        sending = asyncio.create_task(send())
-        try:
-            with stream.watchdog.guarding(lambda: loop.call_soon_threadsafe(call.cancel)):
-                stream.watchdog.start_waiting()
-                async for response in call:
-                    stream.watchdog.is_waiting = False  # the caller's own time does not count
-                    yield stream.result(response)
-                    stream.watchdog.start_waiting()
-            await sending
-        except grpc.RpcError as failure:
-            raise self._target.error(failure) from None
-        finally:
-            call.cancel()
-            sending.cancel()
-            await asyncio.gather(sending, return_exceptions=True)
-
-    async def _call_each(self, method: str, requests: Iterable[Any], deadline: Deadline) -> list[Any]:
-        """As `Connection.call_each`."""
-        pending: deque[tuple[Any, Any, Retries]] = deque()
-
-        def start(request: Any, retries: Retries) -> tuple[Any, Any, Retries]:
-            call = self._methods[method](request, timeout=retries.seconds, metadata=self._target.metadata)
-            return call, request, retries
-
-        async def oldest_response() -> Any:
-            while True:
-                call, request, retries = pending[0]
-                try:
-                    response = await call
-                except grpc.RpcError as failure:
-                    await asyncio.sleep(retries.pause_after(self._target.error(failure)))
-                    pending[0] = start(request, retries)
-                else:
-                    pending.popleft()
-                    return response
-
-        responses = []
-        try:
-            for request in requests:
-                if len(pending) == PARTS_IN_FLIGHT:
-                    responses.append(await oldest_response())
-                pending.append(start(request, Retries(method, deadline.remaining())))
-            while pending:
-                responses.append(await oldest_response())
-            return responses
-        finally:
-            for call, *_ in pending:
-                call.cancel()
+    async def _run(
+        self, work: Callable[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
+        return await asyncio.wrap_future(self._threads.submit(copy_context().run, lambda: work(*args, **kwargs)))
 
     is_ready = _on_a_thread(Client.is_ready)
     signature = _on_a_thread(Client.signature)

@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, TYPE_CHECKING, Any, Unpack
 
+from hedgerow_services.client.connection import run_blocking
 from hedgerow_services.client.exchange import batch_key, exchange
 from hedgerow_services.client.prediction import Extras, Prediction
 from hedgerow_services.client.prediction_stream import PredictionStream
-from hedgerow_services.client.timing import Deadline
 from hedgerow_services.client.uploads import UploadCalls
 from hedgerow_services.errors import HedgerowError
 from hedgerow_services.files.options import OnError, OutputFormat, Reading
@@ -84,20 +84,7 @@ class Client(UploadCalls):
         >>> answer.predictions[0], answer.probabilities.shape, answer.notes
         ('Adelie', (344, 3), [])
         """
-        deadline = Deadline(timeout, self._connection.timeout)
-        steps = exchange(model, rows, extras, first_row, reading, key)
-        try:
-            calls = next(steps)
-            while True:
-                try:
-                    responses = self._connection.call_each(*calls, deadline)
-                except HedgerowError as error:
-                    calls = steps.throw(error)
-                else:
-                    calls = steps.send(responses)
-        except StopIteration as finished:
-            prediction: Prediction = finished.value
-            return prediction
+        return run_blocking(exchange(self._connection, model, rows, extras, key, timeout, first_row, reading))
 
     def predict_stream(
         self, model: str, batches: Iterable[Any], *, key: str = "", **extras: Unpack[Extras]

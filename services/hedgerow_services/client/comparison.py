@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from hedgerow.arrays import Array, Floats
 from hedgerow.data.columns.number import NumberColumn
 from hedgerow.data.inputs.tables import as_values
 from hedgerow.data.preparation import checked_weights
-from hedgerow.data.table import Table, Values
+from hedgerow.data.table import Values
 from hedgerow.data.targets.exposure import require_exposure, require_sign
 from hedgerow.data.values.cells import CellError, find_column, match_column
 from hedgerow.errors import InputError
@@ -21,6 +21,7 @@ from hedgerow.selection.objective import Objective, unlike_metrics
 from hedgerow.selection.positive_class import default_position, find_label
 from hedgerow_services.client.file_prediction import FilePredictor
 from hedgerow_services.client.prediction import Prediction
+from hedgerow_services.client.row_source import named_columns
 from hedgerow_services.files import Reading, read_batches
 from hedgerow_services.files.sources.names import Paths
 from hedgerow_services.store.records import VersionRecord
@@ -32,75 +33,98 @@ _EXAMPLES = 10
 _OF_THE_POSITIVE_CLASS = ("f1", "precision", "recall", "average_precision")
 
 
+class _ScoringColumns(NamedTuple):
+    """The columns by which both versions are scored. Where they differ, the second version's."""
+
+    target: str
+    exposure: str | None
+    weight: str | None
+
+    @classmethod
+    def of(cls, first: VersionRecord, second: VersionRecord) -> Self:
+        weight = (second.options or {}).get("weight") or (first.options or {}).get("weight")
+        return cls(second.target or first.target, second.exposure or first.exposure, weight)
+
+
 def compare_versions(client: "Client", first: str, second: str, file: Paths, reading: Reading | None) -> dict[str, Any]:
     """The changed answers, with each version's scores where the file has the target."""
-    pair = [FilePredictor(client, first, file), FilePredictor(client, second, file)]
-    records = [client.describe(each.reference) for each in pair]
+    predictors = [FilePredictor(client, first, file), FilePredictor(client, second, file)]
+    records = [client.describe(each.reference) for each in predictors]
     if records[0].task != records[1].task:
         raise InputError(f"{first} does {records[0].task} and {second} does {records[1].task}")
-    classify, target = records[0].task == "classification", records[1].target or records[0].target
-    kinds = pair[0].kinds | pair[1].kinds | ({target: "category" if classify else "number"} if target else {})
-    exposure = records[1].exposure or records[0].exposure
-    kinds |= {name: "number" for record in records if (name := record.exposure) and name not in kinds}
-    if weight := (records[1].options or {}).get("weight") or (records[0].options or {}).get("weight"):
-        kinds.setdefault(weight, "number")
-    kinds |= {name: "category" for name, kind in pair[0].kinds.items() if kinds[name] != kind}  # left as written
-    labels: list[list[Any]] = [[], []]
+    scoring, width = _ScoringColumns.of(*records), max(record.width for record in records)
+    predictions: list[list[Array]] = [[], []]
     scored: list[list[Answers]] = [[], []]
-    lacking: list[str] = []
-    for rows, notes, _ in read_batches(file, kinds, max(each.signature.width for each in pair), reading):
-        pair[0].file_notes += notes
-        columns = (rows if isinstance(rows, Table) else rows.columns).columns
-        truth = match_column(target, columns)
-        lacking = [name for each in records if truth and (name := each.exposure) and not match_column(name, columns)]
-        for position, predictor in enumerate(pair if len(rows) else []):
-            answer, record = predictor.answer(rows, quantiles=bool(predictor.signature.quantiles)), records[position]
-            labels[position].append(answer.predictions)
-            if not truth or lacking:
-                continue
-            try:
-                if classify:
-                    answers, has_target = _beside_labels(answer, truth, columns[truth])
-                else:
-                    answers, has_target = _beside_numbers(answer, record, columns, truth, exposure)
-                if name := weight and match_column(weight, columns):
-                    answers = replace(
-                        answers, weights=answers.weights * checked_weights(name, columns[name], has_target)
-                    )
-            except CellError as error:
-                raise CellError(error.column, predictor.n_rows - len(rows) + error.row, error.problem) from None
-            scored[position].append(answers.take(np.flatnonzero(answers.weights)))
-    pair[0].require_rows()
+    lacking: list[str] = []  # exposures
+    for rows, notes, _ in read_batches(file, _kinds(records, scoring), width, reading):
+        predictors[0].file_notes += notes
+        columns = named_columns(rows).columns
+        target = match_column(scoring.target, columns)
+        lacking = [name for each in records if target and (name := each.exposure) and not match_column(name, columns)]
+        for side, predictor in enumerate(predictors if len(rows) else []):
+            answer = predictor.answer(rows, quantiles=bool(predictor.signature.quantiles))
+            predictions[side].append(answer.predictions)
+            if target and not lacking:
+                try:
+                    scored[side].append(_beside_target(answer, records[side], columns, scoring._replace(target=target)))
+                except CellError as error:
+                    raise CellError(error.column, predictor.n_rows - len(rows) + error.row, error.problem) from None
+    predictors[0].require_rows()
     positive_class, scores = _score_alike(scored, records)
     warnings = [f"{each.model}@{each.version}: {each.baseline_warning}" for each in records if each.baseline_warning]
     warnings += [f"there are no scores, since the file lacks the exposure {name!r}" for name in lacking[:1]]
     if records[0].exposure != records[1].exposure:
-        warnings.append(f"the versions predict in different units; both are scored per unit of {exposure!r}")
+        warnings.append(f"the versions predict in different units; both are scored per unit of {scoring.exposure!r}")
     return {
         "model": records[0].model,
         "versions": [record.version for record in records],
-        "rows": pair[0].n_rows,
-        **_differences(np.concatenate(labels[0]), np.concatenate(labels[1]), classify),
+        "rows": predictors[0].n_rows,
+        **_differences(np.concatenate(predictions[0]), np.concatenate(predictions[1]), records),
         "positive_class": positive_class,
         "scores": scores,
         "beats_baseline": [record.beats_baseline for record in records],
-        "notes": pair[0].notes + pair[1].notes + _positive_class_notes(records) + warnings,
+        "notes": predictors[0].notes + predictors[1].notes + _positive_class_notes(records) + warnings,
     }
 
 
-def _differences(before: Any, after: Any, classify: bool) -> dict[str, Any]:
-    changed = np.flatnonzero(before.astype(str) != after.astype(str) if classify else before != after)
-    if classify:
+def _kinds(records: list[VersionRecord], scoring: _ScoringColumns) -> dict[str, str]:
+    """How to read each column. One on whose kind the versions disagree is left as it is written."""
+    first, second = ({column.name: column.kind for column in record.columns} for record in records)
+    numbers = [*(record.exposure for record in records), scoring.weight]
+    kinds = dict.fromkeys(filter(None, numbers), "number") | first | second
+    if scoring.target:
+        kinds[scoring.target] = "category" if records[0].classes else "number"
+    return kinds | {name: "category" for name, kind in first.items() if kinds[name] != kind}
+
+
+def _differences(before: Array, after: Array, records: list[VersionRecord]) -> dict[str, Any]:
+    first, second = (record.classes for record in records)
+    if first:  # 1, 1.0 and True are one class, as they are in the scores
+        same = {label: second[at] for label in first if (at := find_label(label, second)) is not None}
+        changed = np.flatnonzero(np.fromiter(map(same.get, before.tolist()), object) != after)
         moves = Counter(zip(before[changed].tolist(), after[changed].tolist(), strict=True)).most_common()
         found: dict[str, Any] = {"changes": [{"from": old, "to": new, "rows": count} for (old, new), count in moves]}
     else:
-        gaps = np.abs(after - before)
+        gaps, changed = np.abs(after - before), np.flatnonzero(before != after)
         changed = changed[np.argsort(-gaps[changed], kind="stable")]
         found = {"mean_difference": float(gaps.mean()), "most_difference": float(gaps.max())}
     shown = changed[:_EXAMPLES]
     examples = zip(shown.tolist(), before[shown].tolist(), after[shown].tolist(), strict=True)
     found["examples"] = [{"row": row + 1, "from": old, "to": new} for row, old, new in examples]
     return {"changed": len(changed), **found}
+
+
+def _beside_target(
+    answer: Prediction, record: VersionRecord, columns: Mapping[str, Values], scoring: _ScoringColumns
+) -> Answers:
+    """The answers for the rows that have a target and a weight."""
+    if record.classes:
+        answers, has_target = _beside_labels(answer, scoring.target, columns[scoring.target])
+    else:
+        answers, has_target = _beside_numbers(answer, record, columns, scoring.target, scoring.exposure)
+    if name := scoring.weight and match_column(scoring.weight, columns):
+        answers = replace(answers, weights=answers.weights * checked_weights(name, columns[name], has_target))
+    return answers.take(np.flatnonzero(answers.weights))
 
 
 def _beside_numbers(

@@ -2,31 +2,36 @@
 
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
 from typing import Any, TypeVar
 
 import grpc
 
-from hedgerow_services.client.channel import PARTS_IN_FLIGHT, GrpcTarget, methods_of
+from hedgerow_services.client.base_connection import BaseConnection
+from hedgerow_services.client.channel import GrpcTarget
 from hedgerow_services.client.timing import Deadline, Retries, Watchdog
-from hedgerow_services.errors import HedgerowError, UnavailableError
+from hedgerow_services.errors import UnavailableError
 
 Result = TypeVar("Result")
 
-_CLOSED = "the client was closed"
+
+def run_blocking(coroutine: Coroutine[Any, Any, Result]) -> Result:
+    """The result of a coroutine that awaits only a `Connection`. It never suspends, and so needs no event loop."""
+    try:
+        coroutine.send(None)
+    except StopIteration as finished:
+        result: Result = finished.value
+        return result
+    raise AssertionError("a blocking call was suspended")
 
 
-class Connection:
-    """Methods are named as in the .proto files. Every failure of a call is raised as a `HedgerowError`."""
+class Connection(BaseConnection):
+    """Its coroutines block, so that code which both clients share can await either kind: see `run_blocking`."""
 
     def __init__(self, target: GrpcTarget, timeout: float) -> None:
-        self.target, self.timeout = target, timeout
-        self._is_closed = False
-        self._channel = target.open(grpc)
-        self._methods = methods_of(self._channel)
+        super().__init__(target, timeout, target.open(grpc))
 
     def close(self) -> None:
         self._is_closed = True
@@ -41,39 +46,11 @@ class Connection:
             except grpc.RpcError as failure:
                 time.sleep(retries.pause_after(self._error(failure)))
 
-    def call_each(self, method: str, requests: Iterable[Any], deadline: Deadline) -> list[Any]:
-        """The responses in order, with a few requests in flight so that sending and computing overlap."""
+    async def call_each(self, method: str, requests: Iterable[Any], deadline: Deadline) -> list[Any]:
         requests = iter(requests)
         if len(first := list(islice(requests, 2))) == 1:  # a future would cost gRPC a thread
             return [self.call(method, first[0], deadline)]
-        pending: deque[tuple[Any, Any, Retries]] = deque()
-
-        def start(request: Any, retries: Retries) -> tuple[Any, Any, Retries]:
-            future = self._method(method).future(request, timeout=retries.seconds, metadata=self.target.metadata)
-            return future, request, retries
-
-        def oldest_response() -> Any:
-            while True:
-                future, request, retries = pending[0]
-                try:
-                    response = future.result()
-                except grpc.RpcError as failure:
-                    time.sleep(retries.pause_after(self._error(failure)))
-                    pending[0] = start(request, retries)
-                else:
-                    pending.popleft()
-                    return response
-
-        responses = []
-        try:
-            for request in chain(first, requests):
-                if len(pending) == PARTS_IN_FLIGHT:
-                    responses.append(oldest_response())
-                pending.append(start(request, Retries(method, deadline.remaining())))
-            return responses + [oldest_response() for _ in range(len(pending))]
-        finally:
-            for future, *_ in pending:
-                future.cancel()
+        return await super().call_each(method, chain(first, requests), deadline)
 
     def upload(self, method: str, make_requests: Callable[[], Iterator[Any]]) -> Any:
         """The one response to a stream of requests. The server has `timeout` to take each, and then to answer."""
@@ -110,13 +87,14 @@ class Connection:
                 yield response
                 watchdog.start_waiting()
 
-    def _method(self, name: str) -> Any:
-        if self._is_closed:
-            raise HedgerowError(_CLOSED)
-        return self._methods[name]
+    def _start(self, method: str, request: Any, seconds: float | None) -> Any:
+        return self._method(method).future(request, timeout=seconds, metadata=self.target.metadata)
 
-    def _error(self, failure: Any) -> HedgerowError:
-        return HedgerowError(_CLOSED) if self._is_closed else self.target.error(failure)
+    async def _response(self, call: Any) -> Any:
+        return call.result()
+
+    async def _pause(self, seconds: float) -> None:
+        time.sleep(seconds)
 
     def _repeated(self, method: str, attempt: Callable[[], Result]) -> Result:
         retries = Retries(method, self.timeout)

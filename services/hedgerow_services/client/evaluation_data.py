@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from hedgerow.data.table import Table
 from hedgerow.data.values.cells import find_column, fold
-from hedgerow.errors import InputError
-from hedgerow_services.client.training_data import VALUES_TARGET, RowSource, with_target
+from hedgerow_services.client.row_source import VALUES_TARGET, RowSource, named_columns, with_target
 from hedgerow_services.files.options import Reading
 from hedgerow_services.files.sources.names import listed, names_files
 from hedgerow_services.store.records import VersionRecord
@@ -47,7 +47,11 @@ def evaluation_rows(
     notes += source.notes
     if by_name:
         find_column(target, source.names)
-    elif VALUES_TARGET in source.names:
-        raise InputError(f"the target is given as values, but the rows also have a column named {VALUES_TARGET!r}")
-    taken = source.take([name for name in source.names if fold(name) in spellings or not has_names])
+    else:
+        source.require_free_target_name()
+    if has_names and source.is_array and len(source.names) == record.width:
+        by_position = named_columns(source.take(source.names)).columns.values()  # as a prediction would match them
+        taken: Rows = Table({column.name: each for column, each in zip(record.columns, by_position, strict=True)})
+    else:
+        taken = source.take([name for name in source.names if fold(name) in spellings or not has_names])
     yield taken if by_name else with_target(taken, VALUES_TARGET, target)

@@ -1,63 +1,105 @@
-"""A prediction as an exchange of messages, apart from how they travel. Both clients drive this one exchange."""
+"""A prediction as an exchange of messages, apart from how they travel. Both clients run this one exchange."""
 
 import math
 import os
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from hedgerow.arrays import Array
 from hedgerow.data.table import Table
 from hedgerow.errors import InputError, unknown_name
+from hedgerow_services.client.base_connection import BaseConnection
 from hedgerow_services.client.channel import LimitError
 from hedgerow_services.client.inputs import part_bytes, prediction_rows
 from hedgerow_services.client.prediction import Extras, Prediction, read_prediction
+from hedgerow_services.client.timing import Deadline
 from hedgerow_services.files.options import Reading
-from hedgerow_services.files.sources.names import names_files
-from hedgerow_services.v1.prediction_pb2 import ModelRequest, PredictRequest, Signature
+from hedgerow_services.files.sources.names import Paths, names_files
+from hedgerow_services.v1.prediction_pb2 import ModelRequest, PredictRequest, PredictResponse
 from hedgerow_services.wire import Rows, SparseRows, array_prefix, field_prefix, narrowed, row_groups, sendable
 
 PART_ROWS = 2**14
 """The most rows that one request carries: see `PART_BYTES`."""
 
 _EXPLAINED_PART_ROWS = 2**12  # contributions and paths take far more time and bytes for each row
-
-Calls: TypeAlias = tuple[str, Iterable[Any]]
-Exchange: TypeAlias = Generator[Calls, list[Any], Prediction]
-"""Yields a method's name with requests to it, and is sent their responses in order, or thrown the first error."""
+_NO_ROWS = "there are no rows to predict"
 
 
-def exchange(
-    model: str, source: Any, extras: Extras, first_row: int, reading: Reading | None, key: str = ""
-) -> Exchange:
+async def exchange(
+    connection: BaseConnection,
+    model: str,
+    source: Any,
+    extras: Extras,
+    key: str,
+    timeout: float | None,
+    first_row: int,
+    reading: Reading | None,
+) -> Prediction:
     """Split the rows into parts, and join the answers. Every part is answered by the same version."""
+    deadline = Deadline(timeout, connection.timeout)
     if (request := _plain_row_request(empty_request(model, extras, first_row, key), source)) is not None:
-        return read_prediction((yield "Predict", [request]))
-    key = key or batch_key()
+        return read_prediction(await connection.call_each("Predict", [request], deadline))
+    sender = _PartSender(connection, deadline, model, extras, key or batch_key())
     if names_files(source):
-        [signature] = yield "GetSignature", [ModelRequest(model=model, key=key)]
-        model, source = f"{signature.model}@{signature.version}", _FileRows(source, signature, reading)
-    else:
-        try:
-            source = [prediction_rows(source)]
-        except InputError:  # perhaps in a column that the model has no use for
-            [signature] = yield "GetSignature", [ModelRequest(model=model, key=key)]
-            source = [prediction_rows(source, signature, first_row)]
-    part_rows = _EXPLAINED_PART_ROWS if extras.get("contributions") or extras.get("paths") else PART_ROWS
-    while True:
-        try:
-            responses = yield "Predict", _parts(source, empty_request(model, extras, first_row, key), part_rows)
-        except LimitError as error:
-            if error.max_rows is None or error.max_rows >= part_rows:
-                raise
-            part_rows = error.max_rows
-            continue
-        if len({response.version for response in responses}) == 1:
-            prediction = read_prediction(responses)
-            return replace(prediction, file_notes=source.notes) if isinstance(source, _FileRows) else prediction
-        model = f"{responses[-1].model}@{responses[-1].version}"  # an alias moved meanwhile
+        return await _predict_file(sender, source, first_row, reading)
+    try:
+        rows, named = prediction_rows(source)
+    except InputError:  # perhaps in a column that the model has no use for
+        rows, named = prediction_rows(source, await sender.signature(), first_row)
+    return read_prediction(await sender.responses(rows, named, first_row))
+
+
+class _PartSender:
+    """Sends rows in parts, which become smaller if the server asks for that."""
+
+    def __init__(self, connection: BaseConnection, deadline: Deadline, model: str, extras: Extras, key: str) -> None:
+        self._connection, self._deadline = connection, deadline
+        self._model, self._extras, self._key = model, extras, key
+        self._part_rows = _EXPLAINED_PART_ROWS if extras.get("contributions") or extras.get("paths") else PART_ROWS
+
+    async def signature(self) -> Any:
+        request = ModelRequest(model=self._model, key=self._key)
+        [signature] = await self._connection.call_each("GetSignature", [request], self._deadline)
+        return signature
+
+    def pin(self, model: str, version: int) -> None:
+        self._model = f"{model}@{version}"
+
+    async def responses(self, rows: Rows | Array, named: bool, first_row: int) -> list[PredictResponse]:
+        """All from one version."""
+        while True:
+            parts = _parts(empty_request(self._model, self._extras, first_row, self._key), rows, named, self._part_rows)
+            try:
+                responses = await self._connection.call_each("Predict", parts, self._deadline)
+            except LimitError as error:
+                if error.max_rows is None or error.max_rows >= self._part_rows:
+                    raise
+                self._part_rows = error.max_rows
+                continue
+            if len({response.version for response in responses}) == 1:
+                return responses
+            self.pin(responses[-1].model, responses[-1].version)  # an alias moved meanwhile
+
+
+async def _predict_file(sender: _PartSender, file: Paths, first_row: int, reading: Reading | None) -> Prediction:
+    """The file is read once, since a pipe cannot be read again."""
+    from hedgerow_services.files import read_batches
+
+    signature = await sender.signature()
+    sender.pin(signature.model, signature.version)
+    kinds = {column.name: column.kind for column in signature.columns}
+    responses, notes = [], []
+    for rows, new_notes, _ in read_batches(file, kinds, signature.width, reading):
+        notes += new_notes
+        if len(rows):
+            responses += await sender.responses(rows, True, first_row)
+            first_row += len(rows)
+    if not responses:
+        raise InputError(_NO_ROWS)
+    return replace(read_prediction(responses), file_notes=notes)
 
 
 def batch_key() -> str:
@@ -69,7 +111,7 @@ def single_request(model: str, source: Any, extras: Extras, signature: Any = Non
     """All the rows in one request, as a stream sends them."""
     if (request := _plain_row_request(empty_request(model, extras, 0, key), source)) is not None:
         return request
-    [request] = _parts([prediction_rows(source, signature)], empty_request(model, extras, 0, key), 2**31, 2**40)
+    [request] = _parts(empty_request(model, extras, 0, key), *prediction_rows(source, signature), 2**31, 2**40)
     return request
 
 
@@ -105,35 +147,16 @@ def _plain_row_request(request: PredictRequest, row: Any) -> bytes | None:
     return request.SerializeToString()
 
 
-class _FileRows:
-    """A file's rows in batches, with the types that the model expects. Each iteration reads the file anew."""
-
-    def __init__(self, path: Any, signature: Signature, reading: Reading | None) -> None:
-        self._path, self._signature, self._reading = path, signature, reading
-        self.notes: list[str] = []
-
-    def __iter__(self) -> Iterator[tuple[Rows, bool]]:
-        from hedgerow_services.files import read_batches
-
-        kinds: Any = {column.name: column.kind for column in self._signature.columns}
-        self.notes = []
-        for rows, notes, _ in read_batches(self._path, kinds, self._signature.width, self._reading):
-            self.notes += notes
-            yield rows, True
-
-
 def _parts(
-    batches: Iterable[tuple[Rows | Array, bool]], request: PredictRequest, max_rows: int, max_bytes: int | None = None
+    request: PredictRequest, rows: Rows | Array, named: bool, max_rows: int, max_bytes: int | None = None
 ) -> Iterator[bytes]:
     """`request` with each part of the rows in turn."""
-    first_row, request.compact = request.first_row, True
-    for rows, named in batches:
-        request.by_position = isinstance(rows, Table) and not named
-        for n_rows, *pieces in _row_fields(rows, max_rows, max_bytes or part_bytes(rows)):
-            yield b"".join([request.SerializeToString(), *pieces])
-            request.first_row += n_rows
-    if request.first_row == first_row:
-        raise InputError("there are no rows to predict")
+    if not len(rows):
+        raise InputError(_NO_ROWS)
+    request.compact, request.by_position = True, isinstance(rows, Table) and not named
+    for n_rows, *pieces in _row_fields(rows, max_rows, max_bytes or part_bytes(rows)):
+        yield b"".join([request.SerializeToString(), *pieces])
+        request.first_row += n_rows
 
 
 def _row_fields(rows: Rows | Array, max_rows: int, max_bytes: int) -> Iterator[tuple[int, bytes, Any]]:

@@ -5,15 +5,15 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import combinations
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Protocol, Unpack, get_args
 
 import numpy as np
 import polars as pl
 
-from hedgerow.arrays import Floats, Integers
+from hedgerow.arrays import Integers
 from hedgerow.errors import InputError, unknown_name
+from hedgerow_services.client.answer_frame import answer_frame
 from hedgerow_services.client.notes import row_notes
 from hedgerow_services.client.prediction import Extras, Prediction
 from hedgerow_services.client.refusals import refused_rows
@@ -157,7 +157,7 @@ class FilePredictor:
                 if keep_bad_rows:
                     yield self._answer_good_rows(part, kept, extras)
                 else:
-                    yield _Batch(kept, pl.DataFrame(_columns(self.answer(part, **extras))), None)
+                    yield _Batch(kept, answer_frame(self.answer(part, **extras)), None)
 
     def _answer_good_rows(self, rows: Rows, carried: pl.DataFrame, extras: Extras) -> _Batch:
         """The reader has found most bad rows. Each refusal by the server removes all the rows of its cause."""
@@ -165,7 +165,7 @@ class FilePredictor:
         while answers is None and len(good := reasons.is_null().arg_true().to_numpy().astype(np.intp)):
             asked = rows if len(good) == len(rows) else _taken(rows, good)
             try:
-                answers = pl.DataFrame(_columns(self._counted(self._client.predict(self.reference, asked, **extras))))
+                answers = answer_frame(self._counted(self._client.predict(self.reference, asked, **extras)))
             except InputError as error:
                 refused = refused_rows(error, asked, self.kinds)
                 if not refused:
@@ -186,35 +186,3 @@ def _taken(rows: Rows, positions: Integers) -> Rows:
         return rows.take(positions)
     matrix: Any = rows.to_csr()
     return SparseRows.from_scipy(matrix[positions])
-
-
-def _columns(answer: Prediction) -> dict[str, Any]:
-    labels = [] if answer.classes is None else [str(label) for label in answer.classes.tolist()]
-
-    def by_output(name: str, values: Floats) -> dict[str, Any]:
-        """One column for a single output, or one for each class or pair of classes."""
-        values = values.reshape(len(values), -1)
-        if values.shape[1] == 1 and len(labels) != 1:
-            return {name: values[:, 0]}
-        names = labels if values.shape[1] == len(labels) else map("_".join, combinations(labels, 2))
-        return {f"{name}_{label}": column for label, column in zip(names, values.T, strict=True)}
-
-    columns: dict[str, Any] = {"prediction": answer.predictions.tolist() if labels else answer.predictions}
-    if answer.probabilities is not None:
-        columns |= by_output("probability", answer.probabilities)
-    if answer.decision_function is not None:
-        columns |= by_output("score", answer.decision_function)
-    if answer.quantiles is not None and answer.quantile_levels:
-        columns |= {f"quantile_{level}": answer.quantiles[:, at] for at, level in enumerate(answer.quantile_levels)}
-    if answer.intervals is not None:
-        columns |= {"lower": answer.intervals[:, 0], "upper": answer.intervals[:, 1]}
-    if answer.paths is not None:
-        columns["path"] = ["; ".join(path) for path in answer.paths]
-    if answer.contributions is not None and answer.contribution_base is not None and answer.columns:
-        columns |= by_output("base", np.tile(answer.contribution_base, (len(answer.predictions), 1)))
-        for position, name in enumerate(answer.columns):
-            columns |= by_output(f"contribution_{name}", answer.contributions[:, position])
-        columns["explained_score"] = [answer.explained_score] * len(answer.predictions)
-    if answer.positive_class is not None and ("score" in columns or "base" in columns):
-        columns["positive_class"] = [answer.positive_class] * len(answer.predictions)
-    return columns

@@ -241,7 +241,7 @@ class ModelCalls(BaseClient):
         Returns
         -------
         VersionRecord
-            The new version. It is live only if it is the name's first.
+            The new version. It is live only if the name had no live version.
 
         Examples
         --------

@@ -52,6 +52,7 @@ class Prediction:
     contributions_sampled: bool | None = None  # whether their division among the columns is an estimate
     quantiles: Floats | None = None  # (rows, levels)
     quantile_levels: list[float] | None = None
+    scores_pairwise: bool = False  # whether the scores and contributions are of each pair of classes, as for "ovo"
 
     @property
     def notes(self) -> list[str]:
@@ -90,6 +91,7 @@ def read_prediction(responses: list[PredictResponse]) -> Prediction:
         contributions_sampled=first.contributions_sampled if explained else None,
         quantiles=joined("quantiles"),
         quantile_levels=first.quantile_levels[:] if "quantiles" in present else None,
+        scores_pairwise=first.scores_pairwise,
     )
 
 

@@ -17,10 +17,9 @@ class PredictionStream:
     """Makes one request of each row or batch, and one result of each response."""
 
     def __init__(
-        self, model: str, key: str, extras: Extras, timeout: float, get_signature: Callable[[str], Signature]
+        self, model: str, key: str, extras: Extras, timeout: float, get_signature: Callable[..., Signature]
     ) -> None:
-        self._model, self._extras, self._get_signature = model, extras, get_signature
-        self._key = key
+        self._model, self._key, self._extras, self._get_signature = model, key, extras, get_signature
         self._placeholder = empty_request(model, extras, 0, key).SerializeToString()
         self._unanswered: deque[HedgerowError | None] = deque()  # for each request, why its rows could not be sent
         self.watchdog = Watchdog(timeout, lambda: bool(self._unanswered))
@@ -38,7 +37,7 @@ class PredictionStream:
         Rows that still cannot be sent keep their place in the stream as a request without rows.
         """
         try:
-            signature = self._get_signature(self._model)
+            signature = self._get_signature(self._model, key=self._key)
             return self._sent(single_request(self._model, rows, self._extras, signature, self._key), None)
         except HedgerowError as error:
             return self._sent(self._placeholder, error)

@@ -10,7 +10,8 @@ from hedgerow_services.client.evaluation_data import evaluation_rows, only_other
 from hedgerow_services.client.inputs import part_bytes
 from hedgerow_services.client.jobs import OnProgress
 from hedgerow_services.client.manager import JobFailedError, Manager
-from hedgerow_services.client.training_data import VALUES_TARGET, RowSource, TrainingData, read_training_data
+from hedgerow_services.client.row_source import VALUES_TARGET, RowSource
+from hedgerow_services.client.training_data import TrainingData, read_training_data
 from hedgerow_services.errors import InputError
 from hedgerow_services.files.options import Reading
 from hedgerow_services.files.sources.names import names_files, source_name

@@ -20,7 +20,7 @@ from hedgerow_services.errors import StoreFullError
 from hedgerow_services.files import Reading
 from hedgerow_services.files.options import OutputFormat
 from hedgerow_services.messages import Signature
-from hedgerow_services.serving.runtime.loading import watch
+from hedgerow_services.serving.runtime.loading import load_reference
 from hedgerow_services.serving.runtime.metrics import VersionCounts
 from hedgerow_services.serving.runtime.outputs import RequestedOutputs
 from hedgerow_services.serving.runtime.served_model import ServedModel
@@ -41,7 +41,7 @@ class _LoadedVersion:
         models = shared_store().models
         record = models.version(name, version)
         self._model = ServedModel(record, loads(models.content(record)), VersionCounts())
-        watch(models, self._model, record)  # for the notes on columns that look emptied or rescaled
+        load_reference(models, self._model, record)  # for the notes on columns that look emptied or rescaled
 
     def signature(self, model: str, *, key: str = "") -> Signature:
         return self._model.signature()

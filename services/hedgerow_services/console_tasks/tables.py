@@ -15,7 +15,8 @@ from hedgerow.data.values.cells import fold, match_column
 from hedgerow.errors import InputError
 from hedgerow_services.client.evaluation_data import evaluation_rows
 from hedgerow_services.client.inputs import part_bytes
-from hedgerow_services.client.training_data import read_training_data
+from hedgerow_services.client.row_source import named_columns
+from hedgerow_services.client.training_data import columns_read_as_written, read_training_data, weight_column
 from hedgerow_services.console_tasks.stores import shared_store
 from hedgerow_services.files import FileTable, Reading, read_table
 from hedgerow_services.store.records import JobSpec
@@ -64,23 +65,23 @@ def preview(
 
     A file that cannot be read raises its error. What a job would refuse of one that can is its `problem`.
     """
-    as_written = [*options["categorical"], *options["ignore"], *filter(None, [options.get("group")])]
-    rows, notes, *_ = _read(file["path"], json.dumps(reading), tuple(as_written))
-    table = rows.columns if isinstance(rows, SparseRows) else rows
+    spec = JobSpec.checked(model="", dataset="", target=target or "", **options)
+    rows, notes, *_ = _read(file["path"], json.dumps(reading), tuple(columns_read_as_written(spec)))
+    table = named_columns(rows)
     names = list(table.columns)
     usual = (name for name in names if fold(name) in _TARGET_NAMES)
     target = next(usual, None) if target is None else match_column(target, names)
     prepared, problem = None, ""
     if target is not None:
-        roles = roles_of(JobSpec.checked(model="", dataset="", target=target, **options))
         try:
+            roles = roles_of(spec := spec.model_copy(update={"weight": weight_column(spec, names)}))
             if isinstance(rows, SparseRows):
                 prepared = prepare(rows.to_csr(), table.columns[target], Roles(roles.task))
             else:
                 prepared = prepare(table, target, roles)
         except InputError as error:
             problem = str(error)
-    columns = _columns(table, target, options, prepared)
+    columns = _columns(table, target, spec, prepared)
     shown = [table.columns[column["name"]][:_FIRST_ROWS] for column in columns]
     return {
         "rows": len(rows),
@@ -101,11 +102,9 @@ def _read(path: str, reading: str, as_written: tuple[str, ...]) -> FileTable:
     return read_table(path, Reading(**json.loads(reading)), as_written)
 
 
-def _columns(
-    table: Table, target: str | None, options: dict[str, Any], prepared: Prepared | None
-) -> list[dict[str, Any]]:
+def _columns(table: Table, target: str | None, spec: JobSpec, prepared: Prepared | None) -> list[dict[str, Any]]:
     """`role` is "target", "input", "leak", "left out" or another role, and is empty before there is a target."""
-    roles: dict[str | None, str] = {options.get(role): role for role in ("weight", "group", "exposure")}
+    roles: dict[str | None, str] = {getattr(spec, role): role for role in ("weight", "group", "exposure")}
     inputs = prepared.data.schema.described if prepared else ()
     kinds = {column.name: column.kind for column in inputs}
     roles |= dict.fromkeys(kinds, "input") | {target: "target"}
@@ -115,7 +114,7 @@ def _columns(
     for position, (name, values) in enumerate(table.columns.items()):
         role = roles.get(name, "left out" if prepared else "")
         if position < _MOST_COLUMNS or (role not in ("input", "") and len(described) < 2 * _MOST_COLUMNS):
-            kind = kinds.get(name) or _kind(name, values, name in options["categorical"])
+            kind = kinds.get(name) or _kind(name, values, name in spec.categorical)
             described.append({"name": name, "kind": kind, "role": role, "missing": _missing_share(values)})
     return described
 

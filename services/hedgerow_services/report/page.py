@@ -50,9 +50,10 @@ def render_sections(
     if columns and "sample" not in data:
         raise InputError("--columns applies only to a kernel model that a job trained")
     with report_style():
-        panels, outline = list(_panels(record, data)), None
+        panels, outline = [], None
         if "sample" in data and (drawn := boundary(load_model(), data["sample"], columns)):
-            panels.insert(0, drawn._replace(method="published"))
+            panels.append(drawn._replace(method="published"))
+        panels += _panels(record, data)
         if is_single_tree(record.algorithm):
             nodes = inner_model(load_model()).describe_nodes()
             panels.append(tree.panel(nodes, record.classes))

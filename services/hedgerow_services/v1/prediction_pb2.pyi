@@ -105,7 +105,7 @@ class Extras(_message.Message):
     def __init__(self, decision_function: _Optional[bool] = ..., interval: _Optional[float] = ..., paths: _Optional[bool] = ..., contributions: _Optional[bool] = ..., quantiles: _Optional[bool] = ...) -> None: ...
 
 class PredictResponse(_message.Message):
-    __slots__ = ("model", "version", "id", "classes", "answers", "packed", "unseen", "columns", "error", "suspect", "positive_class", "explained_score", "contributions_sampled", "quantile_levels")
+    __slots__ = ("model", "version", "id", "classes", "answers", "packed", "unseen", "columns", "error", "suspect", "positive_class", "explained_score", "contributions_sampled", "quantile_levels", "scores_pairwise")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
@@ -120,6 +120,7 @@ class PredictResponse(_message.Message):
     EXPLAINED_SCORE_FIELD_NUMBER: _ClassVar[int]
     CONTRIBUTIONS_SAMPLED_FIELD_NUMBER: _ClassVar[int]
     QUANTILE_LEVELS_FIELD_NUMBER: _ClassVar[int]
+    SCORES_PAIRWISE_FIELD_NUMBER: _ClassVar[int]
     model: str
     version: int
     id: str
@@ -134,7 +135,8 @@ class PredictResponse(_message.Message):
     explained_score: str
     contributions_sampled: bool
     quantile_levels: _containers.RepeatedScalarFieldContainer[float]
-    def __init__(self, model: _Optional[str] = ..., version: _Optional[int] = ..., id: _Optional[str] = ..., classes: _Optional[_Union[Labels, _Mapping]] = ..., answers: _Optional[_Iterable[_Union[Answer, _Mapping]]] = ..., packed: _Optional[_Union[PackedAnswers, _Mapping]] = ..., unseen: _Optional[_Iterable[_Union[Unseen, _Mapping]]] = ..., columns: _Optional[_Iterable[str]] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., suspect: _Optional[_Iterable[_Union[SuspectColumn, _Mapping]]] = ..., positive_class: _Optional[_Union[Label, _Mapping]] = ..., explained_score: _Optional[str] = ..., contributions_sampled: _Optional[bool] = ..., quantile_levels: _Optional[_Iterable[float]] = ...) -> None: ...
+    scores_pairwise: bool
+    def __init__(self, model: _Optional[str] = ..., version: _Optional[int] = ..., id: _Optional[str] = ..., classes: _Optional[_Union[Labels, _Mapping]] = ..., answers: _Optional[_Iterable[_Union[Answer, _Mapping]]] = ..., packed: _Optional[_Union[PackedAnswers, _Mapping]] = ..., unseen: _Optional[_Iterable[_Union[Unseen, _Mapping]]] = ..., columns: _Optional[_Iterable[str]] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., suspect: _Optional[_Iterable[_Union[SuspectColumn, _Mapping]]] = ..., positive_class: _Optional[_Union[Label, _Mapping]] = ..., explained_score: _Optional[str] = ..., contributions_sampled: _Optional[bool] = ..., quantile_levels: _Optional[_Iterable[float]] = ..., scores_pairwise: _Optional[bool] = ...) -> None: ...
 
 class Labels(_message.Message):
     __slots__ = ("texts", "integers", "numbers", "booleans")

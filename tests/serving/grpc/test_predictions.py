@@ -2,6 +2,8 @@
 
 import asyncio
 import datetime
+import io
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -18,7 +20,7 @@ from hedgerow_services.client.exchange import single_request
 from hedgerow_services.errors import InputError, NotFoundError
 from hedgerow_services.v1.prediction_pb2 import PredictRequest
 from hedgerow_services.wire import read_array
-from tests.support.servers import ROW, TOKEN, ask_in_json, fruit, fruit_forest, served
+from tests.support.servers import ROW, TOKEN, ask_in_json, fruit, fruit_forest, served, unique_name
 
 
 @pytest.mark.parametrize(
@@ -98,6 +100,38 @@ def test_a_batch_past_the_servers_limit_is_split_and_keeps_its_order(client):
     answer = client.predict("fruit", table)
     assert_allclose(answer.probabilities, fruit_forest().predict_proba(table), atol=1e-12)
     assert answer.unseen["colour"].tolist() == [5, 9_999]
+
+
+def test_rows_from_a_pipe_are_all_answered_though_the_server_asks_for_smaller_parts(client, monkeypatch):
+    table = fruit(9_000, seed=2)[0]
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(table.to_csv(index=False).encode())))
+    assert_allclose(client.predict("fruit", "-").probabilities, fruit_forest().predict_proba(table), atol=1e-12)
+
+
+def test_an_array_is_evaluated_by_position_as_it_is_predicted(client):
+    name, (table, kinds, _) = served(client, fruit_forest()), fruit(20, seed=1)
+    scores = {each.metric: each.value for each in client.evaluate(name, table.to_numpy(object), target=kinds).scores}
+    assert scores["accuracy"] == pytest.approx(fruit_forest().score(table, kinds))
+    with pytest.raises(InputError, match="missing columns 'size'"):
+        client.evaluate(name, table.add_prefix("other "), target=kinds)
+
+
+def test_a_comparison_takes_a_class_for_the_same_whatever_its_type(client, tmp_path):
+    rows, name = pd.DataFrame({"x": np.arange(10.0)}), unique_name()
+    for labels in ((rows.x >= 5).astype(int), rows.x >= 7):
+        client.import_model(name, hedgerow.DecisionTreeClassifier().fit(rows, labels))
+    rows.to_csv(file := tmp_path / "rows.csv", index=False)
+    assert client.compare(name, 1, 2, file)["changes"] == [{"from": 1, "to": False, "rows": 2}]
+
+
+def test_the_scores_of_three_pairs_are_not_named_after_the_three_classes(client, tmp_path):
+    table, kinds, _ = fruit(60)
+    model = hedgerow.SVC(decision_function_shape="ovo").fit(table, kinds)
+    table.to_csv(file := tmp_path / "rows.csv", index=False)
+    client.predict_file(served(client, model), file, tmp_path / "answers.csv", decision_function=True)
+    scores = pd.read_csv(tmp_path / "answers.csv").filter(like="score")
+    assert list(scores) == ["score_apple_pear", "score_apple_plum", "score_pear_plum"]
+    assert_allclose(scores, model.decision_function(table), atol=1e-4)
 
 
 def test_dense_and_sparse_matrices_get_the_librarys_answers_and_scores(client):

@@ -11,6 +11,7 @@ from hedgerow.model_file import dumps, loads
 from hedgerow_services.serving.runtime.metrics import VersionCounts
 from hedgerow_services.serving.runtime.outputs import RequestedOutputs
 from hedgerow_services.serving.runtime.served_model import ServedModel
+from hedgerow_services.serving.runtime.warming import warm
 from hedgerow_services.store.records import VersionRecord
 
 X = np.random.default_rng(0).normal(size=(200, 3))
@@ -21,7 +22,7 @@ def warmed(algorithm, parameters):
     estimator = catalogue.build(algorithm, "regression", parameters).fit(X, X.sum(axis=1))
     estimator = loads(dumps(estimator))
     model = ServedModel(VersionRecord(algorithm=algorithm, task="regression", width=3), estimator, VersionCounts())
-    model.warm(X[:8])
+    warm(model, X[:8])
     return model
 
 

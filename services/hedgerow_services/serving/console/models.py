@@ -12,6 +12,7 @@ from hedgerow_services.serving.console.statuses import Statuses
 from hedgerow_services.serving.console.task_processes import TaskProcesses
 from hedgerow_services.serving.console.visit import Page, Visit, redirect
 from hedgerow_services.serving.runtime.gate import Role
+from hedgerow_services.serving.runtime.overview import leading_version
 from hedgerow_services.serving.runtime.runtime import Runtime
 from hedgerow_services.store.compatibility import differences
 from hedgerow_services.store.names import LIVE
@@ -56,7 +57,7 @@ class ModelPages:
         return await visit.page(
             "model.html",
             model=model,
-            record=await self._registry.version(f"{model.model}@{model.aliases.get(LIVE, model.versions[-1])}"),
+            record=await self._registry.version(f"{model.model}@{leading_version(model)}"),
             versions=await self._overview.versions(model.model, numbers),
             paging=paging,
             history=history[::-1][:_SHOWN_CHANGES],

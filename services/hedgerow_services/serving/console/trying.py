@@ -4,6 +4,7 @@ import asyncio
 import json
 import math
 from contextlib import suppress
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple, get_args
 
@@ -142,18 +143,11 @@ class TryPages:
         self, model: ServedModel, row: dict[str, Any], extras: dict[str, Any]
     ) -> tuple[ModelOutputs, dict[str, Any]]:
         """With the extras that it gave: a model may turn out to lack one, as a forest of one tree does intervals."""
-        found: list[ModelOutputs] = []
         model = model.uncounted()  # a row that is made up must not look like drift
-
-        def keep(_: object, __: ServedModel, answers: ModelOutputs) -> bytes:
-            found.append(answers)
-            return b""
-
+        ask = partial(self._runtime.predictor.reply, model, row, 0, lambda row, _: row, lambda _, __, answers: answers)
         with suppress(InputError):
-            await self._runtime.predictor.reply(model, row, 0, lambda row, _: row, keep, RequestedOutputs(**extras))
-            return found[0], extras
-        await self._runtime.predictor.reply(model, row, 0, lambda row, _: row, keep, RequestedOutputs())
-        return found[0], {}
+            return await ask(RequestedOutputs(**extras)), extras
+        return await ask(RequestedOutputs()), {}
 
 
 def _fields(model: ServedModel) -> list[ColumnRecord]:
@@ -217,12 +211,10 @@ def _described(model: ServedModel, answers: ModelOutputs) -> dict[str, Any]:
 def _reasons(model: ServedModel, answers: ModelOutputs) -> Reasons | None:
     """Of the one score, or else of the answered class's. None if the scores are those of pairs of classes."""
     extras, classes = answers.extras, model.classes or []
-    if extras is None or extras.contributions is None or extras.contribution_base is None:
+    if extras is None or extras.contributions is None or extras.contribution_base is None or extras.scores_pairwise:
         return None
     position, toward = 0, model.positive_class
-    if (n_scores := len(extras.contribution_base)) > 1:
-        if n_scores != len(classes):
-            return None
+    if len(extras.contribution_base) > 1:
         toward = classes[position := answers.predictions.item()]
     base, values = float(extras.contribution_base[position]), extras.contributions[0, :, position]
     order = np.argsort(-np.abs(values), kind="stable")

@@ -12,9 +12,9 @@ from hedgerow_services.serving.console.traffic_chart import in_steps, summed
 from hedgerow_services.serving.console.uploads import Uploads
 from hedgerow_services.serving.console.visit import Page, Visit, address
 from hedgerow_services.serving.runtime.gate import Role
+from hedgerow_services.serving.runtime.overview import leading_version
 from hedgerow_services.serving.runtime.runtime import Runtime
 from hedgerow_services.store.monitoring_records import DEFAULT_PERIOD
-from hedgerow_services.store.names import LIVE
 
 _RECENT_JOBS = 200
 _SHOWN_MODELS = 100
@@ -48,7 +48,7 @@ class WatchPages:
         """The traffic is that of all its versions, and the rest is of one."""
         runtime, since = self._runtime, visit.values.get("since") or DEFAULT_PERIOD
         model = await runtime.overview.model(visit.model)
-        reference = f"{model.model}@{visit.values.get('version') or model.aliases.get(LIVE, model.versions[-1])}"
+        reference = f"{model.model}@{visit.values.get('version') or leading_version(model)}"
         record, traffic, drift, evaluations = await asyncio.gather(
             runtime.registry.version(reference),
             runtime.monitoring.traffic(model.model, since),

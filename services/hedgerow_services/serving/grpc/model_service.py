@@ -39,8 +39,7 @@ class ModelService:
             "Import": self.import_model,
             "GetReport": partial(_download, self._registry.report),
         }
-        for name, handler in handlers.items():
-            router.add(SERVICE.methods_by_name[name], Role.MANAGE, handler)
+        router.add_each(SERVICE, Role.MANAGE, handlers)
 
     async def list_models(self, request: pb.ListModelsRequest) -> pb.ListModelsResponse:
         models = (to_message(model, pb.Model) for model in await self._registry.models())

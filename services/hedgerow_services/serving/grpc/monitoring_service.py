@@ -27,8 +27,7 @@ class MonitoringService:
             "GetDrift": self.drift,
             "GetTraffic": self.traffic,
         }
-        for name, handler in handlers.items():
-            router.add(SERVICE.methods_by_name[name], Role.MANAGE, handler)
+        router.add_each(SERVICE, Role.MANAGE, handlers)
 
     async def evaluate(self, request: pb.EvaluateRequest) -> pb.Evaluation:
         found = await self._monitoring.evaluate(

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias
 
 import grpc
-from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
@@ -107,6 +107,11 @@ class GrpcRouter(grpc.GenericRpcHandler):
             return None
 
         self._add(method, role, call, method.name)
+
+    def add_each(self, service: ServiceDescriptor, role: Role, handlers: dict[str, Callable[[Any], Any]]) -> None:
+        """`add` every method of a service, with the handler that has its name."""
+        for method in service.methods:
+            self.add(method, role, handlers[method.name])
 
     def add_conversation(
         self, method: MethodDescriptor, role: Role, handler: Handler, on_failure: Callable[[bytes, Failure], bytes]

@@ -31,8 +31,7 @@ class TrainingService:
             "ListJobs": self.list_jobs,
             "CancelJob": self.cancel,
         }
-        for name, handler in handlers.items():
-            router.add(SERVICE.methods_by_name[name], Role.MANAGE, handler)
+        router.add_each(SERVICE, Role.MANAGE, handlers)
 
     async def upload(self, groups: AsyncIterator[RowGroup]) -> Dataset:
         return to_message(await self._training.upload(group.SerializeToString() async for group in groups), Dataset)

@@ -85,7 +85,7 @@ class RecordRoutes:
         await _reply(call, Evaluations(evaluations=await self._monitoring.evaluations(path["model"])))
 
     async def jobs(self, path: PathValues, call: Call) -> None:
-        """Recent jobs, newest first: 100 of them, or `limit`."""
+        """Recent jobs, newest first: 100 of them, or `limit`, and never more than 1,000."""
         limit = call.query().get("limit", "100")
         if not (limit.isdecimal() and len(limit) <= len(str(_MOST_JOBS)) and 0 < int(limit) <= _MOST_JOBS):
             raise InputError("limit must be a whole number of at least 1")

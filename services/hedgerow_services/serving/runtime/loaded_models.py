@@ -19,11 +19,12 @@ from hedgerow_services.errors import HedgerowError, NotFoundError
 from hedgerow_services.loops import Loop
 from hedgerow_services.serving.runtime.background import BackgroundThreads
 from hedgerow_services.serving.runtime.errors import NoRoomForVersionError, VersionRefusedError
-from hedgerow_services.serving.runtime.loading import load_version, watch
+from hedgerow_services.serving.runtime.loading import load_reference, load_version
 from hedgerow_services.serving.runtime.metrics import Snapshot, VersionCounts, version_snapshot
 from hedgerow_services.serving.runtime.model_cache import ModelCache
 from hedgerow_services.serving.runtime.served_model import ServedModel
 from hedgerow_services.store.names import LIVE, VersionAddress, parse_reference
+from hedgerow_services.store.overview import find_versions
 from hedgerow_services.store.records import ModelRecord
 from hedgerow_services.store.store import Store
 from hedgerow_services.store.watching import POLL_SECONDS, ModelWatcher
@@ -41,7 +42,8 @@ class _Refusal(NamedTuple):
 
 class LoadedModels:
     def __init__(self, store: Store, memory_budget: int, shared_folder: Path | None) -> None:
-        self._store, self._watcher, self._shared_folder = store.models, ModelWatcher(store.connection), shared_folder
+        self._store, self._connection = store.models, store.connection
+        self._watcher, self._shared_folder = ModelWatcher(store.connection), shared_folder
         self._reading, self._loading = BackgroundThreads("read-models", 4), BackgroundThreads("load-models", 4)
         self._watching, self._following = BackgroundThreads("watch-models", 1), Loop("following the store")
         self._records: dict[str, ModelRecord] = {}  # the store, as last read
@@ -54,6 +56,7 @@ class LoadedModels:
         self._refreshing = asyncio.Lock()  # so that an older reading never replaces a newer one
         self._must_refresh = False
         self._stopping = threading.Event()
+        self.next_change = asyncio.Event()  # of the stored models; each is set once, and then replaced
 
     @property
     def follows_store(self) -> bool:
@@ -121,7 +124,9 @@ class LoadedModels:
         with self._following.attempt():
             if self._cache.is_over_budget:
                 self._cache.evict()
-            has_changed = await self._watching.run(self._watcher.wait_for_change)
+            if has_changed := await self._watching.run(self._watcher.wait_for_change):
+                self.next_change.set()
+                self.next_change = asyncio.Event()
             if has_changed or self._must_refresh or not self.follows_store or self._forget_expired_refusals():
                 self._must_refresh = False
                 await self._refresh()
@@ -175,12 +180,13 @@ class LoadedModels:
 
         def find_replaced(models: set[ServedModel]) -> set[ServedModel]:
             replaced = set()
+            records = find_versions(self._connection, [(model.name, model.version) for model in models])
             for model in models:
-                record = self._store.find(model.name, model.version)
+                record = records.get((model.name, model.version))
                 if record and record.checksum != model.record.checksum:
                     replaced.add(model)
                 elif record and record.has_reference != model.record.has_reference:
-                    watch(self._store, model, record)
+                    load_reference(self._store, model, record)
             return replaced
 
         if replaced := await self._reading.run(find_replaced, set(self._routes.values())):

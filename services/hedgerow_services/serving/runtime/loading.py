@@ -17,6 +17,7 @@ from hedgerow_services.serving.runtime import shared_arrays
 from hedgerow_services.serving.runtime.errors import NoRoomForVersionError, VersionRefusedError
 from hedgerow_services.serving.runtime.metrics import VersionCounts
 from hedgerow_services.serving.runtime.served_model import ServedModel
+from hedgerow_services.serving.runtime.warming import warm
 from hedgerow_services.store.models import Models
 from hedgerow_services.store.records import VersionRecord
 
@@ -57,14 +58,14 @@ def load_version(
     return model
 
 
-def watch(store: Models, model: ServedModel, record: VersionRecord) -> None:
+def load_reference(store: Models, model: ServedModel, record: VersionRecord) -> None:
     """Give a loaded version its reference, if it has one. No fault in that may keep it from answering."""
     try:
         content = store.reference(record)
-        model.watch(record, Reference.from_json(content) if content else None)
+        model.set_reference(record, Reference.from_json(content) if content else None)
     except (ModelFileError, ValueError, TypeError, LookupError) as error:
         _log.error("reference unusable", extra={"model": model.name, "version": model.version}, exc_info=error)
-        model.watch(record, None)
+        model.set_reference(record, None)
 
 
 def is_from_this_host(refusal: str) -> bool:
@@ -82,8 +83,8 @@ def _checked_model(
         raise MemoryError  # past a container's limit the kernel would not raise this, but kill the server
     estimator, probes = loads(store.content(record)), json.loads(store.probes(record))
     model = ServedModel(record, estimator, counts)
-    watch(store, model, record)
-    model.warm(rows := probe_matrix(estimator, probes))
+    load_reference(store, model, record)
+    warm(model, rows := probe_matrix(estimator, probes))
     model.size = max(shared_arrays.array_bytes(estimator), record.size_bytes)
     if shared_folder is not None:
         try:

@@ -43,6 +43,7 @@ class ExtraAnswers:
     contributions_sampled: bool | None = None
     quantile_levels: list[float] | None = None
     positive_class: Label | None = None  # toward which the single score of two classes points
+    scores_pairwise: bool | None = None  # there is a score for each pair of classes, and not for each class
 
     def given(self) -> dict[str, Any]:
         return {each.name: value for each in fields(self) if (value := getattr(self, each.name)) is not None}

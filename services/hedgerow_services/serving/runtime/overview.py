@@ -16,6 +16,11 @@ class Capacity(NamedTuple):
     space: overview.Space
 
 
+def leading_version(model: ModelRecord) -> int:
+    """The live version, or else the latest."""
+    return model.aliases.get(LIVE, model.versions[-1])
+
+
 class Overview:
     def __init__(self, store: Store, threads: BackgroundThreads) -> None:
         self._store, self._run = store, threads.run
@@ -28,8 +33,7 @@ class Overview:
         return await self._run(self._store.models.get, name)
 
     async def leading_versions(self, models: Sequence[ModelRecord]) -> dict[str, VersionRecord]:
-        """Each model's live version, or else its latest."""
-        wanted = [(model.model, model.aliases.get(LIVE, model.versions[-1])) for model in models]
+        wanted = [(model.model, leading_version(model)) for model in models]
         found = await self._run(overview.find_versions, self._store.connection, wanted)
         return {name: record for (name, _), record in found.items()}
 

@@ -15,6 +15,7 @@ from hedgerow_services.serving.runtime.served_model import RawRows, ServedModel,
 from hedgerow_services.serving.runtime.shadows import Shadows
 
 Request = TypeVar("Request")
+Reply = TypeVar("Reply")
 
 INLINE_BYTES = 16 * 1024
 """The largest request that is decoded on the event loop."""
@@ -34,10 +35,10 @@ class Predictor:
         request: Request,
         request_size: int,
         read: Callable[[Request, ServedModel], RawRows],
-        write: Callable[[Request, ServedModel, ModelOutputs], bytes],
+        write: Callable[[Request, ServedModel, ModelOutputs], Reply],
         extras: RequestedOutputs | None = None,
         continues: bool = False,
-    ) -> bytes:
+    ) -> Reply:
         """The reply to a request of any transport, which supplies the functions that `read` it and `write` to it.
 
         A request `continues` if it is a later part of a batch.
@@ -66,13 +67,13 @@ class Predictor:
         request: Request,
         request_size: int,
         read: Callable[[Request, ServedModel], RawRows],
-        write: Callable[[Request, ServedModel, ModelOutputs], bytes],
+        write: Callable[[Request, ServedModel, ModelOutputs], Reply],
         extras: RequestedOutputs | None,
         continues: bool,
-    ) -> bytes:
+    ) -> Reply:
         abandoned = threading.Event()
 
-        def work() -> tuple[RawRows, ModelOutputs, bytes]:
+        def work() -> tuple[RawRows, ModelOutputs, Reply]:
             rows = read(request, model)
             self.check_size(model, count_rows(rows), extras)
             answers = model.answer_in_blocks(rows, extras, self._max_message_bytes, abandoned, continues)

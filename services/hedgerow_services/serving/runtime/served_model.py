@@ -4,16 +4,13 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import suppress
 from copy import copy
 from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
-from scipy import sparse
 
 from hedgerow.arrays import Floats, Integers, Matrix
 from hedgerow.compiled.jit import entry_point
-from hedgerow.data.inputs.dicts import compiled_reader
 from hedgerow.data.inputs.matrices import position_name
 from hedgerow.data.inputs.ranges import count_unusual, has_infinity
 from hedgerow.data.table import Table
@@ -25,7 +22,6 @@ from hedgerow.monitoring.sampling import RowSample
 from hedgerow.monitoring.suspect_columns import ColumnCheck
 from hedgerow.selection.decision import inner_model
 from hedgerow.selection.objective import quantile_levels
-from hedgerow.storage.palette import palette_of
 from hedgerow_services.labels import plain_labels
 from hedgerow_services.messages import Signature
 from hedgerow_services.serving.runtime.errors import TooManyRowsError
@@ -44,11 +40,9 @@ INLINE_SECONDS = 0.0005
 _BLOCK_SECONDS = 0.1  # how often a long answer looks whether its caller still waits
 _FLOAT64 = np.dtype("<f8")
 _MOST_NAMED_CELLS = 10**7  # rows times names: rows that each bring new names make a table far larger than their message
-_TIMED_ROWS = 32
-_WARMING_ROWS = 256  # enough for the loops that take rows in blocks
+_FIRST_BLOCK_ROWS = 32
 
-
-_ABILITIES = {
+ABILITIES = {
     "decision_function": ("decision_function_encoded", "a decision function; SVMs and boosting do"),
     "interval": (
         "predict_interval_encoded",
@@ -58,6 +52,7 @@ _ABILITIES = {
     "contributions": ("explain_encoded", "contributions"),
     "quantiles": ("predict_quantiles_encoded", "quantiles; boosting with the quantile loss does"),
 }
+"""For each extra, the estimator's method that gives it, and its name in a refusal."""
 
 
 def count_rows(rows: RawRows) -> int:
@@ -86,16 +81,18 @@ class ServedModel:
             self._choose = estimator.choose
             if len(self.classes) == 2:
                 self.positive_class = self.classes[estimator.positive_position_]
-        self.abilities = [name for name, (method, _) in _ABILITIES.items() if hasattr(estimator, method)]
+        shape = getattr(inner_model(estimator), "decision_function_shape", None)
+        self._scores_pairwise = shape == "ovo" and len(self.classes or ()) > 2
+        self.abilities = [name for name, (method, _) in ABILITIES.items() if hasattr(estimator, method)]
         self.quantile_levels = quantile_levels(estimator)
         self.counts = counts
         self.inline_rows = 0  # the most rows that are answered within INLINE_SECONDS
         self.last_used = 0.0
         self.size = 0  # bytes
-        self._extra_bytes: dict[str, int] = {}  # for one row
+        self.extra_bytes: dict[str, int] = {}  # for one row
         self._derived: dict[object, Any] = {}
 
-    def watch(self, record: VersionRecord, reference: Reference | None) -> None:
+    def set_reference(self, record: VersionRecord, reference: Reference | None) -> None:
         """Judge and sample its rows by a reference. That changes no answer."""
         sample = None
         if reference is not None:
@@ -135,7 +132,7 @@ class ServedModel:
         """Answer any number of rows, giving up between blocks once `abandoned` is set."""
         matrix, unseen = self._encode(rows, n_rows := count_rows(rows), self.counts)
 
-        def by_block(method: str, *arguments: Any, first_rows: int = _TIMED_ROWS) -> Iterator[Any]:
+        def by_block(method: str, *arguments: Any, first_rows: int = _FIRST_BLOCK_ROWS) -> Iterator[Any]:
             compute = getattr(self.estimator, method)
             return _by_block(lambda block: compute(block, *arguments), matrix, first_rows, abandoned)
 
@@ -159,7 +156,7 @@ class ServedModel:
             found.explained_score, found.contributions_sampled = parts[0].score, not parts[0].exact
             found.columns = [column.name for column in self.schema.columns]
         if extras.contributions or extras.decision_function:
-            found.positive_class = self.positive_class
+            found.positive_class, found.scores_pairwise = self.positive_class, self._scores_pairwise or None
         if extras.quantiles:
             found.quantiles = _joined(by_block("predict_quantiles_encoded"))
             found.quantile_levels = list(self.quantile_levels)
@@ -183,13 +180,13 @@ class ServedModel:
     def check_extras(self, extras: RequestedOutputs) -> None:
         for name in extras.wanted():
             if name not in self.abilities:
-                raise InputError(f"{self.name}@{self.version} does not give {_ABILITIES[name][1]}")
+                raise InputError(f"{self.name}@{self.version} does not give {ABILITIES[name][1]}")
         if extras.interval is not None and not 0 < extras.interval < 1:
             raise InputError("interval: the coverage must be between 0 and 1, such as 0.9")
 
     def reply_bytes_per_row(self, extras: RequestedOutputs | None) -> int:
         plain = _FLOAT64.itemsize * (1 + self.has_probabilities * len(self.classes or ()))
-        return plain + sum(self._extra_bytes.get(name, 0) for name in (extras.wanted() if extras else ()))
+        return plain + sum(self.extra_bytes.get(name, 0) for name in (extras.wanted() if extras else ()))
 
     def derived(self, make: Callable[["ServedModel"], Derived]) -> Derived:
         """`make(self)`, computed once: the parts of a transport's reply that depend on the model alone."""
@@ -197,44 +194,6 @@ class ServedModel:
             self._derived[make] = make(self)
         found: Derived = self._derived[make]
         return found
-
-    def warm(self, matrix: Matrix) -> None:
-        """Use every ability on some encoded rows, so that no request waits for the compiler, and time the model."""
-        few, many = (matrix[np.arange(count) % matrix.shape[0]] for count in (_TIMED_ROWS, _WARMING_ROWS))
-        forms = [matrix[:1], few[:2], many]
-        if self.schema.all_numbers and isinstance(matrix, np.ndarray):
-            forms += [sparse.csr_array(np.nan_to_num(rows)) for rows in forms]
-        elif self.schema.all_numbers:
-            forms.append(matrix[:1].toarray())
-        forms.append(np.full((1, matrix.shape[1]), np.nan))  # some trees take missing values by another way
-        palette_of(np.zeros(1), 1)
-        has_infinity(np.zeros((1, 1)))
-        compiled_reader()
-        # What a model refuses is refused to the request that asks for it: intervals of a one-tree forest, say.
-        for rows in forms:
-            with suppress(InputError):
-                self.estimator.predict_encoded(rows)
-                if "interval" in self.abilities:
-                    self.estimator.predict_interval_encoded(rows, 0.9)
-        for name in self.abilities:
-            with suppress(InputError):
-                if name == "contributions":
-                    self._warm_contributions(matrix)
-                    continue
-                result = getattr(self.estimator, _ABILITIES[name][0])(matrix[:1], *[0.9] * (name == "interval"))
-                if name != "paths":  # whose size depends on the row
-                    self._extra_bytes[name] = result.nbytes
-        costly = (column for column in self.schema.described if column.costly_example)
-        encoding = sum(_seconds(column.encode_cell, column.costly_example) for column in costly)
-        one, several = (_seconds(self.estimator.predict_encoded, rows) for rows in (matrix[:1], few))
-        fits_one = encoding + one < INLINE_SECONDS
-        self.inline_rows = max(int(INLINE_SECONDS / (encoding + several / _TIMED_ROWS)), int(fits_one))
-
-    def _warm_contributions(self, matrix: Matrix) -> None:
-        """Sampling needs no code but that of predictions, and on a wide table even one row of it is slow."""
-        is_sampled = inner_model(self.estimator).samples_contributions
-        base, _ = self.estimator.explain_encoded(matrix[: 0 if is_sampled else 1])
-        self._extra_bytes["contributions"] = base.nbytes * self.schema.width
 
     def _encode(self, rows: RawRows, n_rows: int, counts: VersionCounts) -> tuple[Matrix, dict[str, Integers]]:
         """The rows as features, and their unseen categories.
@@ -268,16 +227,6 @@ class ServedModel:
         if self._choose is None:
             return ModelOutputs(outputs, None, unseen)
         return ModelOutputs(self._choose(outputs), outputs if self.has_probabilities else None, unseen)
-
-
-def _seconds(work: Callable[[Any], object], argument: object) -> float:
-    """The processor time of some work, which unlike the time on the clock does not depend on other load."""
-    times = []
-    for _ in range(3):
-        start = time.thread_time()
-        work(argument)
-        times.append(time.thread_time() - start)
-    return max(min(times), 1e-6)
 
 
 def _by_block(compute: Callable[[Matrix], Any], matrix: Matrix, size: int, abandoned: threading.Event) -> Iterator[Any]:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Any
 
 from hedgerow_services.errors import UnavailableError
@@ -14,8 +15,8 @@ from hedgerow_services.store.store import Store
 from hedgerow_services.training.repetition import plan_retraining
 from hedgerow_services.training.submission import Submitter
 
-# A watched job is read often at first, so that a short one is seen to end at once.
-_FIRST_POLL_SECONDS, _LAST_POLL_SECONDS, _POLL_GROWTH = 0.01, 0.05, 1.1
+# A job that succeeds changes the stored models, which is heard at once. Its other changes are polled.
+_FIRST_POLL_SECONDS, _LAST_POLL_SECONDS, _POLL_GROWTH = 0.02, 0.2, 1.2
 
 
 class Training:
@@ -66,13 +67,16 @@ class Training:
         """The job now, and after each change, until it ends."""
         last, pause = None, _FIRST_POLL_SECONDS
         while not self._gate.is_draining:
+            models_changed = self._loaded.next_change
             job = await self.job(job_id)
             if job != last:
                 yield job
             if job.is_final:
                 return
             last, pause = job, min(pause * _POLL_GROWTH, _LAST_POLL_SECONDS)
-            await asyncio.sleep(pause)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(pause):
+                    await models_changed.wait()
         raise UnavailableError("the server is stopping; the job goes on")
 
     async def _as_served(self, job: JobRecord) -> JobRecord:
