@@ -1,10 +1,13 @@
 import csv
 import io
 import json
+from pathlib import Path
 from typing import NamedTuple
 
+import pandas as pd
 import pytest
 
+from hedgerow_services import Client
 from hedgerow_services.cli.app import run
 from hedgerow_services.cli.processes import PENGUINS
 from tests.support.servers import unique_name
@@ -22,6 +25,10 @@ class Result(NamedTuple):
     @property
     def rows(self):
         return list(csv.DictReader(io.StringIO(self.out)))
+
+    @property
+    def frame(self):
+        return pd.read_csv(io.StringIO(self.out))
 
 
 @pytest.fixture
@@ -52,3 +59,17 @@ def train(hedgerow):
         return hedgerow("train", file, "--target", target, "--name", name, *options.split(), status=status)
 
     return command
+
+
+@pytest.fixture(scope="session")
+def penguins(stack):
+    """The name of a tree that tells the species. Tests only read it."""
+    with Client(stack.address) as client:
+        return client.train(PENGUINS, "species", unique_name(), algorithm="cart").model
+
+
+@pytest.fixture
+def report_text(hedgerow, monkeypatch):
+    """Writes a report and reads it. Its charts are left empty, since drawing them takes a second."""
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, file, **__: file.write("<svg></svg>"))
+    return lambda model: Path(hedgerow("report", model).out.strip()).read_text(encoding="utf-8")

@@ -20,15 +20,11 @@ TABLE = pd.read_csv(PENGUINS)
 PROBABILITIES = ["probability_Adelie", "probability_Chinstrap", "probability_Gentoo"]
 
 
-def frame(result):
-    return pd.read_csv(io.StringIO(result.out))
-
-
 def test_a_file_gets_the_same_answers_by_command_library_and_grpc(hedgerow, train, name):
     printed = train(name, "--set n_estimators=30").out
     assert "classification of 'species' on 344 rows" in printed and f"{name}@1 is live" in printed
     assert ["island", "category", "Biscoe,", "Dream,", "Torgersen"] in map(str.split, printed.splitlines())
-    answers = frame(hedgerow("predict", name, PENGUINS))
+    answers = hedgerow("predict", name, PENGUINS).frame
     assert list(answers) == ["prediction", *PROBABILITIES]
     assert (answers["prediction"] == TABLE["species"]).mean() > 0.98
     library = load(hedgerow("export", name).out.strip())
@@ -52,27 +48,26 @@ def test_an_untidy_file_trains_the_same_model_and_train_says_what_it_did(hedgero
     assert hedgerow("show", f"{name}@2", "--json").json["tree"] == hedgerow("show", name, "--json").json["tree"]
 
 
-def test_predict_keeps_order_carries_columns_and_writes_each_format(hedgerow, train, name, monkeypatch):
+def test_predict_keeps_order_carries_columns_and_writes_each_format(hedgerow, penguins, monkeypatch):
     monkeypatch.setattr("hedgerow_services.files.formats.delimited.FIRST_BLOCK_BYTES", 3000)
     monkeypatch.setattr("hedgerow_services.files.formats.delimited.BLOCK_BYTES", 3000)
-    train(name, "--algorithm cart")
     tags = ["=1+1", *(f"{row:05}" for row in range(1, len(TABLE)))]
     TABLE.assign(tag=tags, island=["Atlantis", *TABLE["island"][1:]]).iloc[:, ::-1].to_csv("new.csv", index=False)
-    result = hedgerow("predict", name, "new.csv", "--keep", "tag,species")
+    result = hedgerow("predict", penguins, "new.csv", "--keep", "tag,species")
     assert [row["tag"] for row in result.rows] == ["'=1+1", *tags[1:]] and "column 'island': 1 row(s)" in result.err
     assert np.mean([row["species"] == row["prediction"] for row in result.rows]) > 0.98
-    expected = hedgerow("predict", name, "new.csv", "--keep", "tag", "--json").json["predictions"]
+    expected = hedgerow("predict", penguins, "new.csv", "--keep", "tag", "--json").json["predictions"]
     assert [row["tag"] for row in expected] == tags
     for output, read in (("out.jsonl", pl.read_ndjson), ("out.parquet", pl.read_parquet)):
-        assert hedgerow("predict", name, "new.csv", "--keep", "tag", "-o", output, "--json").json["rows"] == len(TABLE)
+        assert hedgerow("predict", penguins, "new.csv", "--keep", "tag", "-o", output, "--json").json["rows"] == 344
         assert read(output).to_dicts() == expected
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(Path("new.csv").read_bytes())))
-    assert hedgerow("predict", name, "-", "--keep", "tag,species").out == result.out
+    assert hedgerow("predict", penguins, "-", "--keep", "tag,species").out == result.out
 
 
 def test_contributions_add_up_and_intervals_hold_the_prediction(hedgerow, train, name):
     assert train(name, "--set n_estimators=10 --json", target="body_mass_g").json["task"] == "regression"
-    answers = frame(hedgerow("predict", name, PENGUINS, "--explain", "--interval", "0.9"))
+    answers = hedgerow("predict", name, PENGUINS, "--explain", "--interval", "0.9").frame
     assert_allclose(answers["base"] + answers.filter(like="contribution_").sum(axis=1), answers["prediction"], 1e-5)
     assert answers["prediction"].between(answers["lower"], answers["upper"]).mean() > 0.95
 
@@ -85,10 +80,10 @@ def test_a_tree_is_shown_in_each_form_and_gives_its_paths_even_when_calibrated(h
     assert hedgerow("predict", name, PENGUINS, "--paths").rows[0]["path"] == test
 
 
-def test_versions_are_compared_promoted_rolled_back_and_deleted(hedgerow, train, name):
+def test_versions_are_compared_promoted_rolled_back_and_deleted(hedgerow, report_text, train, name):
     train(name, "--algorithm cart --set max_depth=1")
     train(name, "--algorithm cart --set max_depth=3")
-    old, new = (frame(hedgerow("predict", f"{name}@{version}", PENGUINS)) for version in (1, 2))
+    old, new = (hedgerow("predict", f"{name}@{version}", PENGUINS).frame for version in (1, 2))
     found = hedgerow("compare", name, 1, 2, PENGUINS, "--json").json
     assert found["changed"] == (old["prediction"] != new["prediction"]).sum() > 0
     assert_allclose(
@@ -97,7 +92,7 @@ def test_versions_are_compared_promoted_rolled_back_and_deleted(hedgerow, train,
     assert_allclose(found["scores"]["log_loss"][0], log_loss(TABLE["species"], old[PROBABILITIES]), 1e-5)
     assert f"{found['changed']} of 344 answers changed" in hedgerow("compare", name, "live", 2, PENGUINS).out
     hedgerow("promote", name, 2)
-    assert frame(hedgerow("predict", name, PENGUINS)).equals(new)
+    assert hedgerow("predict", name, PENGUINS).frame.equals(new)
     hedgerow("delete", f"{name}@2", status=1)
     assert hedgerow("rollback", name, "--json").json["version"] == 1
     assert [change["version"] for change in hedgerow("history", name, "--json").json][-2:] == [2, 1]
@@ -106,7 +101,7 @@ def test_versions_are_compared_promoted_rolled_back_and_deleted(hedgerow, train,
     assert hedgerow("import", "saved", name, "--promote", "--json").json["version"] == 3
     [listed] = [model for model in hedgerow("models", "--json").json if model["model"] == name]
     assert (listed["versions"], listed["aliases"]) == ([1, 3], {"live": 3})
-    assert "The tree" in Path(hedgerow("report", name).out.strip()).read_text(encoding="utf-8")
+    assert "The tree" in report_text(name)
 
 
 def test_promote_shows_a_change_of_columns_and_needs_force(hedgerow, train, name):
@@ -159,9 +154,8 @@ def test_a_model_without_a_live_version_says_what_to_do(hedgerow, train, name):
     assert f"no live version: promote one, or name one such as {name}@1" in hedgerow("show", name, status=1).err
 
 
-def test_an_output_that_cannot_be_written_is_named_as_given(hedgerow, train, name):
-    train(name, "--algorithm cart")
-    assert "absent/model: No such file" in hedgerow("export", name, "-o", "absent/model", status=1).err
+def test_an_output_that_cannot_be_written_is_named_as_given(hedgerow, penguins):
+    assert "absent/model: No such file" in hedgerow("export", penguins, "-o", "absent/model", status=1).err
 
 
 def test_a_job_that_fails_fails_the_command(train, name):
@@ -169,17 +163,17 @@ def test_a_job_that_fails_fails_the_command(train, name):
     assert failed["state"] == "failed" and "island" in failed["error"]
 
 
-def test_libsvm_rows_stay_sparse_through_the_job_and_serving(hedgerow, train, name):
+def test_libsvm_rows_stay_sparse_through_the_job_and_serving(hedgerow, report_text, train, name):
     """Dense, these rows would take 16 GB."""
     lines = (f"{row % 2} {1 + row % 2}:1 {1_000_000 - row}:0.5\n" for row in range(2000))
     Path("wide.svm").write_text("".join(lines))
-    hedgerow("train", "wide.svm", "--name", name, "--algorithm", "linear-svm")
+    hedgerow("train", "wide.svm", "--name", name, "--algorithm", "linear-svm", "--folds", 2)
     assert [row["prediction"] for row in hedgerow("predict", name, "wide.svm").rows] == ["0", "1"] * 1000
-    assert "Decision boundary" in Path(hedgerow("report", name).out.strip()).read_text(encoding="utf-8")
+    assert "Decision boundary" in report_text(name)
 
 
 def test_a_report_needs_only_what_the_job_stored(hedgerow, train, name, stack):
-    job = train(name, "--algorithm svm --json").json
+    job = train(name, "--algorithm svm --folds 2 --json").json
     with stack.store.connection.client() as redis:
         assert redis.delete(*redis.keys(f"*{job['spec']['dataset']}*"))
     hedgerow("report", name, "-o", "page.html", "--columns", "bill_length_mm,BILL_DEPTH_MM")
@@ -216,15 +210,17 @@ def test_a_missing_target_names_the_file(hedgerow, name):
     assert f"{PENGUINS}: --target: unknown column 'specis'; did you mean 'species'?" in error
 
 
-def test_an_error_in_predicting_names_its_cause_and_leaves_no_output(hedgerow, train, name):
-    train(name, "--algorithm cart")
-    assert f"did you mean {name!r}" in hedgerow("predict", name + "x", PENGUINS, status=1).err
-    assert "absent.csv: No such file" in hedgerow("predict", name, "absent.csv", status=1).err
+def test_an_error_in_predicting_names_its_cause_and_leaves_no_output(hedgerow, penguins):
+    assert f"did you mean {penguins!r}" in hedgerow("predict", penguins + "x", PENGUINS, status=1).err
+    assert "absent.csv: No such file" in hedgerow("predict", penguins, "absent.csv", status=1).err
     TABLE.drop(columns="sex").to_csv("narrow.csv", index=False)
-    for command in (["predict", name, "narrow.csv", "-o", "out.csv"], ["compare", name, "1", "live", "narrow.csv"]):
-        assert f"{name}@1 cannot answer narrow.csv: missing column 'sex'" in hedgerow(*command, status=1).err
+    for command in (
+        ["predict", penguins, "narrow.csv", "-o", "out.csv"],
+        ["compare", penguins, "1", "live", "narrow.csv"],
+    ):
+        assert f"{penguins}@1 cannot answer narrow.csv: missing column 'sex'" in hedgerow(*command, status=1).err
     assert [path.name for path in Path().iterdir()] == ["narrow.csv"]
-    assert "--keep" in hedgerow("predict", name, PENGUINS, "--kep", "a", status=2).err
+    assert "--keep" in hedgerow("predict", penguins, PENGUINS, "--kep", "a", status=2).err
 
 
 def test_algorithms_lists_parameters_with_their_defaults(hedgerow):

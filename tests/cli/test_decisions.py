@@ -1,8 +1,6 @@
 """The positive class and the baseline, as the command and both clients show them."""
 
 import asyncio
-import io
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -20,27 +18,18 @@ X = LOANS.drop(columns="y")
 
 
 @pytest.fixture
-def name(tmp_path):
-    return tmp_path.name
-
-
-@pytest.fixture
 def train_loans(train, name):
     LOANS.to_csv("loans.csv", index=False)
     return lambda options, status=0: train(name, options, target="y", file="loans.csv", status=status)
 
 
-def frame(result):
-    return pd.read_csv(io.StringIO(result.out))
-
-
-def test_a_retrain_keeps_the_rule_until_it_is_turned_off(hedgerow, train_loans, name):
+def test_a_retrain_keeps_the_rule_until_it_is_turned_off(hedgerow, report_text, train_loans, name):
     stump = "--algorithm cart --set max_depth=2"
     train_loans(f"{stump} --min-recall 0.7 --calibrate")
     again = train_loans(f"{stump} --promote")
     assert "Positive class: bad, at a threshold of" in again.out and "chosen for a recall of at least 0.7" in again.out
     assert f"kept from {name}@1" in again.err
-    assert "a recall of at least 0.7" in Path(hedgerow("report", name).out.strip()).read_text(encoding="utf-8")
+    assert "a recall of at least 0.7" in report_text(name)
     off = train_loans(f"{stump} --threshold 0.5 --no-calibrate --json").json
     assert [off[key] for key in ("positive_class", "threshold", "threshold_rule", "calibrated")] == [
         "bad",
@@ -63,7 +52,7 @@ def test_compare_scores_one_class_whatever_each_versions_own_and_its_order_of_cl
         assert client.import_model(name, other.fit_encoded(reordered)).classes == ["good", "bad"]
     for versions in ([1, 2], [2, 1]):
         found = hedgerow("compare", name, *versions, "loans.csv", "--json").json
-        answers = [frame(hedgerow("predict", f"{name}@{version}", "loans.csv"))["prediction"] for version in versions]
+        answers = [hedgerow("predict", f"{name}@{version}", "loans.csv").frame["prediction"] for version in versions]
         assert found["positive_class"] == "bad"
         assert_allclose(
             found["scores"]["recall"], [recall_score(LOANS["y"], each, pos_label="bad") for each in answers]
@@ -80,7 +69,7 @@ def test_compare_scores_one_class_whatever_each_versions_own_and_its_order_of_cl
 
 def test_every_interface_explains_toward_the_positive_class_and_names_it(hedgerow, train_loans, name, stack):
     train_loans("--algorithm boosting --set n_estimators=20")
-    answers = frame(hedgerow("predict", name, "loans.csv", "--explain", "--decision-function"))
+    answers = hedgerow("predict", name, "loans.csv", "--explain", "--decision-function").frame
     riskiest = answers.loc[answers["probability_bad"].idxmax()]
     assert (riskiest["positive_class"], riskiest["contribution_rate"] > 0.5) == ("bad", True)
     assert answers["score"].corr(answers["probability_bad"], "spearman") > 0.99
@@ -100,14 +89,14 @@ def test_every_interface_explains_toward_the_positive_class_and_names_it(hedgero
         assert_allclose(reply.contributions, model.explain(X).values)
 
 
-def test_a_version_below_its_baseline_says_so_wherever_it_is_shown(hedgerow, train_loans, name):
+def test_a_version_below_its_baseline_says_so_wherever_it_is_shown(hedgerow, report_text, train_loans, name):
     warning = "does not beat its baseline"
     assert warning not in train_loans("--algorithm cart --set max_depth=1").out
     trained = train_loans("--algorithm cart --promote", status=3)
     assert warning in trained.out and "not promoted" in trained.err
     assert hedgerow("show", f"{name}@2").out.count(warning) == 1
     assert hedgerow("show", f"{name}@2", "--json").json["beats_baseline"] is False
-    assert Path(hedgerow("report", f"{name}@2").out.strip()).read_text(encoding="utf-8").count(warning) == 1
+    assert report_text(f"{name}@2").count(warning) == 1
     assert f"{name}@2: this version {warning}" in hedgerow("compare", name, 1, 2, "loans.csv").err
     assert warning in hedgerow("promote", name, 2).err
     assert any(line.startswith(name) and warning in line for line in hedgerow("models").out.splitlines())

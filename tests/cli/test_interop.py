@@ -17,32 +17,32 @@ from tests.support.onnx_runtime import inputs_for, session_of
 
 
 @pytest.fixture(scope="module")
-def penguins():
+def lightgbm_model():
     rows = pd.read_csv(PENGUINS).astype({"island": "category", "sex": "category"})
     labels = rows.pop("species")
     return rows, lgb.LGBMClassifier(n_estimators=5, n_jobs=1, verbose=-1).fit(rows, labels)
 
 
-def test_a_lightgbm_file_is_served_from_raw_rows_and_leaves_as_onnx(hedgerow, name, penguins):
-    rows, source = penguins
+def test_a_lightgbm_file_is_served_from_raw_rows_and_leaves_as_onnx(hedgerow, report_text, name, lightgbm_model):
+    rows, source = lightgbm_model
     source.booster_.save_model("model.txt")
     record = hedgerow("import", "model.txt", name, "--classes", "Adelie, Chinstrap,Gentoo", "--json").json
     assert record["live"] and record["classes"] == ["Adelie", "Chinstrap", "Gentoo"]
     assert [row["prediction"] for row in hedgerow("predict", name, PENGUINS).rows] == source.predict(rows).tolist()
-    assert "LightGBM" in hedgerow("show", name).out and Path(hedgerow("report", name).out.strip()).exists()
+    assert "LightGBM" in hedgerow("show", name).out and "(imported)" in report_text(name)
     assert hedgerow("export", name, "-o", "m.ONNX", "--json").json["path"] == "m.ONNX"
     session = session_of(Path("m.ONNX").read_bytes())
     np.testing.assert_allclose(session.run(None, inputs_for(session, rows))[1], source.predict_proba(rows), 1e-9)
 
 
-def test_labelled_rows_give_an_import_its_scores_report_and_reference(hedgerow, name, penguins):
-    rows, source = penguins
+def test_labelled_rows_give_an_import_its_scores_report_and_reference(hedgerow, report_text, name, lightgbm_model):
+    rows, source = lightgbm_model
     source.booster_.save_model("model.txt")
     command = ("import", "model.txt", name, "--classes", "Adelie,Chinstrap,Gentoo", "--data")
     record = hedgerow(*command, PENGUINS, "--json").json
     assert (record["target"], record["has_reference"], record["evaluation"]["rows"]) == ("species", True, len(rows))
     assert record["scores"]["accuracy"] == pytest.approx(source.score(rows, pd.read_csv(PENGUINS)["species"]))
-    assert "Confusion" in Path(hedgerow("report", name).out.strip()).read_text(encoding="utf-8")
+    assert "Confusion" in report_text(name)
     assert hedgerow("drift", name, "--json").json["drifted"] == []
     pd.read_csv(PENGUINS).assign(ring=1).to_csv("more.csv", index=False)
     error = hedgerow(*command, "more.csv", "--promote", status=1).err
@@ -61,8 +61,8 @@ def test_a_jobs_model_is_exported_with_its_threshold(options, hedgerow, train, n
     assert labels.tolist() == [row["prediction"] for row in hedgerow("predict", name, PENGUINS).rows]
 
 
-def test_both_clients_import_an_object(stack, name, penguins):
-    rows, source = penguins
+def test_both_clients_import_an_object(stack, name, lightgbm_model):
+    rows, source = lightgbm_model
 
     async def import_model():
         async with AsyncClient(stack.address) as client:
@@ -86,7 +86,7 @@ def test_an_xgboost_model_is_served_sparse_rows_and_explained(stack, name):
             np.testing.assert_allclose(explained.ravel(), answer.predictions)
 
 
-def test_a_pickle_is_refused_and_nothing_is_stored(hedgerow, name, penguins):
-    Path("model.pkl").write_bytes(pickle.dumps(penguins[1]))
+def test_a_pickle_is_refused_and_nothing_is_stored(hedgerow, name, lightgbm_model):
+    Path("model.pkl").write_bytes(pickle.dumps(lightgbm_model[1]))
     error = hedgerow("import", "model.pkl", name, status=1).err
     assert "model.pkl: " in error and "a pickle is never opened" in error and name not in hedgerow("models").out

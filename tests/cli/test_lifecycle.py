@@ -1,7 +1,5 @@
 """Life after launch, through the command, on a real stack."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +7,6 @@ from sklearn import metrics
 
 import hedgerow as library
 from hedgerow_services import Client
-from hedgerow_services.store.store import Store
 from tests.support.processes import eventually
 
 
@@ -71,7 +68,7 @@ def test_an_evaluation_agrees_with_scikit_learn_and_knows_training_rows(hedgerow
     assert "none of the model's classes" in hedgerow("evaluate", name, "rows.csv", "--target", "shop", status=1).err
 
 
-def test_an_imported_version_gains_scores_a_report_and_a_reference(hedgerow, name):
+def test_an_imported_version_gains_scores_a_report_and_a_reference(hedgerow, report_text, name):
     table = customers(900, 0).drop(columns=["secret", "left"])
     model = library.DecisionTreeRegressor(max_depth=4).fit(table[:300].drop(columns="age"), table.age[:300])
     library.save(model, "model.hedgerow")
@@ -82,8 +79,7 @@ def test_an_imported_version_gains_scores_a_report_and_a_reference(hedgerow, nam
     shown = hedgerow("show", name, "--json").json
     expected = metrics.root_mean_squared_error(table.age[300:600], model.predict(table[300:600]))
     assert (shown["target"], shown["scores"]["rmse"]) == ("age", pytest.approx(expected))
-    hedgerow("report", name, "-o", "report.html")
-    assert "Residuals" in Path("report.html").read_text()
+    assert "Residuals" in report_text(name)
     hedgerow("predict", name, saved(table[600:].assign(income=table.income / 100)))
     eventually(lambda: hedgerow("drift", name, "--json").json["drifted"] == ["income"])
     assert "was imported" in hedgerow("retrain", name, "rows.csv", status=1).err
@@ -121,7 +117,8 @@ def test_drift_names_fresh_changes_by_their_effect_and_nothing_else(hedgerow, la
     assert not found["estimated_scores"] and "'income' are unlike any in training" in found["notes"][0]
     assert hedgerow("drift", name, "--since", "2999-01-01", "--json").json["drifted"] == []
     assert "6h" in hedgerow("drift", name, "--since", "yesterday", status=1).err
-    assert hedgerow("traffic", name, "--json").json["versions"][0]["rows"] == 34_000 and hedgerow("traffic", name).out
+    assert hedgerow("traffic", name, "--json").json["versions"][0]["rows"] == 34_000
+    assert "34000" in hedgerow("traffic", name).out.split()
 
 
 def test_retraining_repeats_the_job_and_promotes_only_what_is_no_worse(hedgerow, launch, name):
@@ -157,7 +154,7 @@ def test_retraining_repeats_the_job_and_promotes_only_what_is_no_worse(hedgerow,
 def test_a_version_of_the_first_release_is_retrained_without_its_job(hedgerow, launch, name, stack, order):
     old = customers(500, 0).drop(columns="joined")
     job = launch(old, "--set", "n_estimators=20", "--set", "min_samples_leaf=1", "--folds", "3")["job"]
-    with Store(stack.settings).connection.client() as redis:
+    with stack.store.connection.client() as redis:
         redis.delete(f"hedgerow:job:{job}")
         redis.hset(f"hedgerow:version:{name}:1", "supplement", '{"options": null, "has_reference": false}')
     both = pd.concat([old, customers(200, 1).drop(columns="joined")])

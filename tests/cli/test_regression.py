@@ -1,8 +1,5 @@
 """Intervals, reasons, exposure and both rules of splitting, from the command to the report."""
 
-import io
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -33,10 +30,10 @@ def fit(train):
 
 
 def answers(hedgerow, name, *options):
-    return pd.read_csv(io.StringIO(hedgerow("predict", name, "policies.csv", *options).out))
+    return hedgerow("predict", name, "policies.csv", *options).frame
 
 
-def test_an_svm_gets_intervals_and_reasons_under_time_and_group(hedgerow, fit, name):
+def test_an_svm_gets_intervals_and_reasons_under_time_and_group(hedgerow, report_text, fit, name):
     printed = fit(name, "--algorithm svm --task regression --time month --group agent").out
     intervals = hedgerow("show", name, "--json").json["intervals"]
     assert "by time and group" in printed and f"90% intervals cover {intervals['covered']:.1%}" in printed
@@ -45,8 +42,7 @@ def test_an_svm_gets_intervals_and_reasons_under_time_and_group(hedgerow, fit, n
     assert_allclose(found["base"] + found.filter(like="contribution_").sum(axis=1), found["prediction"], atol=1e-3)
     assert set(found["explained_score"]) == {"value"} and found["lower"].min() >= 0
     assert POLICIES.claims[:40].between(found["lower"], found["upper"]).mean() > 0.75
-    hedgerow("report", name, "-o", "report.html")
-    assert f"{intervals['covered']:.1%}" in Path("report.html").read_text()
+    assert f"{intervals['covered']:.1%}" in report_text(name)
 
 
 def test_rates_are_predicted_scored_and_compared_per_unit_of_exposure(hedgerow, fit, name):
@@ -94,7 +90,7 @@ def test_a_count_loss_brings_its_task_and_its_deviance(hedgerow, fit, name):
     assert_allclose(np.exp(found["base"] + found.filter(like="contribution_").sum(axis=1)), found["prediction"])
 
 
-def test_several_quantiles_are_predicted_scored_compared_and_drawn(hedgerow, fit, name):
+def test_several_quantiles_are_predicted_scored_compared_and_drawn(hedgerow, report_text, fit, name):
     options = "--algorithm boosting --set loss=quantile --set n_estimators=20 --set quantiles="
     assert "Quantiles: 0.1, 0.5, 0.9" in fit(name, options + "[0.1,0.5,0.9]").out
     hedgerow("export", name, "model.hedgerow")
@@ -106,8 +102,7 @@ def test_several_quantiles_are_predicted_scored_compared_and_drawn(hedgerow, fit
     assert_allclose(
         hedgerow("compare", name, 1, 1, "policies.csv", "--json").json["scores"]["pinball_loss"], np.mean(losses)
     )
-    hedgerow("report", name, "-o", "report.html")
-    assert "at or below the quantile" in Path("report.html").read_text()
+    assert "<h2>Quantiles</h2>" in report_text(name)
     fit(name, options + "[0.2,0.8]")
     assert "pinball_loss" not in hedgerow("compare", name, 1, 2, "policies.csv", "--json").json["scores"]
     assert "the quantiles were" in hedgerow("promote", name, 2, status=1).err

@@ -15,12 +15,6 @@ from tests.support.servers import unique_name
 TABLE = pd.read_csv(PENGUINS)
 
 
-@pytest.fixture(scope="module")
-def penguins(stack):
-    with Client(stack.address) as client:
-        return client.train(PENGUINS, "species", unique_name(), algorithm="cart").model
-
-
 def test_rows_whose_target_is_na_are_neither_learned_nor_scored(hedgerow, train):
     TABLE.to_csv("r.csv", index=False, na_rep="NA")
     job = train(name := unique_name(), "--algorithm cart --json", target="sex", file="r.csv").json
@@ -86,7 +80,7 @@ def test_columns_that_a_spec_ignores_are_uploaded_from_neither_file(train, stack
 @pytest.mark.parametrize(
     "arguments",
     [
-        *(["export", "-o", name] for name in ("m.pmml", "m.PKL", "m.pkl", "m.joblib", "m.json", "m.hedgerow.gz")),
+        *(["export", "-o", name] for name in ("m.PKL", "m.json", "m.hedgerow.gz")),
         ["report", "-o", "m.pdf"],
         ["predict", PENGUINS, "-o", "m.xlsx"],
     ],

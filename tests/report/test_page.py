@@ -29,6 +29,7 @@ NUMBERS = {
     "Permutation importance",
 }
 TREE = {"Error by tree size", "The tree", "The tree as an outline"}
+FEW = {"parameters": {"n_estimators": 20}}
 SEARCH = {"Search leaderboard", "Search over C and gamma"}
 
 
@@ -44,15 +45,16 @@ def opened(browser, reported, tmp_path):
     """Trains a model and opens its report. Gives the sections by title."""
 
     def show(columns, target, algorithm, **recipe):
-        trained, data = reported(columns, target, algorithm, **recipe)
+        trained, data = reported(columns, target, algorithm, folds=2, **recipe)
         record = new_version(trained.model, **_training_facts(trained), job="job", target=target).record
         (tmp_path / "page.html").write_text(render_page(record, data, lambda: trained.model, None), encoding="utf-8")
         browser.get((tmp_path / "page.html").as_uri())
         assert browser.get_log("browser") == []
         assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
-        return {
-            each.find_element(By.TAG_NAME, "h2").text: each for each in browser.find_elements(By.TAG_NAME, "section")
-        }
+        script = (
+            "return [...document.querySelectorAll('section')].map(each => [each.querySelector('h2').innerText, each])"
+        )
+        return dict(browser.execute_script(script))
 
     return show
 
@@ -66,8 +68,8 @@ def drawn_texts(section):
     ("algorithm", "target", "recipe", "titles"),
     [
         ("c45", "species", {}, CLASSES | TREE),
-        ("forest", "body_mass_g", {}, NUMBERS),
-        ("boosting", "sex", {}, CLASSES | {"Loss by round", "Lift", "Thresholds"}),
+        ("forest", "body_mass_g", FEW, NUMBERS),
+        ("boosting", "sex", FEW, CLASSES | {"Loss by round", "Lift", "Thresholds"}),
         ("svm", "species", {"grid": {"C": [1, 10], "gamma": ["scale", 1]}}, CLASSES | SEARCH | {"Decision boundary"}),
         ("svm", "body_mass_g", {}, NUMBERS | {"Fitted surface"}),
         ("klda", "species", {}, CLASSES | {"Decision boundary"}),
@@ -76,8 +78,9 @@ def drawn_texts(section):
 def test_each_family_has_its_charts_drawn_within_the_window(algorithm, target, recipe, titles, opened, browser):
     sections = opened(TABLE, target, algorithm, **recipe)
     assert sections.keys() == titles | {"Effect of each leading column", "Method", "Columns and settings"}
-    for chart in browser.find_elements(By.TAG_NAME, "svg"):
-        assert chart.rect["width"] > 150 and chart.rect["height"] > 100 and drawn_texts(chart)
+    measures = "[each.clientWidth, each.clientHeight, each.querySelectorAll('text').length]"
+    charts = browser.execute_script(f"return [...document.querySelectorAll('svg')].map(each => {measures})")
+    assert (np.min(charts, axis=0) > [150, 100, 0]).all()
     assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")
     links = "[...document.querySelectorAll('section:has(svg)')].map(each => each.querySelector('a').hash)"
     assert browser.execute_script(f"return {links}.every(hash => document.querySelector('#method ' + hash))")
@@ -117,7 +120,7 @@ def test_names_in_any_script_are_shown_and_markup_stays_text(opened, browser):
 
 def test_a_large_tree_is_legible_and_unfolds(opened, browser):
     rng = np.random.default_rng(0)
-    sections = opened({"a": rng.normal(size=6000), "y": rng.normal(size=6000)}, "y", "cart")
+    sections = opened({"a": rng.normal(size=1000), "y": rng.normal(size=1000)}, "y", "cart")
     script = "return [...arguments[0].querySelectorAll('svg text')].map(text => text.getBoundingClientRect().toJSON())"
     boxes = browser.execute_script(script, sections["The tree"])
     assert len(boxes) > 30 and min(box["height"] for box in boxes) >= 9

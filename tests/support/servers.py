@@ -1,19 +1,21 @@
 """Real server processes for the tests, and the small models that they serve."""
 
 import json
+import multiprocessing
 import os
-import signal
 import subprocess
 import sys
 import urllib.request
 import uuid
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 from google.protobuf import json_format
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -28,10 +30,29 @@ AUTHORISED = [("authorization", f"Bearer {TOKEN}")]
 ROW = {"size": 0.5, "count": 2, "colour": "red", "ripe": True}
 COMMAND = [sys.executable, "-m", "hedgerow_services.serving"]
 
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(["tests.support.server"])
+
+
+class _Forked(_FORKS.Process):
+    """A server that skips its imports, which take seconds. It has the part of `Popen` that the tests use."""
+
+    def poll(self):
+        return self.exitcode
+
+    def wait(self, seconds):
+        self.join(seconds)
+        assert self.exitcode is not None
+        return self.exitcode
+
+
+def _serve(environment, log_file):
+    import_module("tests.support.server").main(environment, log_file)
+
 
 @dataclass
 class Server:
-    process: subprocess.Popen
+    process: subprocess.Popen | _Forked
     environment: dict
     store: Store
     log_file: Path
@@ -50,12 +71,12 @@ class Server:
     @contextmanager
     def paused(self):
         """A signal only asks. The block starts once every thread of the process has stopped."""
-        self.process.send_signal(signal.SIGSTOP)
+        (process := psutil.Process(self.process.pid)).suspend()
         try:
-            os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+            eventually(lambda: all(_is_stopped(thread.id) for thread in process.threads()))
             yield
         finally:
-            self.process.send_signal(signal.SIGCONT)
+            process.resume()
 
     def logs(self):
         return [json.loads(line) for line in self.log_file.read_text().split("\n")[:-1] if line.startswith("{")]
@@ -69,6 +90,12 @@ class Server:
         return {(name, *(labels[key] for key in sorted(labels))): value for name, labels, value, *_ in samples}
 
 
+def _is_stopped(thread):
+    with suppress(psutil.NoSuchProcess):  # it has ended, or the system does not show threads as processes
+        return psutil.Process(thread).status() == psutil.STATUS_STOPPED
+    return True
+
+
 def server_environment(settings, **overrides):
     ours = {"address": f"127.0.0.1:{free_port()}", "metrics_port": free_port(), "http_port": free_port()}
     ours |= {"token": TOKEN, "predict_token": PREDICT_TOKEN, "stall_seconds": PATIENCE} | overrides
@@ -80,7 +107,10 @@ def running_server(settings, client_options=None, wait=True, **overrides):
     """A server on the settings' Redis. `overrides` are its own settings."""
     environment, log_file = server_environment(settings, **overrides), settings.home / f"{uuid.uuid4().hex}.log"
     with log_file.open("w") as log:
-        process = subprocess.Popen(COMMAND, env=environment, stderr=log)
+        if "processes" in overrides:  # a supervisor starts its own
+            process = subprocess.Popen(COMMAND, env=environment, stderr=log)
+        else:
+            (process := _Forked(target=_serve, args=[environment, log_file])).start()
     server = Server(process, environment, Store(settings), log_file)
     try:
         with server.client(**client_options or {}) as client:

@@ -13,22 +13,12 @@ import hedgerow
 from hedgerow_services.serving.console import access
 from hedgerow_services.serving.console.access import _signature
 from hedgerow_services.serving.runtime.errors import OverLimitError
-from tests.support.http import send
+from tests.support.console import OWN_PAGE, signed_in, visit
 from tests.support.processes import eventually
 from tests.support.servers import PREDICT_TOKEN, TOKEN, fruit, fruit_forest, running_server, served
 
-OWN_PAGE = {"Sec-Fetch-Site": "same-origin"}
 SCRIPT = {"Hedgerow-Script": "1"}
 MARKUP = "<img src=x onerror=alert(1)>\"'"
-
-
-def visit(port, cookie, path, form=None, headers=OWN_PAGE):
-    body = urlencode(form).encode() if isinstance(form, dict) else form
-    return send(port, path, body, {"Cookie": cookie} | headers, token=None)
-
-
-def signed_in(port, token):
-    return partial(visit, port, visit(port, "", "/sign-in", {"token": token}).headers["set-cookie"].partition(";")[0])
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +26,7 @@ def manager(server):
     return signed_in(server.http_port, TOKEN)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def other_server(server):
     """On the same Redis, with the same tokens."""
     with running_server(server.store.settings) as other:
@@ -189,18 +179,18 @@ def test_a_file_is_only_ever_its_own_bytes(manager, tmp_path):
     assert manager("/train/..").status == manager(f"/train/{'0' * 32}").status == 404
 
 
-def test_uploads_are_limited_and_leave_nothing_behind(own_redis, tmp_path, monkeypatch):
+def test_uploads_are_limited_and_leave_nothing_behind(server, tmp_path, monkeypatch):
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setenv("TMPDIR", str(scratch))
-    with running_server(own_redis[0], max_upload="100kB") as server:
-        manager = signed_in(server.http_port, TOKEN)
+    with running_server(server.store.settings, max_upload="100kB") as limited:
+        manager = signed_in(limited.http_port, TOKEN)
         for body in (b"1" * 200_000, iter([b"1" * 60_000] * 2)):  # with its length, and without
             reply = manager("/train?file=big.csv", body, OWN_PAGE | SCRIPT)
             assert reply.status == 413 and b"big.csv is larger than the 100 kB" in reply.body
         assert not list(scratch.glob("hedgerow-uploads-*/*"))
         packed = manager(manager("/train?file=small.gz", gzip.compress(b"1,2\n" * 2_000_000)).body.decode())
         assert packed.status == 400 and b"small.gz: " in packed.body and bytes(scratch) not in packed.body
-    eventually(lambda: not list(scratch.glob("hedgerow-uploads-*")))
+    assert not list(scratch.glob("hedgerow-uploads-*"))
 
 
 def test_after_too_many_wrong_tokens_even_the_right_one_must_wait(other_server):

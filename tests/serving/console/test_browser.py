@@ -15,6 +15,7 @@ from selenium.webdriver.support.ui import Select, WebDriverWait
 from hedgerow_services import Client
 from hedgerow_services.errors import NotFoundError
 from tests.support.browser import started_browser
+from tests.support.processes import eventually
 from tests.support.servers import unique_name
 
 _PATIENCE_SECONDS = 120
@@ -33,12 +34,15 @@ class Console:
 
     def find(self, selector):
         """Only once the page's script has run."""
-        self.until(lambda browser: browser.execute_script("return document.readyState") == "complete")
-        return self.until(lambda browser: browser.find_element(By.CSS_SELECTOR, selector))
+        script = "return document.readyState === 'complete' && document.querySelector(arguments[0])"
+        return self.until(lambda browser: browser.execute_script(script, selector))
 
     def shows(self, text, selector="main"):
-        self.until(lambda _: text in self.find(selector).text or "Something went wrong" in self.find("main").text)
-        assert "Something went wrong" not in self.browser.title
+        def is_shown(browser):
+            assert "Something went wrong" not in browser.title
+            return text in browser.find_element(By.CSS_SELECTOR, selector).text
+
+        self.until(is_shown, f"{selector} does not show {text!r}")
 
     def press(self, words, within="main"):
         path = f".//*[self::a or self::button or self::summary][normalize-space()='{words}']"
@@ -49,8 +53,8 @@ class Console:
         self.until(lambda browser: not browser.find_elements(By.CSS_SELECTOR, "[aria-busy]"))
 
     def type(self, name, text):
-        self.find(f"[name='{name}']").clear()
-        self.find(f"[name='{name}']").send_keys(text)
+        (field := self.find(f"[name='{name}']")).clear()
+        field.send_keys(text)
 
     def upload(self, path):
         self.find("[type=file]").send_keys(str(path))
@@ -228,6 +232,7 @@ def test_each_change_says_what_it_will_do_and_then_does_it(console, api, model):
 def test_traffic_drift_and_evaluations_can_be_watched_even_on_a_phone(console, api, model, table, tmp_path):
     api.predict(model, table.assign(fee=100 * table["fee"]))
     api.annotate(model, note="<b>first</b>")
+    eventually(lambda: api.drift(model).rows)
     console.open(f"/models/{model}/watch")
     console.shows("1 call ", "#traffic")
     console.shows("fee moved", "#drift")

@@ -4,15 +4,14 @@ import json
 import re
 import shutil
 import subprocess
-from importlib import resources
 from pathlib import Path
 
 import pytest
 
 from hedgerow_services import Client
+from hedgerow_services.cli.processes import PENGUINS
 
 PAGE = Path(__file__).parents[3] / "docs" / "grpc.md"
-PENGUINS = Path(str(resources.files("hedgerow_services.cli") / "penguins.csv"))
 
 
 @pytest.mark.skipif(not shutil.which("grpcurl"), reason="needs grpcurl")

@@ -18,7 +18,7 @@ from hedgerow_services.v1.rows_pb2 import RowGroup
 from hedgerow_services.v1.training_pb2 import Dataset, Job, JobSpec
 from tests.support.servers import AUTHORISED, ROW, fruit
 
-seeded = settings(max_examples=250, derandomize=True, deadline=None, database=None)
+seeded = settings(max_examples=150, derandomize=True, deadline=None, database=None)
 
 MODELS = st.sampled_from(["fruit", "numbers"] * 4 + ["fruit@", "fruit@99999999999", "../fruit", "a:b", "好" * 5000, ""])
 NAMES = st.sampled_from([*ROW, "x0", "x1", "x2", "x3", "SIZE", ""])

@@ -79,7 +79,7 @@ def test_calls_in_flight_are_limited_and_health_is_not(server, client):
     assert client.predict("fruit", ROW).version == 1
 
 
-def test_a_deadline_is_honoured_and_an_absent_server_is_named(server, client):
+def test_a_deadline_is_honoured_and_an_absent_server_is_named(server, client, short_pauses):
     with server.paused(), pytest.raises(DeadlineError):
         client.predict("fruit", ROW, timeout=0.1)
     with Client(f"127.0.0.1:{free_port()}") as lost, pytest.raises(UnavailableError, match="hedgerow up"):

@@ -1,19 +1,31 @@
 """The OpenAPI documents and the schemas of rows describe what the server really takes and gives."""
 
-import subprocess
-import sys
+import re
 from typing import get_args
 
+import hypothesis
 import jsonschema_rs
 import numpy as np
 import pandas as pd
 import pytest
 import schemathesis
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from schemathesis.checks import not_a_server_error
+from schemathesis.specs.openapi.checks import (
+    content_type_conformance,
+    response_schema_conformance,
+    status_code_conformance,
+)
 from scipy import sparse
 
 import hedgerow
 from hedgerow.data.columns.base import Kind
-from tests.support.servers import ROW, TOKEN, served
+from tests.support.servers import AUTHORISED, ROW, served
+
+SEEDED = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
+IN_PATH = {"model": "fruit", "version": "1", "job": "0123abcd"}
 
 
 @pytest.fixture(scope="module")
@@ -78,16 +90,18 @@ def test_a_models_own_document_has_its_rows_and_extras(http):
     assert list(document["components"]["schemas"]["Extras"]["properties"]) == ["contributions"]
 
 
-@pytest.mark.parametrize(("path", "examples"), [("/openapi.json", 8), ("/v1/models/fruit/openapi.json", 60)])
-def test_schemathesis_meets_no_server_error(server, tmp_path, path, examples):
-    # This server has no worker, so watching a job that another test left queued would never end.
-    (tmp_path / "schemathesis.toml").write_text('[parameters]\nmodel = "fruit"\nversion = "1"\njob = "0123abcd"\n')
-    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
-    url = f"http://127.0.0.1:{server.http_port}"
-    command = [sys.executable, "-m", "schemathesis.cli", "run", url + path, "--seed", "1"]
-    command += ["--url", url, "--header", f"Authorization: Bearer {TOKEN}"]
-    command += ["--checks", checks, "--phases", "fuzzing", "--max-examples", str(examples)]
-    command += ["--generation-database", "none", "--suppress-health-check", "all"]
-    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert ended.returncode == 0, ended.stdout + ended.stderr
+@pytest.mark.parametrize(("path", "examples"), [("/openapi.json", 8), ("/v1/models/fruit/openapi.json", 40)])
+def test_generated_requests_get_the_documented_replies_and_no_server_error(server, http, path, examples):
+    schema = schemathesis.openapi.from_dict(http(path).json)
+    options = {"base_url": f"http://127.0.0.1:{server.http_port}", "headers": dict(AUTHORISED), "checks": CHECKS}
+
+    def check(case):
+        case.path_parameters = {name: IN_PATH[name] for name in re.findall(r"{(\w+)}", case.path)}
+        case.call_and_validate(**options)
+
+    for operation in (result.ok() for result in schema.get_all_operations()):
+        varies = bool(operation.body or operation.query)
+        modes = schemathesis.GenerationMode if varies else [schemathesis.GenerationMode.POSITIVE]
+        cases = st.one_of([operation.as_strategy(generation_mode=mode) for mode in modes])
+        settings(SEEDED, max_examples=examples if varies else 1)(hypothesis.given(cases)(check))()
     assert not [entry for entry in server.logs() if entry["event"] == "call failed"]

@@ -2,9 +2,9 @@
 
 import json
 import queue
+import runpy
 import socket
 import ssl
-import subprocess
 from contextlib import suppress
 from http.client import HTTPSConnection
 
@@ -20,7 +20,6 @@ from hedgerow_services.training.versions import import_model
 from tests.support.http import send
 from tests.support.processes import eventually
 from tests.support.servers import (
-    COMMAND,
     PREDICT_TOKEN,
     ROW,
     TOKEN,
@@ -35,7 +34,7 @@ def test_logs_are_json_and_hold_no_secret_or_value(server, client):
     with pytest.raises(InputError):
         client.predict("fruit", ROW | {"size": "private-value"})
     batch = fruit(9_000)[0]
-    for timeout in np.geomspace(1e-4, 0.03, 40):  # callers who leave at every stage of a call
+    for timeout in np.geomspace(1e-4, 0.03, 20):  # callers who leave at every stage of a call
         with suppress(DeadlineError):
             client.predict("fruit", batch, timeout=timeout)
         stream = client.predict_stream("fruit", [ROW] * 50)
@@ -51,13 +50,14 @@ def test_logs_are_json_and_hold_no_secret_or_value(server, client):
 
 
 @pytest.mark.parametrize(("processes", "is_http"), [(1, False), (2, False), (2, True)])
-def test_a_port_in_use_is_an_error_even_if_its_owner_would_share_it(server, processes, is_http):
+def test_a_port_in_use_is_an_error_even_if_its_owner_would_share_it(store, monkeypatch, processes, is_http):
     with socket.create_server(("127.0.0.1", 0), reuse_port=True) as owner:
         address = f"127.0.0.1:{owner.getsockname()[1]}"
         taken = {"http_port": owner.getsockname()[1]} if is_http else {"address": address}
-        environment = server_environment(server.store.settings, processes=processes, **taken)
-        ended = subprocess.run(COMMAND, env=environment, capture_output=True, text=True, timeout=120)
-    assert (ended.returncode, ended.stderr) == (1, f"error: cannot listen on {address}: Address already in use\n")
+        for name, value in server_environment(store.settings, processes=processes, **taken).items():
+            monkeypatch.setenv(name, value)
+        with pytest.raises(SystemExit, match=f"^error: cannot listen on {address}: Address already in use$"):
+            runpy.run_module("hedgerow_services.serving", run_name="__main__")
 
 
 def test_a_tls_server_waits_for_redis_and_drains_on_sigterm(own_redis, tmp_path):

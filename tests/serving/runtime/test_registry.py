@@ -15,13 +15,17 @@ from tests.support.records import blob_keys
 from tests.support.servers import fruit_forest
 
 
+def runtime_on(store, **options):
+    settings = ServerSettings(home=store.settings.home, redis_url=None, **options)
+    return Runtime(settings, endpoint_of(settings))
+
+
 @pytest.fixture
 def runtime(store):
     """With "m" at version 1 and a version 2, and a budget that no version fits."""
     for seed in (1, 2):
         import_model(store, "m", dumps(fruit_forest(seed)))
-    settings = ServerSettings(home=store.settings.home, redis_url=None, model_memory=1)
-    return Runtime(settings, endpoint_of(settings))
+    return runtime_on(store, model_memory=1)
 
 
 def leave_no_room(monkeypatch):
@@ -111,4 +115,24 @@ def test_a_job_is_reported_live_only_if_its_version_loads(runtime, store, monkey
         assert all(len(report.notes) == (not has_room) for report in reports)
         assert runtime.models.ready("m").version == store.models.version("m").version == (3 if has_room else 1)
 
+    asyncio.run(scenario())
+
+
+def test_versions_that_are_not_live_share_a_memory_budget(runtime, store):
+    for model in [fruit_forest()] * 3 + [fruit_forest(n_estimators=40, n_rows=2_000)]:
+        import_model(store, "m", dumps(model))
+
+    async def loaded_after_calls_to(*versions):
+        for version in versions:
+            await limited.models.route(f"m@{version}")
+        return {int(key[2]) for key in limited.snapshot() if key[0] == "loaded_version"}
+
+    async def scenario():
+        await limited.models.load_live()
+        assert await loaded_after_calls_to(3, 4, 3, 5) == {1, 3, 5}
+        assert await loaded_after_calls_to(6) == {1, 3, 5, 6}  # which is larger than the whole budget
+        await limited.registry.promote("m@6", "live", force=False)
+        assert limited.models.ready("m").version == 6
+
+    limited = runtime_on(store, model_memory=int(2.5 * asyncio.run(runtime.models.get("m@3")).size))
     asyncio.run(scenario())

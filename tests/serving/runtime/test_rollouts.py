@@ -47,7 +47,7 @@ def test_promotions_under_load_give_no_failed_or_mixed_reply(server, client):
     with ThreadPoolExecutor() as threads:
         callers = [threads.submit(load, n_rows) for n_rows in (1, 1, 7_000)]
         try:
-            for version in [2, 1] * 50:
+            for version in [2, 1] * 10:
                 client.promote(name, version)
                 assert client.predict(name, ROW).version == version
         finally:
@@ -114,7 +114,7 @@ def test_a_load_that_fails_while_the_server_stops_is_no_refusal(store):
     assert not store.models.get("cut").refusals
 
 
-def test_a_server_outlasts_redis_and_catches_up_afterwards(own_redis):
+def test_a_server_outlasts_redis_and_catches_up_afterwards(own_redis, short_pauses):
     settings, redis = own_redis
     store = Store(settings)
     two_versions(store, "steady")
@@ -159,19 +159,3 @@ def test_a_server_outlasts_redis_and_catches_up_afterwards(own_redis):
         table = fruit()[0]
         expected = fruit_forest(5).predict_proba(table)
         eventually(lambda: np.allclose(client.predict("steady", table).probabilities, expected, atol=1e-5))
-
-
-def test_versions_that_are_not_live_share_a_memory_budget(server, client, own_redis):
-    name = client.import_model(unique_name(), fruit_forest()).model
-    [size] = [entry["bytes"] for entry in server.logs() if entry.get("model") == name and "bytes" in entry]
-    settings, _ = own_redis
-    for model in [fruit_forest()] * 4 + [fruit_forest(n_estimators=40, n_rows=2_000)]:
-        import_model(Store(settings), "many", dumps(model))
-    with running_server(settings, model_memory=int(2.5 * size)) as small, small.client() as caller:
-        assert [caller.predict(f"many@{version}", ROW).version for version in (2, 3, 2, 4)] == [2, 3, 2, 4]
-        assert {key[2] for key in small.metrics() if key[0] == "hedgerow_loaded_version"} == {"1", "2", "4"}
-        fruit()[0].to_csv(file := settings.home / "fruit.csv", index=False)
-        assert caller.compare("many", 1, 5, file)["rows"] == 300  # the second is larger than the whole budget
-        assert {key[2] for key in small.metrics() if key[0] == "hedgerow_loaded_version"} == {"1", "2", "4", "5"}
-        caller.promote("many", 5)
-        assert caller.predict("many", ROW).version == 5

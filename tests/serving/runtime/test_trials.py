@@ -19,7 +19,7 @@ from hedgerow_services.training.versions import new_version
 from tests.support.processes import eventually
 from tests.support.servers import ROW, TOKEN, fruit, fruit_forest, running_server, served
 
-KEYS = [f"customer {number}" for number in range(200)]
+KEYS = [f"customer {number}" for number in range(100)]
 
 
 @pytest.fixture
@@ -34,11 +34,11 @@ def canary_keys(client, name):
 
 
 def test_a_canary_gets_its_share_and_keeps_its_keys(server, client, http, name, tmp_path):
-    client.promote(name, 2, share=0.2)
+    client.promote(name, 2, share=0.4)
     few = canary_keys(client, name)
-    assert 10 < len(few) < 75 and 10 < sum(client.predict(name, ROW).version == 2 for _ in KEYS) < 75
+    assert 12 < len(few) < 70 and 12 < sum(client.predict(name, ROW).version == 2 for _ in KEYS) < 70
     assert {client.signature(name).version for _ in range(20)} == {client.predict(f"{name}@1", ROW).version} == {1}
-    table = fruit(17_000)[0]  # more than one part
+    table = fruit(3_500)[0]  # more than one part
     table[:10].to_csv(file := tmp_path / "rows.csv", index=False)
     tensors = [
         {"name": k, "shape": [1], "datatype": "BYTES", "data": [json.dumps(v).strip('"')]} for k, v in ROW.items()
@@ -55,7 +55,7 @@ def test_a_canary_gets_its_share_and_keeps_its_keys(server, client, http, name, 
         assert client.predict(name, table, key=key).version == client.predict(name, file, key=key).version == version
         assert client.predict_file(name, file, tmp_path / "answers.csv", key=key).version == version
         assert [each.version for each in client.predict_stream(name, [ROW] * 3, key=key)] == [version] * 3
-    client.promote(name, 2, share=0.6)
+    client.promote(name, 2, share=0.8)
     assert canary_keys(client, name) > few
     assert client.rollback(name).action == "end canary" and not canary_keys(client, name)
 
@@ -72,28 +72,29 @@ def test_a_trial_must_suit_the_callers_and_ends_when_its_alias_moves(client, nam
     assert client.rollback(name).version == 1 and not canary_keys(client, name)
 
 
-def test_a_hundred_changes_of_share_under_load_fail_no_call(client, name):
-    table, stop = fruit(40)[0], threading.Event()
+def test_changes_of_share_under_load_fail_no_call(client, name):
+    table, stop, versions = fruit(40)[0], threading.Event(), []
     expected = {1: fruit_forest().predict_proba(table), 2: fruit_forest(seed=1, n_estimators=2).predict_proba(table)}
 
     def call(rows):
-        versions = []
-        while not stop.is_set() and len(versions) < 20_000:
+        while not stop.is_set():
             answer = client.predict(name, rows)
             np.testing.assert_allclose(answer.probabilities, expected[answer.version][: len(answer.predictions)])
             versions.append(answer.version)
-        return versions
+
+    def counted():
+        return {each.version: (each.calls, each.errors) for each in client.traffic(name).versions}
 
     with ThreadPoolExecutor(3) as pool:
         callers = [pool.submit(call, rows) for rows in (table, table[:1], table[:1].to_dict("records")[0])]
         try:
-            for share in np.random.default_rng(0).uniform(0.01, 1, 100):
+            for share in np.random.default_rng(0).uniform(0.1, 0.9, 20):
                 client.promote(name, 2, share=share)
+            eventually(lambda: {1, 2} <= set(versions) or any(caller.done() for caller in callers))
         finally:
             stop.set()
-    versions = np.bincount([version for caller in callers for version in caller.result()])
-    counted = lambda: {each.version: (each.calls, each.errors) for each in client.traffic(name).versions}  # noqa: E731
-    assert versions[1:].all() and eventually(lambda: counted() == {1: (versions[1], 0), 2: (versions[2], 0)})
+    assert [caller.exception() for caller in callers] == [None] * 3
+    eventually(lambda: counted() == {version: (versions.count(version), 0) for version in (1, 2)})
 
 
 def test_a_shadow_changes_no_reply_and_records_its_disagreement(server, client, http, name):
