@@ -1,10 +1,10 @@
 """Arrays of numbers that stay compressed in memory, as they are in the file, and are expanded a group at a time."""
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Self
+from itertools import islice, pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -19,6 +19,14 @@ _LEAST_REPEATS = 8  # of the average value, for a palette
 _SAMPLED_BYTES = 2048
 # The chance that two bytes of a plane are equal. Below the first, coding gains under 2%; above the second, runs pay.
 _OF_NOISE, _OF_RUNS = 1 / 200, 0.7
+
+
+class _CompressedArray(NamedTuple):
+    """The arrays of one name."""
+
+    dtype: str
+    palette: Array | None
+    planes: list[list[Array]]  # of each group
 
 
 @stored_record("CompressedArrays")
@@ -42,29 +50,62 @@ class CompressedArrays:
     @classmethod
     def of(cls, groups: Sequence[Mapping[str, Array]]) -> Self:
         lengths = np.array([list(map(len, group.values())) for group in groups])
-        by_name, palettes = {}, {}
-        for name, ends in zip(groups[0], lengths.cumsum(axis=0).T, strict=True):
-            numbers = np.concatenate([group[name] for group in groups])
-            if numbers.dtype.kind == "f" and (found := palette_of(numbers, len(numbers) // _LEAST_REPEATS + 1)):
-                palettes[name], numbers = found
-            pieces = np.split(numbers.view(np.uint8).reshape(-1, numbers.itemsize), ends[:-1])
-            by_name[name] = numbers.dtype.name, run_parallel(_deflated_planes, pieces, None)
-        planes = [plane for group in range(len(groups)) for _, each in by_name.values() for plane in each[group]]
-        dtypes = {name: dtype for name, (dtype, _) in by_name.items()}
-        content = np.frombuffer(bytearray().join(planes), np.uint8)
-        return cls(dtypes, palettes, lengths, content, np.cumsum([0, *map(len, planes)]))
+        return cls._assembled({name: _compressed([group[name] for group in groups]) for name in groups[0]}, lengths)
 
-    def expand(self, group: int) -> dict[str, Array]:
-        arrays, plane = {}, group * sum(np.dtype(dtype).itemsize for dtype in self.dtypes.values())
-        for (name, dtype), length in zip(self.dtypes.items(), self.lengths[group].tolist(), strict=True):
-            starts = self.starts[plane : (plane := plane + np.dtype(dtype).itemsize) + 1]
-            planes = [_inflated(self.content[start:end], length) for start, end in pairwise(starts)]
-            numbers = np.stack(planes, axis=1).view(dtype)[:, 0]
-            arrays[name] = self.palettes[name].take(numbers) if name in self.palettes else numbers
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """`of` the groups of all the parts, which keep their planes unless the whole has another type or a palette."""
+        groups = [(part, group) for part in parts for group in range(len(part.lengths))]
+        planes = [part._planes(group) for part, group in groups]
+
+        def joined_arrays(name: str) -> _CompressedArray:
+            dtype, deflated = parts[0].dtypes[name], None
+            if all(part.dtypes[name] == dtype and name not in part.palettes for part in parts):
+                deflated = [each[name] for each in planes]
+                if np.dtype(dtype).kind != "f":
+                    return _CompressedArray(dtype, None, deflated)
+            return _compressed([part.expand(group, [name])[name] for part, group in groups], deflated)
+
+        lengths = np.concatenate([part.lengths for part in parts])
+        return cls._assembled({name: joined_arrays(name) for name in parts[0].dtypes}, lengths)
+
+    @classmethod
+    def _assembled(cls, by_name: dict[str, _CompressedArray], lengths: Array) -> Self:
+        planes = [plane for group in range(len(lengths)) for each in by_name.values() for plane in each.planes[group]]
+        return cls(
+            {name: each.dtype for name, each in by_name.items()},
+            {name: each.palette for name, each in by_name.items() if each.palette is not None},
+            lengths,
+            np.frombuffer(bytearray().join(plane.data for plane in planes), np.uint8),
+            np.cumsum([0, *map(len, planes)]),
+        )
+
+    def expand(self, group: int, only: Collection[str] | None = None) -> dict[str, Array]:
+        arrays = {}
+        for (name, planes), length in zip(self._planes(group).items(), self.lengths[group].tolist(), strict=True):
+            if only is None or name in only:
+                numbers = np.stack([_inflated(plane, length) for plane in planes], axis=1).view(self.dtypes[name])[:, 0]
+                arrays[name] = self.palettes[name].take(numbers) if name in self.palettes else numbers
         return arrays
 
+    def _planes(self, group: int) -> dict[str, list[Array]]:
+        n_planes = {name: np.dtype(dtype).itemsize for name, dtype in self.dtypes.items()}
+        in_a_group = sum(n_planes.values())
+        starts = self.starts[group * in_a_group : (group + 1) * in_a_group + 1].tolist()
+        planes = (self.content[start:end] for start, end in pairwise(starts))
+        return {name: list(islice(planes, count)) for name, count in n_planes.items()}
 
-def _deflated_planes(numbers: Array) -> list[bytes]:
+
+def _compressed(groups: Sequence[Array], deflated: list[list[Array]] | None = None) -> _CompressedArray:
+    """`deflated` are the groups' planes without a palette, if those are known."""
+    numbers, palette = np.concatenate(groups), None
+    if numbers.dtype.kind == "f" and (found := palette_of(numbers, len(numbers) // _LEAST_REPEATS + 1)):
+        (palette, numbers), deflated = found, None
+    pieces = np.split(numbers.view(np.uint8).reshape(-1, numbers.itemsize), np.cumsum(list(map(len, groups)))[:-1])
+    return _CompressedArray(numbers.dtype.name, palette, deflated or run_parallel(_deflated_planes, pieces, None))
+
+
+def _deflated_planes(numbers: Array) -> list[Array]:
     """Of (n_numbers, n_planes) bytes. A plane starts with the bits that all its bytes have, and those that vary.
 
     Where at most one varies, as in most planes, only that bit of each byte is kept.
@@ -74,7 +115,7 @@ def _deflated_planes(numbers: Array) -> list[bytes]:
         common = int(np.bitwise_and.reduce(plane))
         varying = int(np.bitwise_or.reduce(plane)) & ~common
         kept = np.packbits(plane & varying) if varying.bit_count() <= 1 else plane
-        planes.append(bytes([common, varying]) + _deflated(kept))
+        planes.append(np.frombuffer(bytes([common, varying]) + _deflated(kept), np.uint8))
     return planes
 
 

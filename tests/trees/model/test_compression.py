@@ -41,6 +41,20 @@ def test_every_array_comes_back_exactly(model, is_weighted, monkeypatch):
             np.testing.assert_array_equal(found, expected, strict=True)
 
 
+@pytest.mark.parametrize("group_nodes", [4, 500])
+@pytest.mark.parametrize("model", MODELS[:7], ids=repr)
+def test_trees_that_were_compressed_in_parts_give_the_same_bytes(model, group_nodes, monkeypatch):
+    monkeypatch.setattr(compression, "_GROUP_NODES", group_nodes)
+    X, y = naive.mixed_table(0, 300, 3 * hasattr(model, "predict_proba"))
+    forest = clone(model).set_params(random_state=0, n_estimators=20).fit(X, y)
+    expected, trees = dumps(forest), forest.tree_ensemble_.trees
+    parts = [compression.CompressedTrees.of(part) for part in (trees[:1], trees[1:3], trees[3:])]
+    forest.tree_ensemble_.compressed_parts = parts
+    if group_nodes == 4:  # each tree is a group, so none is compressed again
+        monkeypatch.delattr(compression, "_residuals")
+    assert dumps(forest) == expected
+
+
 def table(kind):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(4000, 4)), columns=list("abcd"))

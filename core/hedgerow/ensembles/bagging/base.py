@@ -188,6 +188,9 @@ class Bagged(MemberAverage):
         for part in parts if found else ():
             found.add(part.out_of_bag_)
         self._finish(fitted, data, self._seed(), Progress(), found)
+        if self.tree_ensemble_:
+            stored = [part.tree_ensemble_.compressed_parts for part in parts if part.tree_ensemble_]
+            self.tree_ensemble_.compressed_parts = list(itertools.chain.from_iterable(stored))
         self._summarise_columns(data)
         return self
 

@@ -5,7 +5,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Self
 
 import numpy as np
@@ -38,12 +38,17 @@ class CompressedTrees:
     residuals: CompressedArrays
 
     @classmethod
-    def of(cls, trees: Sequence[Tree]) -> Self:
+    def of(cls, trees: Sequence[Tree], parts: Sequence[Self] = ()) -> Self:
+        """`parts` hold the same trees. They spare most of the work where each tree is large, and so a group alone."""
         n_nodes = np.array([len(tree.weight) for tree in trees])
-        firsts = np.flatnonzero(np.diff((n_nodes.cumsum() - n_nodes) // _GROUP_NODES)) + 1
-        groups = [Columns(trees[first:end]) for first, end in zip([0, *firsts], [*firsts, None], strict=True)]
-        residuals = CompressedArrays.of(run_parallel(_residuals, groups, None))
-        return cls(np.diff([0, *firsts, len(trees)]), trees[0].imputed, residuals)
+        room = np.where(n_nodes < _GROUP_NODES // 4, n_nodes, _GROUP_NODES)
+        bounds = [0, *np.flatnonzero(np.diff((room.cumsum() - room) // _GROUP_NODES)) + 1, len(trees)]
+        if [size for part in parts for size in part.n_trees] == list(np.diff(bounds)):
+            residuals = CompressedArrays.joined([part.residuals for part in parts])
+        else:
+            groups = [Columns(trees[first:end]) for first, end in pairwise(bounds)]
+            residuals = CompressedArrays.of(run_parallel(_residuals, groups, None))
+        return cls(np.diff(bounds), trees[0].imputed, residuals)
 
     def __len__(self) -> int:
         return int(self.n_trees.sum())

@@ -1,7 +1,7 @@
 """Trees that predict together. Every tree model, a single tree included, predicts through this class."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -71,6 +71,11 @@ class TreeEnsemble:
 
     category_counts: Array
     n_outputs: int
+
+    @cached_property
+    def compressed_parts(self) -> list[CompressedTrees]:
+        """The same trees, if they came from several workers in this form. Storing them then takes less time."""
+        return []
 
     @classmethod
     def of(cls, trees: list[Tree], category_counts: Array, n_outputs: int) -> Self:
@@ -227,7 +232,7 @@ class TreeEnsemble:
         return {name: vars(self)[name] for name in ("category_counts", "n_outputs", "_source")}
 
     def get_state(self) -> Mapping[str, Any]:
-        trees = _compressed_if_many(self._source)
+        trees = _compressed_if_many(self._source, self.compressed_parts)
         return {"compressed": trees} if isinstance(trees, CompressedTrees) else Columns(trees)
 
     def set_state(self, state: dict[str, Any]) -> None:
@@ -248,7 +253,9 @@ def _joined(trees: list[Tree]) -> general.JoinedTrees:
     return general.JoinedTrees(*join(trees), max(len(tree.weight) for tree in trees))
 
 
-def _compressed_if_many(trees: list[Tree] | CompressedTrees) -> list[Tree] | CompressedTrees:
+def _compressed_if_many(
+    trees: list[Tree] | CompressedTrees, parts: Sequence[CompressedTrees] = ()
+) -> list[Tree] | CompressedTrees:
     if isinstance(trees, list) and sum(len(tree.weight) for tree in trees) >= _LEAST_COMPRESSED_NODES:
-        return CompressedTrees.of(trees)
+        return CompressedTrees.of(trees, parts)
     return trees
