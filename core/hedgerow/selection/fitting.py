@@ -16,7 +16,7 @@ from hedgerow.selection.work import Runner, Source, Work
 from hedgerow.storage.tags import stored_record
 from hedgerow.threads import run_parallel
 
-_LEAST_PARTS, _MOST_PARTS = 4, 20
+_LEAST_PARTS, MOST_PARTS = 4, 20
 _MEMBERS_PER_THREAD = 4  # with fewer, threads idle while the last member of each part grows
 _PASSES_OF_ANY_FIT = 1000  # a high guess for an unknown model: sharing a few fits costs little
 
@@ -127,7 +127,7 @@ def _member_shares(model: FitsInParts, runner: Runner) -> list[range]:
     n_members, n_threads = model.n_estimators, runner.n_threads
     if model.n_jobs and model.n_jobs > 0:
         n_threads = min(model.n_jobs, n_threads)
-    per_thread = math.ceil(n_members / _MOST_PARTS / n_threads)
+    per_thread = math.ceil(n_members / MOST_PARTS / n_threads)
     if n_threads > 1:
         per_thread = max(per_thread, min(_MEMBERS_PER_THREAD, n_members // (_LEAST_PARTS * n_threads)))
     shares, start = [], 0

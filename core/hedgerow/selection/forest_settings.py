@@ -47,8 +47,14 @@ class TryMembers:
 
     def run(self, source: Source, progress: Progress) -> Floats:
         rows = replace(self.model.learn_features(source.data, progress), validation=None)
-        fitted_rows, held_rows = _trial_rows(source)
-        fitted, held = rows.keeping(fitted_rows, by_weight=True), rows.take(held_rows)
+
+        def split(_: Dataset) -> tuple[Integers, Dataset]:
+            """Once, and before the ranks fill the memory: `take` reads every page of a table that is in a file."""
+            fitted_rows, held_rows = _trial_rows(source.data)
+            return fitted_rows, rows.take(held_rows)
+
+        fitted_rows, held = source.cached("leaf size", split)
+        fitted = rows.keeping(fitted_rows, by_weight=True)
         trees = self.model.fit_part(fitted, range(self.start, self.stop), progress).tree_ensemble_
         assert trees is not None
         targets = held.y[:, None] == np.arange(held.n_classes) if held.n_classes else held.y[:, None]
@@ -56,14 +62,10 @@ class TryMembers:
         return errors * safe_scale(fitted.y)
 
 
-def _trial_rows(source: Source) -> tuple[Integers, Integers]:
+def _trial_rows(data: Dataset) -> tuple[Integers, Integers]:
     """The numbers of the rows that are fitted, and of those that are held out."""
-
-    def deal(data: Dataset) -> tuple[Integers, Integers]:
-        fitted, held = data.fold_rows(_N_FOLDS, 0)[-1]  # with time, the latest
-        return fitted, held[spread_rows(len(held), None, _MOST_HELD_OUTPUTS // max(data.n_classes, 1))]
-
-    return source.cached("leaf size", lambda _: deal(source.data))
+    fitted, held = data.fold_rows(_N_FOLDS, 0)[-1]  # with time, the latest
+    return fitted, held[spread_rows(len(held), None, _MOST_HELD_OUTPUTS // max(data.n_classes, 1))]
 
 
 class _LeafSizeErrors:
@@ -95,7 +97,7 @@ def chosen_leaf_size(model: Forest, given: dict[str, Any], runner: Runner, progr
     if is_small or given.get("criterion") == "absolute_error" or any(name in given for name in _STATES_THE_SIZE):
         return {}
     try:
-        held_rows = _trial_rows(runner.source)[1]
+        held_rows = _trial_rows(data)[1]
     except InputError:
         return {}
     weights, best = model.weighted(data).row_weights[held_rows], _LeafSizeErrors(model, _LEAF_SIZES[0])

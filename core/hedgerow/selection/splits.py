@@ -62,9 +62,9 @@ class Split:
         return list(rows.folds(self.n_folds, self.seed))[-self.n_latest :]
 
 
-def default_folds(data: Dataset) -> int:
+def default_folds(n_rows: int) -> int:
     """Cross-validation where rows are scarce, and one held-out part where they are not."""
-    return _DEFAULT_FOLDS if len(data) <= _MOST_ROWS_TO_CROSS_VALIDATE else 1
+    return _DEFAULT_FOLDS if n_rows <= _MOST_ROWS_TO_CROSS_VALIDATE else 1
 
 
 def latest_splits(data: Dataset, seed: int) -> list[Split]:
@@ -79,7 +79,8 @@ def scoring_splits(data: Dataset, seed: int) -> list[Split]:
     date share a shift, so its intervals need several.
     """
     has_rare_event = data.n_classes == 2 and np.bincount(data.y, minlength=2).min() < _FEWEST_EVENTS_TO_HOLD_OUT
-    n_folds = _DEFAULT_FOLDS if has_rare_event and len(data) <= _MOST_ROWS_FOR_RARE_EVENTS else default_folds(data)
+    n_rows = len(data)
+    n_folds = _DEFAULT_FOLDS if has_rare_event and n_rows <= _MOST_ROWS_FOR_RARE_EVENTS else default_folds(n_rows)
     if n_folds == 1 and data.time is not None and data.classes is None:
         return latest_splits(data, seed)
     return Split(seed, n_folds).each_fold(data)

@@ -141,7 +141,8 @@ def _train_auto(recipe: Recipe, scorer: CandidateScorer, progress: Progress) -> 
 def _train_best(recipe: Recipe, scorer: CandidateScorer, progress: Progress, examine: FoldModelHook | None) -> Trained:
     """Search without a fifth of the rows, fit the winner on all of them, and score its settings on that fifth."""
     data, candidates = scorer.runner.source.data, recipe.candidates(scorer.task)
-    leaderboard = search(candidates, recipe.folds or default_folds(data), scorer, progress.part(0, _SEARCH_SHARE))
+    n_folds = recipe.folds or default_folds(len(data))
+    leaderboard = search(candidates, n_folds, scorer, progress.part(0, _SEARCH_SHARE))
     best, progress = leaderboard[0], progress.part(_SEARCH_SHARE, 1)
     if best.measures.score is None:
         failure = best.measures.failure or f"{scorer.metric} is undefined on the held-out rows"

@@ -4,12 +4,14 @@ A piece of work is a storable value that names its rows by a `Split`, and its re
 """
 
 from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol, TypeVar, cast
 
 from hedgerow.data.dataset import Dataset
 from hedgerow.progress import Progress
 from hedgerow.selection.splits import Split
+from hedgerow.storage.tags import stored_record
 
 Derived = TypeVar("Derived")
 
@@ -53,6 +55,7 @@ class Source:
             return self.split(split)[0]
         self._splits.clear()
         if split is None:
+            self._cached.clear()
             return self.data
         return self.cached(split, lambda _: self.data.keeping(split.row_numbers(self.data)[0].X, by_weight=True))
 
@@ -64,6 +67,17 @@ class Source:
 
 class Work(Protocol):
     def run(self, source: Source, progress: Progress) -> Any: ...
+
+
+@stored_record("LoadRows")
+@dataclass(frozen=True)
+class LoadRows:
+    """Have a machine load the rows before there is work on them."""
+
+    machine: int  # only tells such pieces apart
+
+    def run(self, source: Source, progress: Progress) -> int:
+        return len(source.data)
 
 
 class Runner:

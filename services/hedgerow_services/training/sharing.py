@@ -14,11 +14,10 @@ from typing import Any, Self, TypeAlias
 from hedgerow.progress import Progress
 from hedgerow.selection.work import Runner, Source, Work
 from hedgerow_services.store.leases import LeaseLostError
+from hedgerow_services.training.cost import is_worth_sharing
 from hedgerow_services.training.heartbeat import Heartbeat
 from hedgerow_services.training.packing import pack, unpack
 
-# About a second of one core's work. Below it, storing the parts would cost more than losing them.
-_LEAST_COST_TO_SHARE = 50_000_000
 # Beside a larger table, results wait in Redis until the last is done and the table's ranks can be freed.
 _MOST_CELLS_BESIDE_RESULTS = 25_000_000
 POLL_SECONDS = 0.01
@@ -34,6 +33,16 @@ def collecting_warnings(notes: list[str]) -> Iterator[None]:
         yield
     texts = (str(warning.message) for warning in raised if issubclass(warning.category, UserWarning))
     notes += [text for text in dict.fromkeys(texts) if text not in notes]
+
+
+def offer(pieces: Iterable[Work], heartbeat: Heartbeat, call_helpers: Callable[[], None]) -> list[str]:
+    """Let any worker take these pieces. Returns their names as parts."""
+    names = []
+    for work in map(pack, pieces):
+        names.append(hashlib.sha256(work).hexdigest()[:24])
+        heartbeat.retry(heartbeat.lease.offer_part, names[-1], work)
+    heartbeat.retry(call_helpers)
+    return names
 
 
 class PartExecutor:
@@ -79,13 +88,13 @@ class SharingRunner(Runner):
         self._heartbeat, self._call_helpers = heartbeat, call_helpers
 
     def is_worth_sharing(self, cost: int) -> bool:
-        return cost >= _LEAST_COST_TO_SHARE
+        return is_worth_sharing(cost)
 
     def announce(self, pieces: Iterable[Work]) -> None:
-        self._offer_all(pieces)
+        offer(pieces, self._heartbeat, self._call_helpers)
 
     def run(self, pieces: Iterable[Work], count: int, progress: Progress, *, small_results: bool = False) -> list[Any]:
-        names = self._offer_all(pieces)
+        names = offer(pieces, self._heartbeat, self._call_helpers)
         finishing = self._each_finished(set(names), progress)
         if small_results or self.source.loaded.X.size <= _MOST_CELLS_BESIDE_RESULTS:
             outcomes = {name: own or self._stored(name) for name, own in finishing}
@@ -123,17 +132,6 @@ class SharingRunner(Runner):
         self._heartbeat.wait(0)
         outcome: Outcome = unpack(self._heartbeat.retry(self._heartbeat.lease.part_result, name))
         return outcome
-
-    def _offer_all(self, pieces: Iterable[Work]) -> list[str]:
-        names = [self._offer(piece) for piece in pieces]
-        self._heartbeat.retry(self._call_helpers)
-        return names
-
-    def _offer(self, piece: Work) -> str:
-        work = pack(piece)
-        name = hashlib.sha256(work).hexdigest()[:24]
-        self._heartbeat.retry(self._heartbeat.lease.offer_part, name, work)
-        return name
 
 
 def _with_fixed_note(progress: Progress, note: str) -> Progress:
