@@ -1,7 +1,6 @@
 """A Redis and workers as real processes, with the means to submit jobs to them and to harm them."""
 
 import os
-import sys
 import uuid
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -12,12 +11,12 @@ import psutil
 
 from hedgerow.data.inputs.tables import as_table
 from hedgerow.data.table import Table
-from hedgerow_services.local.processes import Service
 from hedgerow_services.settings import Settings
 from hedgerow_services.store.records import JobSpec
 from hedgerow_services.store.store import Store
 from hedgerow_services.training import submission
 from hedgerow_services.wire import encode_rows
+from tests.support.forking import ForkedWorker
 from tests.support.processes import eventually, started_redis
 
 ROOT = Path(__file__).parents[2]
@@ -62,21 +61,18 @@ class Fleet:
         self.settings, self.redis, self.store = settings, redis, Store(settings)
         self.workers = []
 
-    def add_worker(self, variables=(), **changes):
-        environment = os.environ | dict(variables) | self.settings.model_copy(update=changes).as_environment()
-        environment["PYTHONPATH"] = os.pathsep.join([str(ROOT), *sys.path])
-        worker = Service("worker", [sys.executable, "-m", "tests.support.worker"], environment)
-        worker.start()
-        self.workers.append(worker)
-        return worker
+    def add_worker(self, prepare=None, **changes):
+        environment = os.environ | self.settings.model_copy(update=changes).as_environment()
+        self.workers.append(ForkedWorker(environment, prepare))
+        return self.workers[-1]
 
     def staffed(self, count):
         """Exactly this many workers, once all are alive."""
-        self.workers = [worker for worker in self.workers if worker.is_running]
-        while len(self.workers) > count:
-            worker = self.workers.pop()
-            worker.ask_to_stop()
-            worker.await_stop(60)
+        running = [worker for worker in self.workers if worker.is_running]
+        for worker in self.workers:
+            if worker not in running[:count]:
+                worker.kill()
+        self.workers = running[:count]
         while len(self.workers) < count:
             self.add_worker()
         pids = {worker.process.pid for worker in self.workers}
@@ -170,7 +166,7 @@ class HeldJob:
 @contextmanager
 def started_fleet(home, redis_options=None, **changes):
     settings = Settings(home=home, **{"redis_url": None, "warm_up": False, "lease_seconds": LEASE_SECONDS} | changes)
-    with started_redis(settings, **redis_options or {}) as redis:
+    with started_redis(settings, appendfsync="no", **redis_options or {}) as redis:  # the machine never crashes
         fleet = Fleet(settings, redis)
         try:
             yield fleet

@@ -7,7 +7,7 @@ import pytest
 
 from hedgerow.ensembles.bagging.base import Bagged
 from hedgerow_services.settings import Settings
-from hedgerow_services.training import express, sharing, spilling, worker
+from hedgerow_services.training import cost, express, heartbeat, sharing, spilling, worker
 from tests.support.algorithms import register
 
 
@@ -26,14 +26,21 @@ def needing_company(fit_part, trace):
     return traced
 
 
-if __name__ == "__main__":
+def main():
     patch, settings = pytest.MonkeyPatch(), Settings()
     register(patch)
-    patch.setattr(express, "_OVERRUN_SECONDS", 0.5)
-    patch.setattr(worker, "SWEEP_SECONDS", 0.1)
+    patch.setattr(express, "_OVERRUN_SECONDS", 0.25)
+    patch.setattr(heartbeat, "BEAT_SECONDS", 0.05)
+    patch.setattr(heartbeat, "_SECONDS_TO_STOP", 0.5)
+    patch.setattr(worker, "BEAT_SECONDS", 0.05)
+    patch.setattr(worker, "SWEEP_SECONDS", 0.05)
     patch.setattr(worker, "_LONG_JOB_SECONDS", 0.1)
-    patch.setattr(sharing, "_LEAST_COST_TO_SHARE", 2000)
+    patch.setattr(cost, "_LEAST_COST_TO_SHARE", 2000)
     patch.setattr(sharing, "_MOST_CELLS_BESIDE_RESULTS", 1500)
     patch.setattr(spilling, "_MOST_BYTES_IN_MEMORY", 1500 * 8)
     patch.setattr(Bagged, "fit_part", needing_company(Bagged.fit_part, settings.home / "parts"))
     worker.run_worker(settings)
+
+
+if __name__ == "__main__":
+    main()

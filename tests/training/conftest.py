@@ -11,7 +11,7 @@ def _test_algorithms(monkeypatch):
 
 @pytest.fixture(scope="session")
 def _shared_fleet(tmp_path_factory):
-    with started_fleet(tmp_path_factory.mktemp("fleet"), shutdown_seconds=1) as fleet:
+    with started_fleet(tmp_path_factory.mktemp("fleet"), shutdown_seconds=0.1) as fleet:
         yield fleet
 
 

@@ -1,13 +1,16 @@
 """Celery's side of a worker: whose settings it follows, and what it outlives."""
 
-import time
+import itertools
+import os
+import sys
 
 import pytest
 
+from hedgerow_services.local.processes import Service
 from hedgerow_services.store.store import Store
 from hedgerow_services.training import broker
 from tests.support.failover import administrator, started_pair
-from tests.support.fleet import Fleet, HeldJob, submit
+from tests.support.fleet import ROOT, Fleet, HeldJob, submit
 from tests.support.processes import eventually
 
 FOREIGN = {
@@ -22,6 +25,8 @@ FOREIGN = {
 def test_another_applications_celery_settings_steer_neither_server_nor_worker(fleet, tmp_path, monkeypatch):
     (tmp_path / "celeryconfig.py").write_text("open(__file__ + '.imported', 'w')\ntask_default_queue = 'theirs'")
     monkeypatch.syspath_prepend(tmp_path)
+    environment = os.environ | FOREIGN | fleet.settings.as_environment()
+    environment["PYTHONPATH"] = os.pathsep.join([str(ROOT), *sys.path])
     fleet.staffed(0)
     for name, value in FOREIGN.items():
         monkeypatch.setenv(name, value)
@@ -29,10 +34,29 @@ def test_another_applications_celery_settings_steer_neither_server_nor_worker(fl
         client.delete("hedgerow:celery:training")
         job = submit(fleet.store, model="among-foreign-settings")
         assert client.llen("hedgerow:celery:training") == 1
-        fleet.add_worker(FOREIGN)
+        fleet.workers.append(Service("worker", [sys.executable, "-m", "tests.support.worker"], environment))
+        fleet.workers[0].start()  # not forked, since Celery reads some of the variables as it is imported
         assert fleet.version(job).version == 1
         eventually(lambda: not client.llen("hedgerow:celery:training"))
     assert not (tmp_path / "celeryconfig.py.imported").exists()
+    fleet.cancel_all()
+    fleet.staffed(0)
+
+
+def await_attempts(redis):
+    """Until a worker has looked for room a few times, to publish, and an idle one's wait for a message has ended."""
+
+    def calls(found, command):
+        return found.get(f"cmdstat_{command}", {}).get("calls", 0)
+
+    before, own_calls = redis.info("everything"), itertools.count(1)
+
+    def have_tried():
+        now = redis.info("everything")
+        has_looked = calls(now, "info") - next(own_calls) > calls(before, "info") + 3
+        return has_looked and (not now["blocked_clients"] or calls(now, "brpop") > calls(before, "brpop"))
+
+    eventually(have_tried)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +74,7 @@ def test_a_worker_and_its_job_outlast_a_redis_that_refuses_writes(fleet, tmp_pat
     redis.execute_command(*refusing.split())
     try:
         held.let_go()
-        time.sleep(1.5)  # so that the idle worker's wait for a message ends, and its next is refused too
+        await_attempts(redis)
         assert held.record.state == "running"
     finally:
         redis.execute_command(*accepting.split())

@@ -2,6 +2,7 @@
 
 import resource
 from collections import Counter
+from functools import partial
 
 import psutil
 import pytest
@@ -40,11 +41,10 @@ def test_a_candidate_is_not_dropped_because_a_helper_lacks_the_memory_for_it(fle
     assert [line.outcome for line in fleet.version(held).leaderboard] == ["best", "finished", "finished"]
 
 
-@pytest.mark.skipif(not hasattr(psutil.Process, "rlimit"), reason="limits another process's files")
 def test_a_helper_without_room_for_the_table_hands_its_part_back(fleet, tmp_path):
     held = HeldJob(fleet.staffed(1), tmp_path, {"dataset": upload(fleet.store, blobs(1000))}, n_estimators=40)
-    leader, helper = held.pid(), fleet.add_worker({"PYTHONDONTWRITEBYTECODE": "1"})
-    psutil.Process(helper.process.pid).rlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))  # the table takes 24,000 bytes
+    leader = held.pid()
+    fleet.add_worker(partial(resource.setrlimit, resource.RLIMIT_FSIZE, (20_000, 20_000)))  # the table takes 24,000
     await_part_for_the_leader(fleet, held)
     held.assert_publishes_once(attempts=1)
     assert {pid for pid, _, _ in held.trace()} == {leader}

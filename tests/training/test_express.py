@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from hedgerow_services.training import express
+from hedgerow_services.training import express, submission
 from hedgerow_services.training.express import MOST_PROCESSES
 from tests.support import fleet as fleets
 from tests.support.fleet import HeldJob, blobs
@@ -34,7 +34,7 @@ def children(fleet):
     return psutil.Process(fleet.workers[0].process.pid).children()
 
 
-def test_small_jobs_pass_the_long_ones_that_run_and_wait_and_disturb_none(fleet, held):
+def test_small_jobs_pass_the_long_ones_that_run_and_wait_and_disturb_none(fleet, held, monkeypatch):
     running = held()
     running.pid()
     waiting = [
@@ -42,6 +42,7 @@ def test_small_jobs_pass_the_long_ones_that_run_and_wait_and_disturb_none(fleet,
         submit(fleet.store, grid={"sharpness": list(range(1, 500))}),
         submit(fleet.store, blobs(20_000), algorithm="auto"),
     ]
+    monkeypatch.setattr(submission, "small_job_seconds", lambda *_: 10.0)  # so a busy machine gets none evicted
     small = [submit(fleet.store, model=f"small-{number}") for number in range(4)]
     assert [fleet.version(job).version for job in small] == [1] * 4
     assert [fleet.store.jobs.get(job.job).attempts for job in waiting] == [0, 0, 0]

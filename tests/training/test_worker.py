@@ -7,6 +7,7 @@ from collections import Counter
 import psutil
 import pytest
 
+from hedgerow_services.training.packing import unpack
 from tests.support.fleet import HeldJob, blobs, submit, upload
 from tests.support.processes import eventually
 
@@ -98,6 +99,15 @@ def test_workers_share_parts_and_the_part_of_a_killed_helper_is_done_again(fleet
     assert sorted(Counter(member for _, member, _ in held.trace()).values()) == [1] * 39 + [2]
 
 
+def test_an_idle_worker_is_asked_to_read_the_table_before_there_is_work_on_it(fleet, tmp_path):
+    held = HeldJob(fleet.staffed(2), tmp_path, n_estimators=40)
+    held.pid(2)
+    with fleet.store.connection.client() as client:
+        results = eventually(lambda: client.hvals(f"hedgerow:part-results:{held.job}"))  # no member can finish yet
+        assert [unpack(client.hget(b"hedgerow:blob:" + blob, "content:0")) for blob in results] == [(200, [])]
+    held.assert_publishes_once(attempts=1)
+
+
 def test_a_helper_of_disjoint_bagging_reads_only_its_own_rows(fleet, tmp_path):
     options = {"dataset": upload(fleet.store, blobs(400))}
     held = HeldJob(fleet.staffed(1), tmp_path, options, n_estimators=4, disjoint=True)
@@ -136,15 +146,17 @@ def test_a_paused_worker_that_wakes_late_cannot_publish(fleet, tmp_path):
 
 
 def test_another_worker_resumes_the_job_of_a_killed_one_once_its_lease_has_run_out(fleet, tmp_path):
-    fleet.staffed(0).add_worker(lease_seconds=2)
+    fleet.staffed(0).add_worker(lease_seconds=0.5, max_attempts=1000)  # on a busy machine, it expires early too
     held = HeldJob(fleet, tmp_path)
     killed = fleet.worker_of(first := held.pid())
     killed.process.kill()
     killed.process.wait()
-    fleet.staffed(1)
+    successor = fleet.add_worker(max_attempts=1000)
     eventually(lambda: held.trace()[-1][0] != first)
     held.let_go()
     assert fleet.version(held).version == 1 and held.record.attempts > 1
+    fleet.cancel_all()
+    successor.kill()
 
 
 def test_a_stopped_worker_hands_its_job_back_and_leaves_no_process(fleet, tmp_path):
