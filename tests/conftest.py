@@ -66,3 +66,12 @@ def stopped_clock(monkeypatch):
     monkeypatch.setattr(clock, "time", stopped)
     monkeypatch.setattr(clock._compilations(), "_periods", [])
     return stopped
+
+
+@pytest.fixture
+def quick_auto(monkeypatch, stopped_clock):
+    """`auto` fits one member of each kind, for a few steps."""
+    from hedgerow.auto import cross_fit, portfolio
+
+    monkeypatch.setattr(portfolio, "WAVES", portfolio.WAVES[:2])
+    monkeypatch.setattr(cross_fit, "_LEAST_GAIN", 1.0)

@@ -41,6 +41,11 @@ def squared_norms(rows: Matrix) -> Floats:
     return norms
 
 
+def fullest_columns(matrix: Matrix, most: int) -> Integers:
+    """The columns of sparse rows that hold the most values, the fullest first."""
+    return np.argsort(-np.bincount(matrix.indices, minlength=matrix.shape[1]), kind="stable")[:most]
+
+
 def aligned(shape: int | tuple[int, ...], dtype: Any = np.float64, allocate: Allocate = np.empty) -> Array:
     """An array that starts on a cache line, so that no vector load straddles two. By default it is uninitialised."""
     padded = allocate(_n_bytes(shape, dtype) + CACHE_LINE, np.uint8)

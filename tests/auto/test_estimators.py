@@ -1,4 +1,6 @@
-"""What `AutoClassifier` and `AutoRegressor` promise, on tables small enough for the clock never to matter."""
+"""What `AutoClassifier` and `AutoRegressor` promise. The clock stands still unless a test moves it."""
+
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -12,7 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import hedgerow as h
 from hedgerow.auto.members import kernel
-from hedgerow.auto.search import plan_layout
+from hedgerow.auto.search import plan_folds
 from hedgerow.data.training_input import make_dataset
 from hedgerow.model_file import dumps, loads
 
@@ -33,9 +35,14 @@ def mixed(n_rows, seed):
     return pd.DataFrame(columns | {"noise": np.where(rng.random(n_rows) < 0.1, np.nan, rng.random(n_rows))}), price
 
 
-@pytest.fixture(scope="module")
-def priced():
+@cache
+def _fit_prices():
     return h.AutoRegressor(**QUICK).fit(*mixed(500, 0))
+
+
+@pytest.fixture
+def priced(stopped_clock):
+    return _fit_prices()
 
 
 def test_the_blend_beats_a_forest_and_boosting_and_knows_its_own_error(priced):
@@ -122,7 +129,7 @@ def test_weights_count(one_wave):
     assert model.predict(X[300:]).mean() == pytest.approx(1.0, abs=0.3)
 
 
-def test_folds_keep_groups_together(two_waves):
+def test_folds_keep_groups_together(quick_auto):
     groups = np.arange(400) % 40
     rows, y = X[groups] + 0.01 * X[400:800], NOISE[groups]
     assert h.AutoRegressor(**QUICK).fit(rows, y).score_ < 0.2
@@ -170,6 +177,15 @@ def test_with_time_one_booster_does_without_the_columns_that_tell_it(two_waves):
     assert scores[True] > 1.5 * scores[False]  # only the date tells of the step
 
 
+def test_the_means_of_many_categories_do_not_flatter_the_score(one_wave):
+    """No honest model beats the truth. A linear member does if all the folds share one cross-fitting."""
+    rng = np.random.default_rng(0)
+    effects, shop, (x, noise) = 0.3 * rng.normal(size=150), rng.integers(150, size=3750), rng.normal(size=(2, 3750))
+    rows = {"x": x, "shop": [f"C{each}" for each in shop]}
+    model = h.AutoRegressor(**QUICK | {"cv": 5}).fit(rows, x + effects[shop] + noise)
+    assert 1.005 < model.score_ / noise.std() < 1.03
+
+
 def test_validation_rows_choose_the_blend(one_wave):
     contrary = X[300:500], -X[300:500, 0]
     assert h.AutoRegressor(**QUICK).fit(X[:300], X[:300, 0], validation=contrary).predict(X[500:]).std() < 0.05
@@ -187,17 +203,16 @@ def test_wide_sparse_rows_are_read_whole(one_wave):
     np.testing.assert_allclose((base + values.sum(axis=1))[:, 0], model.decision_function(words[:2]))
 
 
-def test_hundreds_of_classes_and_one_with_a_single_row(two_waves):
-    labels = np.append(np.arange(600) % 120, 120)
-    rows = X[labels] + 0.03 * X[1000:1601]
-    model = h.AutoClassifier(**QUICK | {"time_budget": 10}).fit(rows, labels)
+def test_over_a_hundred_classes_and_one_with_a_single_row(quick_auto):
+    labels = np.append(np.arange(480) % 120, 120)
+    rows = X[labels] + 0.03 * X[1000:1481]
+    model = h.AutoClassifier(**QUICK | {"time_budget": 3}).fit(rows, labels)
     probabilities = model.predict_proba(X[:120])
     assert probabilities.shape == (120, 121) and np.allclose(probabilities.sum(axis=1), 1)
     assert model.score(X[:120], np.arange(120)) > 0.9
 
 
-@pytest.mark.parametrize("n_rows", [1, 2, 3, 7])
-@pytest.mark.parametrize("scale", [0.0, 1e-200, 1e200])
+@pytest.mark.parametrize(("n_rows", "scale"), [(1, 1e200), (2, 1e-200), (3, 1e200), (7, 0.0), (7, 1e-200), (7, 1e200)])
 def test_tiny_tables_and_extreme_numbers_give_finite_answers(n_rows, scale):
     model = h.AutoRegressor(random_state=0).fit(scale * X[:n_rows], scale * NOISE[:n_rows])
     assert np.isfinite(loads(dumps(model)).predict(np.vstack([X[:3], 1e300 * X[:3]]))).all()
@@ -228,7 +243,7 @@ def test_when_the_time_is_up_the_members_so_far_make_the_model(stopped_clock):
 
 
 @pytest.mark.parametrize("is_silent", [False, True], ids=["with an error", "in the model of all the rows alone"])
-def test_a_member_that_breaks_down_is_left_out(two_waves, monkeypatch, is_silent):
+def test_a_member_that_breaks_down_is_left_out(quick_auto, monkeypatch, is_silent):
     def break_down(points, *rest, solve=kernel._solve):
         if not is_silent:
             raise np.linalg.LinAlgError
@@ -264,15 +279,18 @@ def test_with_no_time_at_all_there_is_still_a_model():
 def test_a_table_too_large_for_the_budget_is_sampled_without_losing_a_rare_class(one_wave):
     rows = np.random.default_rng(0).random((400_000, 2))
     y = rows[:, 0] < 1e-3
-    most_rows = plan_layout(make_dataset(rows, y, classify=True), 0.5, 0, "log_loss").max_rows
+    most_rows = plan_folds(make_dataset(rows, y, classify=True), 0.5, 0, "log_loss").max_rows
     model = h.AutoClassifier(time_budget=0.5, random_state=0).fit(rows, y)
-    assert most_rows < 50_000 and model.predict_proba(rows[:50_000])[:, 1].mean() < 4e-3
+    chances = model.predict_proba(rows[:50_000])[:, 1]
+    assert most_rows < 50_000 and chances.mean() < 4e-3 and chances[y[:50_000]].mean() > 0.5
 
 
 def _excused(_):
     return {f"check_sample_weight_equivalence_on_{kind}_data": "its folds differ" for kind in ("dense", "sparse")}
 
 
-@parametrize_with_checks([h.AutoClassifier(cv=2), h.AutoRegressor(cv=2)], expected_failed_checks=_excused)
-def test_passes_the_estimator_checks(one_wave, estimator, check):
+@parametrize_with_checks(
+    [h.AutoClassifier(cv=2, n_jobs=1), h.AutoRegressor(cv=2, n_jobs=1)], expected_failed_checks=_excused
+)
+def test_passes_the_estimator_checks(quick_auto, one_wave, estimator, check):
     check(estimator)

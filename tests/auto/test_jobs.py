@@ -21,7 +21,7 @@ X = RNG.normal(size=(6000, 4))
 Y = RNG.random(len(X)) < 1 / (1 + np.exp(1 - 2 * X[:, 0]))
 UNHURRIED = SearchLimits(600)
 
-pytestmark = pytest.mark.usefixtures("two_waves")
+pytestmark = pytest.mark.usefixtures("quick_auto")
 
 
 def rows(n_rows=300, **rules):

@@ -9,8 +9,9 @@ from sklearn.metrics import log_loss, mean_tweedie_deviance
 
 from hedgerow.auto.blend import HeldScores
 from hedgerow.auto.clock import SearchDeadline
-from hedgerow.auto.cross_fit import FitFolds, Logarithm, fold_groups, table_of
+from hedgerow.auto.cross_fit import FitFolds, fold_groups, table_of
 from hedgerow.auto.embedding import INDICATOR, RAMP, Embedding
+from hedgerow.auto.logarithm import Logarithm
 from hedgerow.auto.losses import Deviance, MemberAbsoluteError, MemberLogLoss, MemberLoss
 from hedgerow.auto.members import kernel
 from hedgerow.auto.members.base import Cost, Rows, Views
@@ -18,11 +19,12 @@ from hedgerow.auto.members.kernel import KernelMember
 from hedgerow.auto.members.linear import LinearMember
 from hedgerow.auto.members.network import Network
 from hedgerow.auto.members.trees import Boosting, ExtraTrees
-from hedgerow.auto.statistics import Cells
-from hedgerow.auto.table import FoldPlan
+from hedgerow.auto.table import FoldedTable, FoldPlan
+from hedgerow.auto.target_means import RowsByValue
 from hedgerow.data.training_input import make_dataset
 from hedgerow.progress import Progress
 from hedgerow.selection.work import Source
+from tests.support.tables import reviews
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(600, 4))
@@ -38,12 +40,12 @@ MEMBERS = [
 ]
 
 
-def fit(member, rows, y, classify, n_folds=3):
-    source, layout = Source(lambda: make_dataset(rows, y, classify=classify)), FoldPlan(0, "rmse", n_folds, 10**6)
-    table = table_of(source, layout, Progress())
+def fit(member, rows, y, classify):
+    source, plan = Source(lambda: make_dataset(rows, y, classify=classify)), FoldPlan(0, "rmse", 2, 10**6)
+    table = table_of(source, plan, 1, Progress())
     folds, pairs = list(range(len(table.folds))), np.array([[3, 3]])
     member, relevance = member.within(table, 100.0, Cost(1e4, 1e9)), np.ones((len(folds), rows.shape[1]))
-    return table, FitFolds(layout, member, 0, folds, relevance, pairs, None, SearchDeadline.after(1e4)).run(
+    return table, FitFolds(plan, member, 0, folds, relevance, pairs, None, SearchDeadline.after(1e4)).run(
         source, Progress()
     )
 
@@ -54,7 +56,7 @@ def test_a_stored_scorer_gives_the_held_out_scores_that_its_learner_gave(monkeyp
     monkeypatch.setattr(kernel, "_MOST_PART_ROWS", 150)
     rows = np.column_stack([X[:, :3], X[:, 3].round()])
     table, found = fit(member, rows, TARGETS[n_classes], bool(n_classes))
-    fold, cells = table.folds[0], table.cells(np.array([[3, 3]]))
+    fold, cells = table.folds[0], table.by_value(table.data, np.array([[3, 3]]))
     views = Views(None, table.embedding, cells.stored(fold.fitted))
     scores = found.scorers[0].scores(Rows(rows[fold.held], views, 1))
     np.testing.assert_allclose(scores, found.held_scores[: len(scores)], atol=5e-3)
@@ -108,7 +110,7 @@ def test_the_blend_reaches_the_least_loss_that_a_general_optimiser_finds(loss):
 
 def test_a_rows_target_means_come_only_from_the_rows_before_it():
     values, y = np.column_stack([np.arange(60) % 3, np.where(np.arange(60) % 2, np.nan, -0.0)]), X[:60, :1]
-    cells, order = Cells.of(values, np.array([[0, 1]]), y, np.ones(60)), np.random.default_rng(0).permutation(50)
+    cells, order = RowsByValue.of(values, np.array([[0, 1]]), y, np.ones(60)), np.random.default_rng(0).permutation(50)
     deviations, columns = y[:, 0] - y[:50].mean(), cells.columns(order)
     for place, row in enumerate([*order, *range(50, 60)]):
         alike = [other for other in order[:place] if other % 6 == row % 6]
@@ -142,9 +144,25 @@ def test_only_a_skewed_positive_target_has_a_logarithm():
     assert Logarithm.of(plain) is None
 
 
+def test_a_folds_features_owe_nothing_to_the_targets_that_it_holds_out():
+    rows, labels = reviews(600)
+    rows["shop"] = [f"s{each % 150}" for each in range(600)]
+    y = (labels == "good") + X[np.arange(600) % 150, 0]
+
+    def table(y):
+        return FoldedTable.of(make_dataset(rows, y, classify=False), FoldPlan(0, "rmse", 2, 10**6), 1, Progress())
+
+    first = table(y)
+    y[first.folds[0].held] += 0.3 * X[:300, 1]
+    second = table(y)
+    assert sum(feature.from_target for feature in first.schema.features) == 2
+    assert np.array_equal(first.fold_data[0].X, second.fold_data[0].X) and np.isfinite(first.fold_data[0].X).all()
+    assert not np.array_equal(first.fold_data[1].X, second.fold_data[1].X)
+
+
 def test_the_folds_of_a_large_table_are_separate_pieces():
     def groups(n_rows):
         data = make_dataset(np.arange(n_rows)[:, None], np.arange(n_rows), classify=False)
-        return fold_groups(table_of(Source(lambda: data), FoldPlan(0, "rmse", 5, 10**6), Progress()))
+        return fold_groups(table_of(Source(lambda: data), FoldPlan(0, "rmse", 5, 10**6), 1, Progress()))
 
     assert groups(1000) == [[0, 1, 2, 3, 4, 5]] and groups(12_000) == [[0, 1], [2, 3], [4, 5]]

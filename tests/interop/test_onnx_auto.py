@@ -6,15 +6,15 @@ import pytest
 import hedgerow as h
 from hedgerow.auto.answers import Outputs
 from hedgerow.auto.contrasts import Contrasts
-from hedgerow.auto.cross_fit import Logarithm
 from hedgerow.auto.embedding import Embedding
+from hedgerow.auto.logarithm import Logarithm
 from hedgerow.auto.members.base import Rows, Views
 from hedgerow.auto.members.kernel import KernelParts
-from hedgerow.auto.members.linear import LinearScorer, SparseHyperplanes
+from hedgerow.auto.members.linear import LinearScorer, SparseLinearScorer
 from hedgerow.auto.members.network import Networks
 from hedgerow.auto.members.trees import Trees
 from hedgerow.auto.scores import ScoreSum, Term
-from hedgerow.auto.statistics import Cells
+from hedgerow.auto.target_means import RowsByValue
 from tests.interop.test_onnx import table, target
 from tests.support.onnx_runtime import assert_exported_alike
 
@@ -22,7 +22,7 @@ from tests.support.onnx_runtime import assert_exported_alike
 @pytest.mark.parametrize(
     ("model", "kind"), [(h.AutoClassifier(metric="balanced_accuracy"), "four"), (h.AutoRegressor(), "value")]
 )
-def test_a_searched_blend_is_exported(stopped_clock, model, kind):
+def test_a_searched_blend_is_exported(quick_auto, model, kind):
     rows, score = table(0)
     model.set_params(time_budget=0.5, random_state=0).fit(rows, target(score, kind))
     assert_exported_alike(model, table(1)[0])
@@ -35,7 +35,7 @@ def test_every_kind_of_member_and_view_is_exported():
     X[:, 3] = rng.integers(0, 4, 400)
     X[rng.random(X.shape) < 0.05] = np.nan
     y, pairs = rng.normal(size=400), np.array([[2, 2], [2, 3]])
-    means = Cells.of(X[:300], pairs, y[:300, None], np.ones(300)).stored(np.arange(300))
+    means = RowsByValue.of(X[:300], pairs, y[:300, None], np.ones(300)).stored(np.arange(300))
     embedding = Embedding.of(X, np.array([0, 0, 0, 4]))
     views = Views(None, embedding, means, Contrasts(np.array([[0], [1]]), np.array([-0.7])))
 
@@ -52,7 +52,7 @@ def test_every_kind_of_member_and_view_is_exported():
         Term([LinearScorer(random(width, 1), random(1))], Logarithm(0.5, 0.1, 0.8, 0.2), 0.3),
         Term([Networks([random(2, width, 5), random(2, 5, 1)], [random(2, 1, 5), random(2, 1, 1)])]),
         Term([KernelParts(random(width, 3), random(3, 4), list(random(4, 6, 3)), list(random(4, 6, 1)), random(4, 1))]),
-        Term([SparseHyperplanes(random(4, 1) * [[1], [1], [0], [1]], random(1))]),
+        Term([SparseLinearScorer(random(4, 1) * [[1], [1], [0], [1]], random(1))]),
     ]
     model = h.AutoRegressor()
     model.schema_ = h.DecisionTreeRegressor(max_depth=1).fit(X, y).schema_

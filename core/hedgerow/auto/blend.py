@@ -13,7 +13,7 @@ from scipy.optimize import brentq, nnls
 
 from hedgerow.arrays import Array, Floats, Integers
 from hedgerow.auto.losses import MemberLogLoss, MemberLoss
-from hedgerow.weighted import spread_rows
+from hedgerow.weighted import as_shares, spread_rows
 
 _PENALTY_ROWS = 6.0  # a weight of 1 costs half this many rows' loss, which spreads the weight over members that agree
 _MOST_ITERATIONS, _TOLERANCE = 25, 2e-5
@@ -28,8 +28,7 @@ class BlendWeights(NamedTuple):
 
     @property
     def shares(self) -> Floats:
-        shares: Floats = self.weights / (self.weights.sum() or 1.0)
-        return shares
+        return as_shares(self.weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,12 +114,11 @@ class HeldScores:
 
 def _hessian(loss: MemberLoss, terms: Array, scores: Floats, y: Array, shares: Floats) -> Floats:
     """Of the mean loss by the weights. A row's own under the softmax is diag(p) - p p'."""
-    is_softmax = isinstance(loss, MemberLogLoss) and loss.n_classes != 2
-    diagonal = (
-        loss.probabilities(scores) if isinstance(loss, MemberLogLoss) and is_softmax else loss.curvature(scores, y)
-    )
-    if is_softmax:
+    if isinstance(loss, MemberLogLoss) and loss.n_classes != 2:
+        diagonal = loss.probabilities(scores)
         terms = terms - np.einsum("mrs,rs->mr", terms, diagonal.astype(np.float32))[:, :, None]
+    else:
+        diagonal = loss.curvature(scores, y)
     rooted = (terms * np.sqrt(diagonal * shares[:, None]).astype(np.float32)).reshape(len(terms), -1)
     hessian: Floats = (rooted @ rooted.T).astype(np.float64)
     return hessian

@@ -8,15 +8,15 @@ member at every step, so the clock can end a fit at any time.
 import math
 import time
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 
 from hedgerow.arrays import Array, Floats, Integers
 from hedgerow.auto.clock import SearchDeadline
 from hedgerow.auto.contrasts import Contrasts
+from hedgerow.auto.logarithm import Logarithm
 from hedgerow.auto.losses import MemberLogLoss, MemberLoss
-from hedgerow.auto.members.base import Learner, Member, Scorer, Task
+from hedgerow.auto.members.base import FoldTask, Learner, Member, Scorer
 from hedgerow.auto.table import FoldedTable, FoldPlan
 from hedgerow.blas import serial_blas
 from hedgerow.progress import Progress
@@ -28,42 +28,6 @@ from hedgerow.threads import run_parallel, thread_count
 _LEAST_GAIN, _LEAST_NATS = 1e-3, 0.3
 _NEGLIGIBLE = 1e-6  # as a row's loss, in the target's variance
 _ROWS_TO_STOP_ALONE = 4000  # held-out rows that tell the best step well enough without the other folds
-
-
-@stored_record("AutoLogarithm")
-@dataclass(frozen=True)
-class Logarithm:
-    """A skewed positive target as (log(y - origin) - centre) / unit, where y is in the table's units."""
-
-    origin: float
-    centre: float
-    unit: float
-    greatest: float  # beyond which a score is not followed, since the exponential would magnify its error
-
-    @classmethod
-    def of(cls, table: FoldedTable) -> Self | None:
-        """None unless the logarithm is much less skewed than the target."""
-        y, zero = table.data.y, -table.centre / table.unit
-        if type(table.loss) is not MemberLoss or not np.ptp(y) or y.min() < zero - 1e-9:
-            return None
-        origin = zero if y.min() > zero + 1e-9 else zero - float(np.median(y[y > y.min()] - zero)) / 2
-        logs = np.log(y - origin)
-        logarithm = cls(origin, float(logs.mean()), float(logs.std()), float((logs.max() - logs.mean()) / logs.std()))
-        skew, log_skew = np.mean(y**3), np.mean(logarithm.apply(y) ** 3)
-        return logarithm if skew > 0.6 and abs(log_skew) < 0.8 * skew else None
-
-    def apply(self, y: Floats) -> Floats:
-        logs: Floats = (np.log(y - self.origin) - self.centre) / self.unit
-        return logs
-
-    @property
-    def ceiling(self) -> float:
-        """The highest score that counts, a little above the greatest of training."""
-        return self.greatest + 0.25
-
-    def invert(self, scores: Floats) -> Floats:
-        y: Floats = np.exp(np.minimum(scores, self.ceiling) * self.unit + self.centre) + self.origin
-        return y
 
 
 @stored_record("AutoFoldFits")
@@ -85,7 +49,7 @@ _NOTHING = FoldFits(np.empty(0, np.float32), [], [], 0, True, 0.0)
 @stored_record("AutoFitFolds")
 @dataclass(frozen=True)
 class FitFolds:
-    layout: FoldPlan
+    plan: FoldPlan
     member: Member
     seed: int
     folds: list[int]
@@ -100,7 +64,7 @@ class FitFolds:
         deadline, member = self.deadline, self.member
         if deadline.remaining <= 0 and not self.is_required:
             return _NOTHING
-        table, start = table_of(source, self.layout, progress.part(0, 0)), time.time()
+        table, start = table_of(source, self.plan, self.n_jobs, progress.part(0, 0)), time.time()
         step_seconds = member.step_seconds(table) * math.ceil(len(self.folds) / thread_count(self.n_jobs))
         if deadline.remaining <= step_seconds and not self.is_required:
             return _NOTHING
@@ -112,9 +76,10 @@ class FitFolds:
 
         def start_fold(place: int) -> Learner:
             fold, relevance = self.folds[place], self.relevance[place]
-            task = Task(
+            task = FoldTask(
                 table,
                 table.folds[fold],
+                table.fold_data[fold],
                 y,
                 self.seed + fold,
                 relevance,
@@ -199,8 +164,8 @@ class _Curve:
         return max(self.n_steps / self._member.max_steps, self.n_steps / (self.n_steps + 20))
 
 
-def table_of(source: Source, layout: FoldPlan, progress: Progress) -> FoldedTable:
-    return source.cached(layout, lambda rows: FoldedTable.of(rows, layout, progress))
+def table_of(source: Source, plan: FoldPlan, n_jobs: int | None, progress: Progress) -> FoldedTable:
+    return source.cached(plan, lambda rows: FoldedTable.of(rows, plan, n_jobs, progress))
 
 
 def fold_groups(table: FoldedTable) -> list[list[int]]:

@@ -61,9 +61,8 @@ class Embedding:
                 columns += [(kind, feature, *form, np.nan) for kind, *form in forms]
                 continue
             codes, counts = np.unique(known, return_counts=True)
-            indicators += [(-count, feature, code) for code, count in zip(codes, counts, strict=True)][
-                len(codes) == 2 :
-            ]
+            first = int(len(codes) == 2)  # of two categories, one indicator tells both
+            indicators += [(-count, feature, code) for code, count in zip(codes[first:], counts[first:], strict=True)]
         for count, feature, code in sorted(indicators)[:_MOST_INDICATORS]:
             if -count >= min(_LEAST_ROWS_OF_AN_INDICATOR, len(rows) / 10):
                 columns.append((INDICATOR, feature, code, 1, 0, 1, 1))

@@ -20,7 +20,7 @@ from hedgerow.auto.leaderboard import leaderboard, leaderboard_so_far, stored_li
 from hedgerow.auto.limits import Limits, affordable_blend, affordable_members, counts_within
 from hedgerow.auto.members.base import Cost
 from hedgerow.auto.scores import ScoreSum
-from hedgerow.auto.search import Search, plan_layout
+from hedgerow.auto.search import Search, plan_folds
 from hedgerow.blas import serial_blas
 from hedgerow.catalogue import DEFAULT_TIME_BUDGET
 from hedgerow.data.dataset import Dataset
@@ -88,8 +88,7 @@ class Auto(Estimator):
     max_size_bytes
         The largest model file. Without it, the members are kept within 50 MB.
     cv
-        The number of folds. By default it follows from the table's size and the budget. A table with text or many
-        categories has at most the five on which their features are learned.
+        The number of folds. By default it follows from the table's size and the budget.
     random_state
         The seed. Unless the clock cuts the fit short, the same seed gives the same model on any number of threads.
 
@@ -139,11 +138,11 @@ class Auto(Estimator):
             require_sign("y", data.y, sign)
         if data.n_classes == 2 and positive != 1:
             self.positive_position_ = positive
-        layout = replace(plan_layout(data, self.time_budget, seed, self.metric_), halves_validation=records_scores)
+        plan = replace(plan_folds(data, self.time_budget, seed, self.metric_), halves_validation=records_scores)
         if self.cv:
-            layout = replace(layout, n_folds=self.cv, max_folds=self.cv)
+            plan = replace(plan, n_folds=self.cv, max_folds=self.cv)
         deadline = replace(started, seconds=self.time_budget * _SEARCH_SHARE - _SECONDS_TO_FINISH)
-        search = Search(layout, self.time_budget, self._limits.for_member, deadline, runner, self.n_jobs)
+        search = Search(plan, self.time_budget, self._limits.for_member, deadline, runner, self.n_jobs)
 
         def goal() -> Goal:
             return Goal(self.metric_, positive, Outputs.of(search.table))
@@ -179,7 +178,7 @@ class Auto(Estimator):
         """Become the best blend within the limits. Estimates choose it, and measures then check it."""
         scorers, views, held, limits = search.served_scorers(), search.views(), search.held, self._limits
         self.outputs_, self.cut_short_, limit = goal.outputs, search.is_cut_short, limits.whole
-        blocks = search.table.held_data.blocks(_BLOCKS_TO_CROSS_FIT, search.layout.seed) if len(held.y) else None
+        blocks = search.table.held_data.blocks(_BLOCKS_TO_CROSS_FIT, search.plan.seed) if len(held.y) else None
         background = Background.of(self.schema_, search.table.encoded, search.table.data.weights)
         for _ in range(_MOST_ATTEMPTS):
             blend = affordable_blend(held, search.blend, scorers, views, limit)
@@ -325,7 +324,7 @@ class AutoRegressor(Auto, Regressor):
         self.interval_scores_: dict[str, float] = {}
         if answers is None:
             return
-        table, seed = search.table, search.layout.seed
+        table, seed = search.table, search.plan.seed
         most = int(min(_MOST_INTERVAL_ROWS, _INTERVAL_ROWS_PER_SECOND * (1 + self.time_budget)))
         chosen = conformal.sample(np.arange(len(answers.y)), most, seed)
         is_roomy = self._limits.allow_extras

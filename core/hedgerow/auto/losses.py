@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from hedgerow.arrays import Array, Floats
-from hedgerow.calibration import softmax
+from hedgerow.links import SOFTMAX
 
 _PRIOR_ROWS = 0.5  # of each class, so that no class ever has a probability of zero
 _CORNER = 0.05  # the error, in standard deviations of the target, within which absolute error is rounded off
@@ -117,9 +117,9 @@ class MemberLogLoss(MemberLoss):
         return 1 if self.n_classes == 2 else self.n_classes
 
     def probabilities(self, scores: Floats) -> Floats:
-        """Of the classes that have a score."""
-        shares: Floats = expit(scores) if self.n_classes == 2 else softmax(scores)
-        return shares
+        """Of the classes that have a score, in the precision of the scores."""
+        shares: Floats = expit(scores) if self.n_classes == 2 else SOFTMAX.apply(scores)
+        return shares.astype(scores.dtype, copy=False)
 
     def outcomes(self, y: Array) -> Floats:
         has_class: Array = y[:, None] == np.arange(self.n_classes - self.n_scores, self.n_classes)

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from hedgerow.arrays import Array, Floats, Matrix, is_finite
-from hedgerow.auto.cross_fit import Logarithm
+from hedgerow.auto.logarithm import Logarithm
 from hedgerow.auto.members.base import Cost, Rows, Scorer, Views
 from hedgerow.auto.members.trees import Trees
 from hedgerow.blas import serial_blas
@@ -26,7 +26,7 @@ _BLOCK_ROWS = 512
 _MOST_ROWS_ON_ANY_BLAS = 1  # a product with a single row is too small for the library to start threads
 
 
-class BlendTerm(NamedTuple):
+class WeightedMember(NamedTuple):
     """A member in the blend: a mean of some of its folds' scorers, times its weight."""
 
     scorers: Sequence[Scorer]
@@ -70,7 +70,7 @@ class ScoreSum:
     biases: Floats
 
     @classmethod
-    def of(cls, parts: Sequence[BlendTerm], biases: Floats, views: Views) -> Self:
+    def of(cls, parts: Sequence[WeightedMember], biases: Floats, views: Views) -> Self:
         """Scorers of one kind merge, so that the trees of all the members and folds take one call."""
         terms = []
         by_kind: dict[type[Scorer], tuple[list[Scorer], list[float]]] = {}

@@ -14,13 +14,14 @@ from hedgerow.auto import portfolio
 from hedgerow.auto.blend import BlendWeights, HeldScores
 from hedgerow.auto.clock import SearchDeadline
 from hedgerow.auto.contrasts import Contrasts
-from hedgerow.auto.cross_fit import FitFolds, FoldFits, Logarithm, fold_groups, table_of
-from hedgerow.auto.members.base import Cost, Member, Scorer, Views
+from hedgerow.auto.cross_fit import FitFolds, FoldFits, fold_groups, table_of
+from hedgerow.auto.logarithm import Logarithm
+from hedgerow.auto.members.base import Cost, Member, Scorer, Views, stored_precision
 from hedgerow.auto.members.linear import LinearMember
 from hedgerow.auto.members.trees import Boosting
-from hedgerow.auto.scores import BlendTerm
-from hedgerow.auto.statistics import choose_pairs
+from hedgerow.auto.scores import WeightedMember
 from hedgerow.auto.table import MOST_DENSE_FEATURES, FoldPlan
+from hedgerow.auto.target_means import choose_pairs
 from hedgerow.data.dataset import Dataset
 from hedgerow.data.time_features import time_features
 from hedgerow.progress import Progress
@@ -36,30 +37,30 @@ _MOST_VIEW_BYTES, _VIEW_BYTES_PER_SECOND = 800_000_000, 40_000_000  # of the bud
 _CELLS_PER_SECOND = 50_000_000  # the unit of `Runner.is_worth_sharing`
 
 
-def plan_layout(data: Dataset, seconds: float, seed: int, metric: str) -> FoldPlan:
+def plan_folds(data: Dataset, seconds: float, seed: int, metric: str) -> FoldPlan:
     """With as many folds and rows as leave the budget room for a few good members."""
     width = min(data.X.shape[1], MOST_DENSE_FEATURES)
-    n_texts = sum(column.kind == "text" for column in data.schema.described)
     n_scores = data.n_classes if data.n_classes > 2 else 1
     row_seconds = min(n_scores, 7 + n_scores / 8) * (6e-6 + 2e-7 * width)  # of a booster, or what replaces it
-    most_rows = min(_CORES * seconds * _SHARE_OF_A_MEMBER / (row_seconds + 1e-4 * n_texts), _MOST_CELLS / width)
+    row_seconds += 1e-4 * sum(column.kind == "text" for column in data.schema.described)  # each fold learns its own
+    most_rows = min(_CORES * seconds * _SHARE_OF_A_MEMBER / row_seconds, _MOST_CELLS / width)
     n_fits = _CORES * seconds * _SHARE_OF_THE_FIRST / (row_seconds * len(data) + 0.02 + 2e-3 * width)
-    layout, n_rows = FoldPlan(seed, metric, 5, max(int(most_rows), _FEWEST_SAMPLED_ROWS)), len(data)
+    plan, n_rows = FoldPlan(seed, metric, 5, max(int(most_rows), _FEWEST_SAMPLED_ROWS)), len(data)
     # More folds make the held-out answers more like those of the served models, so they get what time is to spare.
     is_spared = portfolio.FEW_ROWS <= n_rows <= _MOST_ROWS_FOR_EVERY_FOLD
     if is_spared and n_fits >= 12:
-        return replace(layout, n_folds=9 if n_fits >= 24 else 7)
+        return replace(plan, n_folds=9 if n_fits >= 24 else 7)
     if n_rows <= _MOST_ROWS_FOR_EVERY_FOLD and n_fits >= 6:
-        return layout
+        return plan
     # A part of a few groups is unlike the whole, and a blend that was fitted to it alone would follow its quirks.
     has_few_groups = data.groups is not None and data.time is None and len(np.unique(data.groups)) < _FEW_GROUPS
     if n_rows <= _MOST_ROWS_ALL_HELD_OUT or has_few_groups:
-        return replace(layout, n_folds=3)
-    return replace(layout, n_folds=1) if n_fits < 4 or n_rows > _MOST_ROWS_FOR_FOLDS else replace(layout, max_folds=3)
+        return replace(plan, n_folds=3)
+    return replace(plan, n_folds=1) if n_fits < 4 or n_rows > _MOST_ROWS_FOR_FOLDS else replace(plan, max_folds=3)
 
 
 @dataclass
-class Fitted:
+class FittedMember:
     """A member on all its folds. Its scores as the blend gets them are `slope` times its own plus `offsets`."""
 
     name: str
@@ -74,19 +75,19 @@ class Fitted:
 
 @dataclass
 class Search:
-    layout: FoldPlan
+    plan: FoldPlan
     seconds: float
     limit: Cost  # for one scorer
     deadline: SearchDeadline
     runner: Runner
     n_jobs: int | None
-    fitted: list[Fitted] = field(default_factory=list)
+    fitted: list[FittedMember] = field(default_factory=list)
     unfitted: list[tuple[Member, bool]] = field(default_factory=list)  # each with whether that was for lack of time
     shrinkage: float = 0.0  # of the first booster, once there is one
 
     def run(self, progress: Progress, after_wave: Callable[[], object]) -> None:
         progress.report(0.0, "preparing the folds")
-        table = self.table = table_of(self.runner.source, self.layout, progress.part(0.0, 0.05))
+        table = self.table = table_of(self.runner.source, self.plan, self.n_jobs, progress.part(0.0, 0.05))
         data, rows, everything = table.data, table.held, table.folds[-1].fitted
         baseline = table.loss.baseline(data.y[everything], data.row_weights[everything])
         self.held = HeldScores([], data.y[rows], data.row_weights[rows], table.loss, baseline)
@@ -133,10 +134,10 @@ class Search:
         return {name: member for name, member in planned.items() if member is not None}
 
     def _fit_wave(self, members: dict[str, Member], progress: Progress) -> None:
-        groups, seeds = fold_groups(self.table), np.random.default_rng([self.layout.seed, len(self.fitted)])
+        groups, seeds = fold_groups(self.table), np.random.default_rng([self.plan.seed, len(self.fitted)])
         pieces = [
             FitFolds(
-                self.layout,
+                self.plan,
                 member,
                 seed,
                 group,
@@ -181,7 +182,7 @@ class Search:
             self._learn_from_gains(np.array([gains for each in results for gains in each.gains]))
         self.held.scores.append(scores)
         self.fitted.append(
-            Fitted(
+            FittedMember(
                 name,
                 member,
                 [scorer for each in results for scorer in each.scorers],
@@ -196,7 +197,7 @@ class Search:
     def _learn_from_gains(self, gains: Floats) -> None:
         """Of each fold's first booster: which features later members are to stress, and which to derive others from."""
         data, gains = self.table.data, gains + 1e-300
-        self.relevance = (gains / gains.mean(axis=1, keepdims=True)).astype(np.float32).astype(np.float64)
+        self.relevance = stored_precision(gains / gains.mean(axis=1, keepdims=True))
         counts, overall = data.schema.category_counts, self.relevance[-1]
         self.pairs = choose_pairs(data.X, counts, overall, self.table.loss.n_scores)
         self.contrasts = Contrasts.choose(data.X, counts, overall)
@@ -214,14 +215,15 @@ class Search:
         table, scorers = self.table, [each.scorers[0] for each in self.fitted]
         embedding = table.embedding if any(scorer.reads_embedding for scorer in scorers) else None
         reads_means = any(scorer.reads_means for scorer in scorers)
-        means = table.cells(self.pairs).stored(table.folds[fold].fitted) if reads_means else None
+        data, fitted = table.fold_data[fold], table.folds[fold].fitted
+        means = table.by_value(data, self.pairs).stored(fitted) if reads_means else None
         return Views(table.dense_features, embedding, means, self.contrasts)
 
-    def parts(self, blend: BlendWeights, scorers: dict[int, list[Scorer]]) -> tuple[list[BlendTerm], Floats]:
+    def parts(self, blend: BlendWeights, scorers: dict[int, list[Scorer]]) -> tuple[list[WeightedMember], Floats]:
         """The blend of these scorers of its members, and its biases."""
         parts, biases = [], blend.biases.copy()
         for place, own in scorers.items():
             each, weight = self.fitted[place], float(blend.weights[place])
-            parts.append(BlendTerm(own, weight * each.slope, self.logarithm if each.member.log_target else None))
+            parts.append(WeightedMember(own, weight * each.slope, self.logarithm if each.member.log_target else None))
             biases += weight * each.offsets
         return parts, biases

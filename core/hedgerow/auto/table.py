@@ -1,30 +1,29 @@
 """The rows as the members see them: sampled if they are too many, with learned features, and dealt into folds."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
-from hedgerow.arrays import Array, Floats, Integers, Matrix
+from hedgerow.arrays import Array, Floats, Integers, Matrix, fullest_columns
 from hedgerow.auto.contrasts import Contrasts
 from hedgerow.auto.embedding import Embedding
 from hedgerow.auto.losses import Deviance, MemberLogLoss, MemberLoss, loss_for
-from hedgerow.auto.statistics import Cells
-from hedgerow.data.cross_fitting import feature_folds
+from hedgerow.auto.target_means import RowsByValue
 from hedgerow.data.dataset import Dataset
-from hedgerow.data.learning import encoded_by, learn_features
+from hedgerow.data.learning import encoded_by, learn_features, target_features
 from hedgerow.data.schema import Schema
 from hedgerow.data.time_features import without_time_features
 from hedgerow.ensembles.members import table_schema
 from hedgerow.errors import InputError
 from hedgerow.progress import Progress
-from hedgerow.selection.splits import LATEST_FOLDS, Split
+from hedgerow.selection.splits import LATEST_FOLDS, Split, numbered
 from hedgerow.selection.time_settings import is_better_undated
 from hedgerow.storage.tags import stored_record
-from hedgerow.threads import row_blocks
+from hedgerow.threads import row_blocks, run_parallel
 
 MOST_DENSE_FEATURES = 1000  # of sparse rows, only the linear members read more
 
@@ -59,43 +58,45 @@ class FoldedTable:
     dense_features: Integers | None  # those in `data`, if not all
     data: Dataset  # dense, with weights of mean 1, and the target less `centre` over `unit`
     folds: list[Fold]  # the last one fits every training row
+    fold_data: list[Dataset]  # `data`, in which each fold has learned from its own rows any features of the target
     held_data: Dataset  # the `held` rows with their own targets and weights
     held_numbers: Integers  # their numbers among the validation rows if there are any, else among the training rows
     loss: MemberLoss
     centre: float
     unit: float
-    _cells: dict[bytes, Cells] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, whole: Dataset, layout: FoldPlan, progress: Progress) -> Self:
-        data, numbers = _sampled(replace(whole, validation=None), layout.max_rows, layout.seed)
-        shares_folds = not data.schema.is_learned
-        data = learn_features(data.with_copies(), progress, keep_all_common=True)
+    def of(cls, whole: Dataset, plan: FoldPlan, n_jobs: int | None, progress: Progress) -> Self:
+        data, numbers = _sampled(replace(whole, validation=None), plan.max_rows, plan.seed)
+        data = data.with_copies()
+        folds = _folds(data, plan) if whole.validation is None else []
+        data, by_fold = _learn_features(data, folds[:-1], n_jobs, progress)
         encoded, y, weights = data.X, data.y, _of_mean_one(data.row_weights)
         if whole.validation is None:
-            folds = _folds(data, layout, shares_folds)
             held = np.concatenate([fold.held for fold in folds])
             held_data, held_numbers = data.take(held), numbers[held]
         else:
-            consulted = Split(layout.seed).row_numbers(whole)[0].validation if layout.halves_validation else None
+            consulted = Split(plan.seed).row_numbers(whole)[0].validation if plan.halves_validation else None
             numbers = np.arange(len(whole.validation)) if consulted is None else consulted.X
-            held_data, places = _sampled(whole.validation.take(numbers), _MOST_HELD_OUT_ROWS, layout.seed)
+            held_data, places = _sampled(whole.validation.take(numbers), _MOST_HELD_OUT_ROWS, plan.seed)
             held_data, held_numbers = encoded_by(data.schema, held_data.with_copies()), numbers[places]
             stack: Any = np.vstack if isinstance(encoded, np.ndarray) else partial(sparse.vstack, format="csr")
             encoded, y = stack([encoded, held_data.X]), np.append(y, held_data.y)
             weights = np.append(weights, _of_mean_one(held_data.row_weights))
             folds = [Fold(np.arange(len(data)), np.arange(len(data), len(y)), True)]
-        loss = loss_for(layout.metric, data.n_classes)
+        loss = loss_for(plan.metric, data.n_classes)
         centre, unit = _scale_of(data.y, weights[: len(data)], loss)
         y = y if data.n_classes else y / unit - centre / unit
-        features = _most_filled(encoded)
+        is_wide = sparse.issparse(encoded) and encoded.shape[1] > MOST_DENSE_FEATURES
+        features = np.sort(fullest_columns(encoded, MOST_DENSE_FEATURES)) if is_wide else None
         dense = encoded if features is None else encoded[:, features]
         dense = dense if isinstance(dense, np.ndarray) else dense.toarray()
         schema = data.schema if features is None else Schema(len(features), named=False)
         own = Dataset(schema, dense, y, data.classes, weights, time=data.time, copies_sought=True)
         if is_better_undated(own, progress.part(1.0, 1.0)):
             own = without_time_features(own)
-        return cls(encoded, features, own, folds, held_data, held_numbers, loss, centre, unit)
+        fold_data = [_with_features(own, learned) for learned in by_fold] + [own] * (len(folds) - len(by_fold))
+        return cls(encoded, features, own, folds, fold_data, held_data, held_numbers, loss, centre, unit)
 
     @property
     def schema(self) -> Schema:
@@ -122,28 +123,73 @@ class FoldedTable:
     def embedding(self) -> Embedding:
         return Embedding.of(self.data.X, self.data.schema.category_counts)
 
-    @cached_property
-    def embedded(self) -> Array:
-        columns = np.empty((len(self.data), self.embedding.width), np.float32)
-        for block in row_blocks(len(columns), _BLOCK_ROWS):
-            columns[block] = self.embedding.transform(self.data.X[block])
-        return columns
+    @property
+    def n_versions(self) -> int:
+        """How many different tables `fold_data` holds."""
+        return 1 + sum(data is not self.data for data in self.fold_data)
 
-    def with_contrasts(self, contrasts: Contrasts) -> Dataset:
-        return self.data.cached(
-            f"contrasts {contrasts.pairs.tolist()}", lambda: with_numbers(self.data, contrasts.transform(self.data.X))
-        )
+    # Each of these takes one of `fold_data`, and keeps its result there.
 
-    def cells(self, pairs: Integers) -> Cells:
-        if (key := pairs.tobytes()) not in self._cells:
-            self._cells[key] = Cells.of(self.data.X, pairs, self.loss.outcomes(self.data.y), self.data.row_weights)
-        return self._cells[key]
+    def embedded(self, data: Dataset) -> Array:
+        def transform() -> Array:
+            columns = np.empty((len(data), self.embedding.width), np.float32)
+            for block in row_blocks(len(columns), _BLOCK_ROWS):
+                columns[block] = self.embedding.transform(data.X[block])
+            return columns
+
+        return data.cached("embedded", transform)
+
+    def with_contrasts(self, data: Dataset, contrasts: Contrasts) -> Dataset:
+        key = f"contrasts {contrasts.pairs.tolist()}"
+        return data.cached(key, lambda: with_numbers(data, contrasts.transform(data.X)))
+
+    def by_value(self, data: Dataset, pairs: Integers) -> RowsByValue:
+        key = f"rows by value {pairs.tolist()}"
+        return data.cached(key, lambda: RowsByValue.of(data.X, pairs, self.loss.outcomes(data.y), data.row_weights))
 
 
 def with_numbers(data: Dataset, numbers: Floats) -> Dataset:
     """A copy with further features."""
     schema = table_schema([*(feature.categories for feature in data.schema.features), *[()] * numbers.shape[1]])
     return replace(data, schema=schema, X=np.hstack([data.X, numbers]), derived={})
+
+
+def _learn_features(
+    data: Dataset, folds: list[Fold], n_jobs: int | None, progress: Progress
+) -> tuple[Dataset, list[dict[str, Floats]]]:
+    """The data with the features of text and many categories, and those that each fold learns from its fitted rows.
+
+    Features that were cross-fitted once, on all the rows, would leak: within a category, a fitted row's mean falls as
+    its own fold's targets rise, and a model that learns this reads the held-out targets off their rows' means.
+    """
+    if data.schema.is_learned:
+        return data, []
+
+    def learn(place: int) -> Any:
+        part = progress.part(place / (len(folds) + 1), (place + 1) / (len(folds) + 1))
+        if not place:
+            return learn_features(data, part, keep_all_common=True)
+        return target_features(data, folds[place - 1].fitted, part)
+
+    learned, *by_fold = run_parallel(learn, range(len(folds) + 1), n_jobs)
+    return learned, by_fold
+
+
+def _with_features(data: Dataset, learned: dict[str, Floats]) -> Dataset:
+    """The data with a fold's own values of the features of the target. One in which it found no signal is missing."""
+
+    def varies(values: Floats) -> bool:
+        return bool(np.fmin.reduce(values) < np.fmax.reduce(values))
+
+    features = data.schema.features
+    replaced = [place for place, feature in enumerate(features) if feature.from_target and varies(data.X[:, place])]
+    if not replaced:
+        return data
+    matrix = data.X.copy(order="K")
+    for place in replaced:
+        values = learned.get(features[place].name)
+        matrix[:, place] = values if values is not None and varies(values) else np.nan
+    return replace(data, X=matrix, derived={})
 
 
 def _sampled(data: Dataset, most: int, seed: int) -> tuple[Dataset, Integers]:
@@ -162,27 +208,20 @@ def _sampled(data: Dataset, most: int, seed: int) -> tuple[Dataset, Integers]:
     return sample.splittable(), rows[is_drawn]
 
 
-def _folds(data: Dataset, layout: FoldPlan, shares_folds: bool) -> list[Fold]:
-    """The folds, and last one that holds nothing out.
-
-    With `shares_folds` they are those of the learned features. Otherwise a member could recognise the rows that a
-    feature's value left out, and so learn about held-out rows from the fitted ones that were left out with them.
-    """
+def _folds(data: Dataset, plan: FoldPlan) -> list[Fold]:
+    """The folds, and last one that holds nothing out."""
     everything = Fold(np.arange(len(data)), _NO_ROWS, True)
-    numbers = replace(data, X=np.arange(len(data)), derived={})
     try:
-        if shares_folds and (shared := feature_folds(data)):
-            pairs = shared[-layout.n_folds :]
-        elif layout.n_folds > 1:
-            pairs = data.fold_rows(layout.n_folds, layout.seed)
+        if plan.n_folds > 1:
+            pairs = data.fold_rows(plan.n_folds, plan.seed)
         else:
-            fitted, held = numbers.hold_out(min(_HELD_OUT_SHARE, _MOST_HELD_OUT_ROWS / len(data)), layout.seed)
+            fitted, held = numbered(data).hold_out(min(_HELD_OUT_SHARE, _MOST_HELD_OUT_ROWS / len(data)), plan.seed)
             pairs = [(fitted.X, held.X)]
     except InputError:
         if data.has_groups_or_time:
             raise
         return [everything]
-    pairs = pairs[-(layout.max_folds if data.time is None else min(layout.max_folds, LATEST_FOLDS)) :]
+    pairs = pairs[-(plan.max_folds if data.time is None else min(plan.max_folds, LATEST_FOLDS)) :]
     folds = [Fold(fitted, held, data.time is None) for fitted, held in pairs]
     return [*(_of_known_classes(folds, data) if data.n_classes and data.has_groups_or_time else folds), everything]
 
@@ -221,10 +260,3 @@ def _scale_of(y: Array, weights: Floats, loss: MemberLoss) -> tuple[float, float
         return 0.0, math.ldexp(mean, exponent) or 1.0
     deviation = math.sqrt(np.average(np.square(scaled - mean), weights=weights))
     return math.ldexp(mean, exponent), math.ldexp(deviation, exponent) or 1.0
-
-
-def _most_filled(matrix: Matrix) -> Integers | None:
-    if isinstance(matrix, np.ndarray) or matrix.shape[1] <= MOST_DENSE_FEATURES:
-        return None
-    filled = np.bincount(matrix.indices, minlength=matrix.shape[1])
-    return np.sort(np.argsort(-filled, kind="stable")[:MOST_DENSE_FEATURES])

@@ -4,6 +4,7 @@ A training row's feature comes from the folds that hold the row out, so it tells
 will of a new row's, and no more. The encoder that is kept is learned from all the rows.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -33,7 +34,7 @@ class FoldSums(NamedTuple):
     held: Sums
 
 
-def feature_folds(data: Dataset) -> list[tuple[Integers, Integers]]:
+def _feature_folds(data: Dataset) -> list[tuple[Integers, Integers]]:
     """(fitted, held-out) row numbers. None for a single row or group, from which nothing can be shown to carry over."""
     try:
         return data.fold_rows(_N_FOLDS, _SEED)
@@ -61,7 +62,7 @@ class CrossFitting:
         """Two classes have one output. Of more than `most_outputs` classes, the heaviest have one."""
         weights = data.row_weights / data.row_weights.max()
         weights /= weights[weights > 0].mean()
-        folds, follows_time = feature_folds(data), data.time is not None
+        folds, follows_time = _feature_folds(data), data.time is not None
         if folds and follows_time:
             # No fold by time holds the earliest rows out. A feature that only they lacked would tell a model the date.
             later = np.concatenate([held for _, held in folds])
@@ -88,16 +89,17 @@ class CrossFitting:
         mean: Floats = self._output_sums(rows, 0, 1)[0] / self.weights[rows].sum()
         return mean
 
-    def sums(self, codes: Integers, n_values: int) -> tuple[list[FoldSums], Sums]:
-        """The sums of each fold, and those of all the rows. A code of -1 stands for no value."""
-        codes = codes.astype(np.intp) % (n_values + 1)
+    def sums(self, codes: Integers, n_values: int, rows: Integers, mean: Floats | None = None) -> Sums:
+        """Over some rows, about `mean` or else their own. A code of -1 stands for no value."""
+        own = codes[rows].astype(np.intp) % (n_values + 1)
+        weights: Floats = np.bincount(own, self.weights[rows], n_values + 1).astype(np.float64)
+        centres = np.outer(weights, self.mean(rows) if mean is None else mean)
+        return Sums(weights, self._output_sums(rows, own, n_values + 1) - centres)
 
-        def over(rows: Integers, mean: Floats) -> Sums:
-            weights: Floats = np.bincount(own := codes[rows], self.weights[rows], n_values + 1).astype(np.float64)
-            return Sums(weights, self._output_sums(rows, own, n_values + 1) - np.outer(weights, mean))
-
-        by_fold = [FoldSums(over(fitted, mean := self.mean(fitted)), over(held, mean)) for fitted, held in self.folds]
-        return by_fold, over(self.usable_rows, self.mean(self.usable_rows))
+    def fold_sums(self, codes: Integers, n_values: int) -> Iterator[FoldSums]:
+        for fitted, held in self.folds:
+            mean = self.mean(fitted)
+            yield FoldSums(self.sums(codes, n_values, fitted, mean), self.sums(codes, n_values, held, mean))
 
     def heaviest_classes(self, codes: Integers, n_values: int, rows: Integers) -> Floats:
         """(n_values + 1, 1): each value's heaviest class in these rows, or the number of classes if they lack it."""
@@ -120,21 +122,20 @@ class CrossFitting:
             features[held] = table[codes[held]]
         return features
 
-    def rounding_step(self, folds: list[FoldSums], estimates: list[Floats]) -> Floats | None:
+    def rounding_step(self, folds: Iterable[FoldSums], estimates: list[Floats]) -> Floats | None:
         """The step to which estimates of each output's deviation are rounded; None if they are no better than chance.
 
         `estimates` has a table (n_values + 1, n_outputs) for each fold. Differences much smaller than their error
         tell nothing, but would let a tree single out its training rows. The step is that of Scott's rule for a
         histogram, on the spread of the estimates or, if that is smaller, of their errors.
         """
-        if not folds:
+        if not self.folds:
             return None
-        held = [fold.held for fold in folds]
         rows = np.concatenate([rows for _, rows in self.folds])
-        weights, total = self.weights[rows], sum(sums.weights.sum() for sums in held)
-        n_effective = total**2 / np.square(weights).sum()
+        total = self.weights[rows].sum()
+        n_effective = total**2 / np.square(self.weights[rows]).sum()
         variance = covariance = np.zeros(len(self.output_names))
-        for sums, table in zip(held, estimates, strict=True):
+        for (_, sums), table in zip(folds, estimates, strict=True):
             centred = table - sums.weights @ table / sums.weights.sum()
             variance = variance + sums.weights @ np.square(centred) / total
             covariance = covariance + (sums.deviations * centred).sum(axis=0) / total

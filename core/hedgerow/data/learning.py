@@ -59,6 +59,16 @@ def cross_fitted(data: Dataset, rows: Integers) -> dict[str, Floats]:
     return {feature.name: learned.X[rows, position] for position, feature in enumerate(learned.schema.features)}
 
 
+def target_features(data: Dataset, fitted: Integers, progress: Progress) -> dict[str, Floats]:
+    """By name, every row's features of the target in a fit on only the `fitted` rows, whose own are cross-fitted."""
+    learned, others = learn_features(data.keeping(fitted, by_weight=False), progress), np.ones(len(data), bool)
+    others[fitted] = False
+    matrix = np.empty((len(data), learned.X.shape[1]))
+    matrix[fitted], matrix[others] = learned.X, encoded_by(learned.schema, data.take(np.flatnonzero(others))).X
+    features = enumerate(learned.schema.features)
+    return {feature.name: matrix[:, position].copy() for position, feature in features if feature.from_target}
+
+
 def _cache_key(keep_all_common: bool) -> str:
     return f"learned features, keep_all_common={keep_all_common}"
 

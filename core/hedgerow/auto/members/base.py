@@ -11,8 +11,9 @@ from hedgerow.arrays import Array, Floats, Integers, Matrix, dense_rows
 from hedgerow.auto.contrasts import Contrasts
 from hedgerow.auto.embedding import Embedding
 from hedgerow.auto.losses import MemberLoss
-from hedgerow.auto.statistics import TargetMeans
 from hedgerow.auto.table import Fold, FoldedTable
+from hedgerow.auto.target_means import TargetMeans
+from hedgerow.data.dataset import Dataset
 from hedgerow.errors import require
 from hedgerow.progress import Progress
 from hedgerow.storage.tags import stored_record
@@ -126,11 +127,12 @@ class Scorer:
         raise NotImplementedError
 
 
-class Task(NamedTuple):
+class FoldTask(NamedTuple):
     """What a learner is to fit."""
 
     table: FoldedTable
     fold: Fold
+    data: Dataset  # the table's `fold_data` for this fold
     y: Array  # of every row of the table; it differs from the table's own for a member that fits a logarithm
     seed: int
     relevance: Floats  # of each dense feature, of mean 1, from a model that never saw this fold's held-out rows
@@ -145,7 +147,11 @@ class Task(NamedTuple):
 
     @property
     def weights(self) -> Floats:
-        return self.table.data.row_weights
+        return self.data.row_weights
+
+    @property
+    def embedded(self) -> Array:
+        return self.table.embedded(self.data)
 
     @property
     def baseline(self) -> Floats:
@@ -183,7 +189,7 @@ class Member:
     log_target: bool = False
     max_steps: int = 1
 
-    def learner(self, task: Task) -> Learner:
+    def learner(self, task: FoldTask) -> Learner:
         raise NotImplementedError
 
     def patience(self, best_step: int) -> int:
@@ -196,15 +202,11 @@ class Member:
 
     def view_bytes(self, table: FoldedTable) -> int:
         """Of the copies of the table that its learners read. By default, the embedding and a copy for each fold."""
-        return 4 * len(table.data) * table.embedding.width * (1 + min(len(table.folds), 4))
+        return 4 * len(table.data) * table.embedding.width * (table.n_versions + min(len(table.folds), 4))
 
     def within(self, table: FoldedTable, seconds: float, limit: Cost) -> Self | None:
         """Settings with which one fold takes about `seconds` and its scorer is within `limit`, or None if none do."""
-        return self if self.step_seconds(table) * self.max_steps <= seconds else None
-
-    @property
-    def reads_contrasts(self) -> bool:
-        return False
+        raise NotImplementedError
 
     @property
     def reads_means(self) -> bool:
@@ -221,7 +223,7 @@ class Member:
         return {each.name: value for each, value in settings if value != each.default}
 
 
-def column_scales(task: Task, kinds: dict[int, float], power: float) -> Floats:
+def column_scales(task: FoldTask, kinds: dict[int, float], power: float) -> Floats:
     """A factor for each column of the embedding: that of its kind, times a power of its feature's relevance."""
     embedding = task.table.embedding
     by_kind = np.array([kinds.get(kind, 0.0) for kind in embedding.kinds.tolist()])

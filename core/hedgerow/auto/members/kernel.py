@@ -16,11 +16,11 @@ from hedgerow.arrays import Array, Floats, Integers, is_finite
 from hedgerow.auto.embedding import COMPRESSED, FLAG, INDICATOR, LINEAR
 from hedgerow.auto.members.base import (
     Cost,
+    FoldTask,
     Learner,
     Member,
     Rows,
     Scorer,
-    Task,
     Views,
     column_scales,
     stored_precision,
@@ -137,7 +137,7 @@ class KernelMember(Member):
     stretch: float = 0.35  # the power of the gradients' mean outer product by which the metric is changed
     max_steps: int = 4
 
-    def learner(self, task: Task) -> Learner:
+    def learner(self, task: FoldTask) -> Learner:
         return _KernelLearner(self, task)
 
     def step_seconds(self, table: FoldedTable) -> float:
@@ -153,12 +153,12 @@ class KernelMember(Member):
 
 
 class _KernelLearner(Learner):
-    def __init__(self, member: KernelMember, task: Task) -> None:
+    def __init__(self, member: KernelMember, task: FoldTask) -> None:
         self._member, self._task, self._rng = member, task, np.random.default_rng(task.seed)
         kinds = {COMPRESSED: 0.8, LINEAR: 0.6, FLAG: 1.4, INDICATOR: 1.0}
         scales = column_scales(task, kinds, member.emphasis)
         self._first_projection = np.diag(scales)[:, scales > 0]
-        self._rows = task.table.embedded[task.fold.fitted]
+        self._rows = task.embedded[task.fold.fitted]
         self._latest: KernelParts | None = None
 
     def advance(self) -> Floats:
@@ -173,7 +173,7 @@ class _KernelLearner(Learner):
             task.progress.report(0.0)
             coefficients.append(_solve(points[part], outcomes[part] - bias, ridges[part]))
         self._latest = KernelParts(projection, cuts, [points[part] for part in parts], coefficients, biases)
-        return self._latest.at(task.table.embedded[task.fold.held] @ projection)
+        return self._latest.at(task.embedded[task.fold.held] @ projection)
 
     def _normalised(self, projection: Floats) -> Array:
         """Along the principal axes, of which the narrowest are dropped, and with the bandwidth as its unit."""

@@ -12,11 +12,11 @@ from hedgerow.arrays import Array, Floats, Matrix, is_finite
 from hedgerow.auto.embedding import COMPRESSED, FLAG, INDICATOR, LINEAR, RAMP
 from hedgerow.auto.members.base import (
     Cost,
+    FoldTask,
     Learner,
     Member,
     Rows,
     Scorer,
-    Task,
     Views,
     column_scales,
     stored_precision,
@@ -28,6 +28,7 @@ from hedgerow.storage.tags import stored_record
 _PENALTY_RATIO = 4.0  # from one step to the next
 _FIRST_PENALTY = 1000.0  # in rows of a standardised column
 _MOST_ITERATIONS = 12
+_SPARSE_SCALE = 0.3  # of a typical value in wide sparse rows, beside a standardised column
 _SHARE_OF_THE_TIME = 0.4  # that another member may take: where it is slow, the rows are enough for more flexible ones
 
 
@@ -56,7 +57,7 @@ class LinearScorer(Scorer):
 
 @stored_record("AutoSparseHyperplanes")
 @dataclass(frozen=True, eq=False)
-class SparseHyperplanes(LinearScorer):
+class SparseLinearScorer(LinearScorer):
     """On every encoded feature of wide sparse rows."""
 
     reads_embedding = False
@@ -85,7 +86,7 @@ class LinearMember(Member):
     emphasis: float = 0.0  # the power of a feature's relevance by which its columns are scaled
     max_steps: int = 9
 
-    def learner(self, task: Task) -> Learner:
+    def learner(self, task: FoldTask) -> Learner:
         return _LinearLearner(self, task)
 
     def step_seconds(self, table: FoldedTable) -> float:
@@ -103,11 +104,8 @@ class LinearMember(Member):
         is_only_reader = table.dense_features is not None  # of most of the columns
         if is_only_reader:
             return None if self.ramps else self
-        return (
-            self
-            if self.step_seconds(table) * self.max_steps <= seconds * _SHARE_OF_THE_TIME and table.embedding.width
-            else None
-        )
+        is_quick = self.step_seconds(table) * self.max_steps <= seconds * _SHARE_OF_THE_TIME
+        return self if is_quick and table.embedding.width else None
 
 
 def _rotated(axes: Floats | None, values: Floats) -> Floats:
@@ -117,7 +115,7 @@ def _rotated(axes: Floats | None, values: Floats) -> Floats:
 class _LinearLearner(Learner):
     """Minimises loss + penalty / 2 * |weights|^2 by L-BFGS, in coordinates where the first Hessian is the identity."""
 
-    def __init__(self, member: LinearMember, task: Task) -> None:
+    def __init__(self, member: LinearMember, task: FoldTask) -> None:
         self._task, fold, table = task, task.fold, task.table
         self._weights = task.weights[fold.fitted]
         shares = (self._weights / self._weights.sum()).astype(np.float32)
@@ -126,12 +124,12 @@ class _LinearLearner(Learner):
             kinds = {COMPRESSED: 0.7, LINEAR: 0.7, RAMP: member.ramps, FLAG: 1.5, INDICATOR: 1.5}
             self._scales = column_scales(task, kinds, member.emphasis)
             self._used = np.flatnonzero(self._scales)
-            matrix = table.embedded.take(self._used, axis=1) * self._scales[self._used].astype(np.float32)
+            matrix = task.embedded.take(self._used, axis=1) * self._scales[self._used].astype(np.float32)
             rooted = matrix[fold.fitted] * np.sqrt(shares)[:, None]
             spreads, self._axes = np.linalg.eigh((rooted.T @ rooted).astype(np.float64))
         else:
             matrix = _without_gaps(table.encoded)
-            self._scales = np.full(matrix.shape[1], 3 / (np.abs(matrix.data).mean() or 1.0) / 10)
+            self._scales = np.full(matrix.shape[1], _SPARSE_SCALE / (np.abs(matrix.data).mean() or 1.0))
             self._used, matrix = np.arange(matrix.shape[1]), matrix * self._scales[0]
             spreads = shares @ matrix[fold.fitted].power(2)
         self._fitted, self._held, self._spreads = matrix[fold.fitted], matrix[fold.held], np.maximum(spreads, 0)
@@ -179,4 +177,4 @@ class _LinearLearner(Learner):
     def scorer(self) -> LinearScorer:
         weights = np.zeros((len(self._scales), len(self._biases)))
         weights[self._used] = self._kept[0] * self._scales[self._used, None]
-        return (SparseHyperplanes if self._axes is None else LinearScorer)(weights, self._kept[1])
+        return (SparseLinearScorer if self._axes is None else LinearScorer)(weights, self._kept[1])

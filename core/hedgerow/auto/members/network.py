@@ -12,11 +12,11 @@ from hedgerow.arrays import Array, Floats, is_finite
 from hedgerow.auto.embedding import COMPRESSED, FLAG, INDICATOR, LINEAR, RAMP
 from hedgerow.auto.members.base import (
     Cost,
+    FoldTask,
     Learner,
     Member,
     Rows,
     Scorer,
-    Task,
     Views,
     column_scales,
     stored_precision,
@@ -98,7 +98,7 @@ class Network(Member):
     emphasis: float = 0.25  # the power of a feature's relevance by which its columns are scaled
     max_steps: int = 100
 
-    def learner(self, task: Task) -> Learner:
+    def learner(self, task: FoldTask) -> Learner:
         return _NetworkLearner(self, task)
 
     def patience(self, best_step: int) -> int:
@@ -112,7 +112,7 @@ class Network(Member):
         return n_batches * (1e-4 + self._count_weights(table) * (2e-9 + batch_rows * 8e-11))
 
     def view_bytes(self, table: FoldedTable) -> int:
-        return 4 * len(table.data) * table.embedding.width
+        return 4 * len(table.data) * table.embedding.width * table.n_versions
 
     def within(self, table: FoldedTable, seconds: float, limit: Cost) -> Self | None:
         if _cost(self._count_weights(table)).plus(Views(embedding=table.embedding).cost).share_of(limit) > 1:
@@ -133,7 +133,7 @@ class _NetworkLearner(Learner):
     All weights and biases lie in one flat array, so that an update is a few passes over it.
     """
 
-    def __init__(self, member: Network, task: Task) -> None:
+    def __init__(self, member: Network, task: FoldTask) -> None:
         self._member, self._task, self._rng = member, task, np.random.default_rng(task.seed)
         kinds = {COMPRESSED: 0.7, LINEAR: 0.5, RAMP: member.ramps, FLAG: 1.0, INDICATOR: 1.0}
         self._scales = column_scales(task, kinds, member.emphasis).astype(np.float32)
@@ -175,7 +175,7 @@ class _NetworkLearner(Learner):
 
     def _forward(self, layers: list[tuple[Array, Array]], rows: Array, *, drops: bool) -> list[Array]:
         """The inputs of each layer, and last the scores."""
-        values = [self._task.table.embedded.take(rows, axis=0)]
+        values = [self._task.embedded.take(rows, axis=0)]
         values[0] *= self._scales
         for weights, biases in layers[:-1]:
             hidden = values[-1] @ weights

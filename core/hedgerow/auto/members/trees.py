@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from hedgerow.arrays import Array, Floats, is_finite
-from hedgerow.auto.members.base import Cost, Learner, Member, Rows, Scorer, Task, Views, stored_precision
+from hedgerow.auto.members.base import Cost, FoldTask, Learner, Member, Rows, Scorer, Views, stored_precision
 from hedgerow.auto.table import FoldedTable, with_numbers
 from hedgerow.data.dataset import Dataset
 from hedgerow.data.time_features import without_time_features
@@ -81,35 +81,32 @@ class TreeMember(Member):
     undated: bool = False  # without the features that tell the time, by which trees take a later day for the last one
 
     @property
-    def reads_contrasts(self) -> bool:
-        return self.contrasts
-
-    @property
     def reads_means(self) -> bool:
         return self.target_means
 
     def view_bytes(self, table: FoldedTable) -> int:
         n_rows, n_features = table.data.X.shape
-        n_copies = self.contrasts + self.undated + self.target_means * (1 + min(len(table.folds), 4))
+        n_copies = (self.contrasts + self.undated) * table.n_versions
+        n_copies += self.target_means * (table.n_versions + min(len(table.folds), 4))
         return int(12 * n_rows * (n_features + 20) * n_copies)
 
 
-def _reads(member: TreeMember, task: Task) -> tuple[bool, bool]:
+def _reads(member: TreeMember, task: FoldTask) -> tuple[bool, bool]:
     """Whether its trees get target means, and whether contrasts. A table may offer neither."""
     means = member.target_means and len(task.pairs) > 0
     return means, (means or member.contrasts) and task.contrasts is not None
 
 
-def _fold_data(task: Task, member: TreeMember) -> Dataset:
+def _training_rows(task: FoldTask, member: TreeMember) -> Dataset:
     """All the rows, so that the folds can share their ranks. Those that are not fitted have no weight."""
     (with_means, with_contrasts), fitted = _reads(member, task), task.fold.fitted
-    data = task.table.data
+    data = task.data
     if with_contrasts and task.contrasts:
-        data = task.table.with_contrasts(task.contrasts)
+        data = task.table.with_contrasts(data, task.contrasts)
     if with_means:
         order = np.random.default_rng(task.seed).permutation(fitted)
         order = order if data.time is None else order[np.argsort(data.time[order], kind="stable")]
-        data = with_numbers(data, task.table.cells(task.pairs).columns(order))
+        data = with_numbers(data, task.table.by_value(task.data, task.pairs).columns(order))
         singles = task.pairs[task.pairs[:, 0] == task.pairs[:, 1], 0]
         data.X[:, singles[data.schema.category_counts[singles] > 0]] = 0  # their means take their place
     weights = np.zeros(len(data))
@@ -149,7 +146,7 @@ class Boosting(TreeMember):
         leaf_rows = min(self.min_samples_leaf, max(n_rows // 20, 1))
         return {name: getattr(self, name) for name in names} | {"min_samples_leaf": leaf_rows}
 
-    def learner(self, task: Task) -> Learner:
+    def learner(self, task: FoldTask) -> Learner:
         return _BoostingLearner(self, task)
 
     def patience(self, best_step: int) -> int:
@@ -182,9 +179,9 @@ class Boosting(TreeMember):
 
 
 class _BoostingLearner(Learner):
-    def __init__(self, member: Boosting, task: Task) -> None:
+    def __init__(self, member: Boosting, task: FoldTask) -> None:
         self._member, self._task = member, task
-        data = self._data = _fold_data(task, member)
+        data = self._data = _training_rows(task, member)
         kind = GradientBoostingRegressor if data.classes is None else GradientBoostingClassifier
         parameters = task.loss.boosting_parameters | member.estimator_parameters(len(task.fold.fitted))
         n_rounds = member.max_steps * member.rounds_per_step
@@ -229,7 +226,7 @@ class ExtraTrees(TreeMember):
     def progress_made(self, n_steps: int) -> dict[str, Any]:
         return {"n_estimators": n_steps * _TREES_PER_STEP}
 
-    def learner(self, task: Task) -> Learner:
+    def learner(self, task: FoldTask) -> Learner:
         return _ForestLearner(self, task)
 
     def step_seconds(self, table: FoldedTable) -> float:
@@ -244,9 +241,9 @@ class ExtraTrees(TreeMember):
 
 
 class _ForestLearner(Learner):
-    def __init__(self, member: ExtraTrees, task: Task) -> None:
+    def __init__(self, member: ExtraTrees, task: FoldTask) -> None:
         self._member, self._task = member, task
-        self._data = _fold_data(task, member)
+        self._data = _training_rows(task, member)
         if task.loss.n_scores == 1:
             self._data = replace(self._data, y=task.loss.outcomes(task.y)[:, 0].astype(np.float64), classes=None)
         self._trees: list[Tree] = []

@@ -26,6 +26,7 @@ class Feature:
     name: str
     column: int  # position of the input column that it comes from
     categories: tuple[str, ...] = ()
+    from_target: bool = False  # whether it is learned from the target
 
 
 @dataclass(frozen=True)

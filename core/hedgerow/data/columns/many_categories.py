@@ -32,7 +32,7 @@ class ManyCategoriesColumn(CategoryColumn):
     """
 
     common: tuple[str, ...]
-    statistics: tuple[str, ...]  # what the numbers are
+    statistics: tuple[str, ...]  # what the numbers are: the count, and then any means
     table: Floats = field(compare=False)  # the features of each category, of a missing value, and of an unseen one
     classes: tuple[str, ...] = ()
 
@@ -42,15 +42,20 @@ class ManyCategoriesColumn(CategoryColumn):
         super().__post_init__()
         are_names = all(isinstance(name, str) for name in (*self.common, *self.statistics, *self.classes))
         shape = (len(self.listed) + 2, 1 + len(self.statistics) + bool(self.classes))
-        require(are_names and self.table.dtype == np.float64 and self.table.shape == shape, "a column's statistics")
+        is_shaped = self.statistics and self.table.dtype == np.float64 and self.table.shape == shape
+        require(are_names and is_shaped, "a column's statistics")
         is_valid = np.isin(np.delete(self.table[:, 0], -2), np.arange(len(self.common) + 1)).all()
         require(is_valid and np.isnan(self.table[-2, 0]) and np.isfinite(self.table[:, 1:]).all(), "its statistics")
         require(not self.classes or np.isin(self.table[:, -1], np.arange(len(self.classes) + 1)).all(), "its classes")
 
     def features(self, position: int) -> tuple[Feature, ...]:
-        numbers = (Feature(f"{self.name} ({statistic})", position) for statistic in self.statistics)
-        last = [Feature(f"{self.name} (commonest class)", position, (*self.classes, _NO_CLASS))] if self.classes else []
-        return (Feature(self.name, position, (*self.common, _OTHERS)), *numbers, *last)
+        count, *means = (f"{self.name} ({statistic})" for statistic in self.statistics)
+        features = [Feature(self.name, position, (*self.common, _OTHERS)), Feature(count, position)]
+        features += [Feature(name, position, from_target=True) for name in means]
+        if self.classes:
+            classes = (*self.classes, _NO_CLASS)
+            features.append(Feature(f"{self.name} (commonest class)", position, classes, from_target=True))
+        return tuple(features)
 
     def _features_of(self, readings: Floats) -> Floats:
         lines = np.where(np.isnan(readings), -2, readings).astype(np.intp)  # `UNSEEN`, -1, is the last line
@@ -69,7 +74,8 @@ def learn_categories(
     A category's mean is shrunk toward the mean of all rows as if it had m more rows at that mean (Micci-Barreca,
     2001), with the m that predicts held-out rows best. Means that predict no better than chance are left out.
     """
-    folds, overall = fitting.sums(values.codes, len(values.values))
+    folds = list(fitting.fold_sums(values.codes, len(values.values)))
+    overall = fitting.sums(values.codes, len(values.values), fitting.usable_rows)
     smoothing = _best_smoothing(folds)
     step = fitting.rounding_step(folds, [_shrunk(fold.fitted, smoothing) for fold in folds])
     mean = fitting.mean(fitting.usable_rows)

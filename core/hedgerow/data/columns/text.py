@@ -77,7 +77,7 @@ class TextColumn(Column):
         return self.as_category.categories if self.as_category else ()
 
     def features(self, position: int) -> tuple[Feature, ...]:
-        scores = (Feature(f"{self.name} ({name})", position) for name in self.scorer.names)
+        scores = (Feature(f"{self.name} ({name})", position, from_target=True) for name in self.scorer.names)
         return (*(self.as_category.features(position) if self.as_category else ()), *scores)
 
     def read_text(self, text: str) -> float:
@@ -114,29 +114,42 @@ def learn_text(values: Text, fitting: CrossFitting, progress: Progress) -> tuple
     numbers = np.full(len(values.values) + 1, -1)
     numbers[codes] = np.arange(len(codes))
     numbers, corpus = numbers[values.codes], Corpus([values.values[code] for code in codes.tolist()])
-    folds, overall = fitting.sums(numbers, len(corpus))
-    fits, n_outputs = [*(fold.fitted for fold in folds), overall], len(fitting.output_names)
-
-    vocabulary = choose_vocabulary(corpus, n_outputs, progress.part(0.0, 0.2))
-    weights = np.stack([sums.weights for sums in fits], axis=1, dtype=np.float32)
-    deviations = np.hstack([sums.deviations for sums in fits], dtype=np.float32)
-    table = fit_ridge(corpus, vocabulary, weights, deviations, progress.part(0.2, 0.85))
-    estimates, lines = np.zeros(deviations.shape), lines_of(vocabulary.buckets)
-    for block, ngrams in corpus.blocks(progress.part(0.85, 1.0)):
-        estimates[block] = score_texts(*ngrams, lines, table)
-    *by_fold, of_all = np.hsplit(estimates, len(fits))
-
-    steps = fitting.rounding_step(folds, by_fold)
+    n_outputs = len(fitting.output_names)
+    buckets, table, estimates = _fit_folds(corpus, numbers, fitting, progress)
+    *by_fold, of_all = np.hsplit(estimates, len(fitting.folds) + 1)
+    steps = fitting.rounding_step(fitting.fold_sums(numbers, len(corpus)), by_fold)
     if steps is None:
         empty = np.empty(0, np.int32), np.empty((0, 2), np.float32)
         scorer, scores = TextScorer(("text score",), *empty, np.zeros(1), np.ones(1), 1.0), np.zeros((len(numbers), 1))
     else:
         names = tuple(f"text score for {label}" if label else "text score" for label in fitting.output_names)
         kept = np.hstack([table[:, :1], table[:, -n_outputs:]])
-        scorer = TextScorer(names, vocabulary.buckets, kept, fitting.mean(fitting.usable_rows), steps, fitting.unit)
+        scorer = TextScorer(names, buckets, kept, fitting.mean(fitting.usable_rows), steps, fitting.unit)
         scores = scorer.finish(fitting.by_row(numbers, by_fold, of_all))
         left_out = np.flatnonzero((numbers < 0) & (values.codes >= 0))  # texts that only rows of no weight have
         for block in row_blocks(len(left_out), BLOCK_TEXTS):
             scores[left_out[block]] = scorer.scores([values.values[code] for code in values.codes[left_out[block]]])
     scores[values.codes < 0] = np.nan
     return scorer, scores
+
+
+def _fit_folds(
+    corpus: Corpus, numbers: Integers, fitting: CrossFitting, progress: Progress
+) -> tuple[Array, Array, Array]:
+    """The vocabulary's buckets, the table of each fold's model and last of all the rows', and their estimates.
+
+    Row i has the text `numbers[i]`. The estimates are (n_texts + 1, n_models * n_outputs), with zeros last for no text.
+    With many classes they are most of a fit's memory, so they are float32 and take the place of the targets.
+    """
+    fits, n_outputs = [*(fitted for fitted, _ in fitting.folds), fitting.usable_rows], len(fitting.output_names)
+    weights = np.empty((len(corpus) + 1, len(fits)), np.float32)
+    targets = np.empty((len(corpus) + 1, len(fits) * n_outputs), np.float32)
+    for place, (rows, own) in enumerate(zip(fits, np.hsplit(targets, len(fits)), strict=True)):
+        weights[:, place], own[:] = fitting.sums(numbers, len(corpus), rows)
+    vocabulary = choose_vocabulary(corpus, n_outputs, progress.part(0.0, 0.2))
+    table = fit_ridge(corpus, vocabulary, weights, targets, progress.part(0.2, 0.85))
+    estimates, lines = targets, lines_of(vocabulary.buckets)
+    estimates[-1] = 0
+    for block, ngrams in corpus.blocks(progress.part(0.85, 1.0)):
+        estimates[block] = score_texts(*ngrams, lines, table)
+    return vocabulary.buckets, table, estimates

@@ -8,7 +8,7 @@ that speaks only by its gaps is found too.
 import numpy as np
 from scipy import sparse
 
-from hedgerow.arrays import Array, Floats, Integers
+from hedgerow.arrays import Array, Floats, Integers, fullest_columns
 from hedgerow.data.dataset import Dataset
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 3000, 40, 1 << 21
@@ -42,7 +42,7 @@ def leaking_columns(data: Dataset) -> list[int]:
         return []
     X, y, features = data.X[rows], data.y[rows], np.arange(data.X.shape[1])
     if sparse.issparse(X):
-        features = np.argsort(-np.bincount(X.indices, minlength=X.shape[1]), kind="stable")[:_MOST_SPARSE_FEATURES]
+        features = fullest_columns(X, _MOST_SPARSE_FEATURES)
         X = X[:, features].toarray()
     groups = rows if data.groups is None else data.groups[rows]
     if data.classes is None:

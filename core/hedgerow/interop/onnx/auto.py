@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hedgerow.auto import contrasts, embedding, statistics
+from hedgerow.auto import contrasts, embedding, target_means
 from hedgerow.auto.estimators import Auto, AutoClassifier
 from hedgerow.auto.members.base import Scorer, Views
 from hedgerow.auto.members.kernel import SOFTENING, KernelParts
@@ -122,14 +122,14 @@ def _contrasts(view: contrasts.Contrasts, dense: Tensor) -> list[Tensor]:
     return [first - second, (first - sizes) / (first.then("Abs") + sizes + contrasts.TINY)]
 
 
-def _target_means(view: statistics.TargetMeans, dense: Tensor) -> Tensor:
+def _target_means(view: target_means.TargetMeans, dense: Tensor) -> Tensor:
     """The keys are hashes of the values' bits. Products and sums of int64 wrap around as those of uint64 do."""
     bits = _float_bits(dense.columns(view.pairs)).astype(np.uint64)  # (n_rows, n_pairs, 2)
     mixed = bits.then("BitwiseXor", bits.then("BitShift", np.uint64(32), direction="RIGHT")).astype(np.int64)
     first, second = (
-        mixed.then("Gather", side, axis=2) * statistics.VALUE_MULTIPLIERS.view(np.int64)[side] for side in range(2)
+        mixed.then("Gather", side, axis=2) * target_means.VALUE_MULTIPLIERS.view(np.int64)[side] for side in range(2)
     )
-    positions = np.arange(len(view.pairs), dtype=np.uint64) * statistics.POSITION_MULTIPLIER
+    positions = np.arange(len(view.pairs), dtype=np.uint64) * target_means.POSITION_MULTIPLIER
     hashes = (first + second + positions.view(np.int64)).astype(np.uint64)
     keys: Tensor = hashes.then("BitShift", np.uint64(12), direction="RIGHT").astype(np.int64)
     distinct, places = np.unique(view.keys.astype(np.int64), return_index=True)

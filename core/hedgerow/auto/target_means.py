@@ -62,7 +62,7 @@ class TargetMeans:
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class RowsByValue:
     """The training rows by the values of each chosen pair."""
 
     pairs: Integers
