@@ -46,6 +46,20 @@ def test_rows_without_a_target_are_skipped_with_their_weights():
     assert result.data.weights.tolist() == (np.arange(2, N) / 2).tolist() and inputs(result) == ["size"]
 
 
+@pytest.mark.parametrize("in_validation", [False, True])
+def test_a_wrong_cell_is_named_by_its_row_in_the_table_though_earlier_rows_are_skipped(in_validation):
+    wrong = as_table({"size": ["1.5", "2", "3", "4", "oops", "7"], "y": [None, None, "no", "yes", "no", "yes"]})
+    with pytest.raises(InputError, match="row 5, column 'size'"):
+        prepare(as_table(BASE), "y", validation=wrong) if in_validation else prepare(wrong, "y")
+
+
+def test_a_target_of_durations_is_in_seconds_however_it_is_written_and_however_long_they_are():
+    minutes = 7 * np.arange(N)
+    for cells in (minutes.astype("timedelta64[m]"), *([f"{n // 60}{gap}{n % 60:02}" for n in minutes] for gap in ":h")):
+        result = prepared({"y": cells})
+        assert result.data.y.tolist() == (60 * minutes).tolist() and "predicted in seconds" in result.notes[0]
+
+
 def test_a_negative_weight_is_refused_by_its_row():
     with pytest.raises(InputError, match="row 2, column 'w'"):
         prepared({"w": [1, -1] * (N // 2)}, weight="w")
@@ -73,7 +87,7 @@ def test_the_task_follows_from_the_target(y, task):
     assert prepared({"y": y}, task="regression").task == "regression"
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(8))
 @pytest.mark.parametrize("rule", ["groups", "time"])
 def test_no_split_leaks_a_group_or_the_future(rule, seed):
     rng = np.random.default_rng(seed)

@@ -1,6 +1,7 @@
 """From a whole table, as people bring it, to training rows: what a job does and a library user does by hand."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -81,26 +82,27 @@ def prepare(
     name = find_column(target, columns) if isinstance(target, str) else "label"
     values = columns[name] if isinstance(target, str) else target
     reader = target_reader(name, values, roles)
-    y, rows, notes = _labelled_rows(reader, X, values)
+    y, present, rows = _labelled_rows(reader, X, values)
+    n_skipped = len(present) - len(y)
+    notes = [f"skipped {n_skipped} row{'s' * (n_skipped > 1)} without a value for {name!r}"] if n_skipped else []
     exposure = checked_amounts(reader, values, columns, roles)
-    weights = (
-        None if roles.weight is None else checked_weights(roles.weight, columns[roles.weight], reader.read(values)[1])
-    )
-    schema = None
-    if isinstance(rows, Table):
-        inputs = [other for other in columns if not (isinstance(target, str) and other == name)]
-        schema = _infer_schema(rows, _in_order(inputs, column_order), roles, _row_counter(X, inputs), notes)
-    data = make_dataset(
-        rows,
-        y,
-        classify=reader.task == "classification",
-        sample_weight=weights,
-        groups=rows.columns[roles.group] if roles.group else None,
-        time=rows.columns[roles.time] if roles.time else None,
-        exposure=exposure,
-        schema=schema,
-        empty=empty,
-    )
+    weights = None if roles.weight is None else checked_weights(roles.weight, columns[roles.weight], present)
+    with _table_row_numbers(present):
+        schema = None
+        if isinstance(rows, Table):
+            inputs = [other for other in columns if not (isinstance(target, str) and other == name)]
+            schema = _infer_schema(rows, _in_order(inputs, column_order), roles, _row_counter(X, inputs), notes)
+        data = make_dataset(
+            rows,
+            y,
+            classify=reader.task == "classification",
+            sample_weight=weights,
+            groups=rows.columns[roles.group] if roles.group else None,
+            time=rows.columns[roles.time] if roles.time else None,
+            exposure=exposure,
+            schema=schema,
+            empty=empty,
+        )
     if data.classes is not None:
         data = _with_class_order(data, class_order)
     if validation is not None:
@@ -148,16 +150,24 @@ def _copy_notes(data: Dataset) -> list[str]:
     return [note] if n_copies else []
 
 
-def _labelled_rows(reader: Target, X: Any, values: Values) -> tuple[Array, Any, list[str]]:
+def _labelled_rows(reader: Target, X: Any, values: Values) -> tuple[Array, Array, Any]:
+    """The targets, a mask of the rows that have one, and those rows."""
     y, present = reader.read(values)
-    name, n_skipped = reader.column.name, len(present) - len(y)
     if not len(y):
-        raise InputError(f"no row has a value for the target {name!r}")
-    if not n_skipped:
-        return y, X, []
+        raise InputError(f"no row has a value for the target {reader.column.name!r}")
+    if present.all():
+        return y, present, X
     kept = np.flatnonzero(present)
-    note = f"skipped {n_skipped} row{'s' * (n_skipped > 1)} without a value for {name!r}"
-    return y, X.take(kept) if isinstance(X, Table) else X[kept], [note]
+    return y, present, X.take(kept) if isinstance(X, Table) else X[kept]
+
+
+@contextmanager
+def _table_row_numbers(present: Array) -> Iterator[None]:
+    """An error in one of the rows that are `present` names it by its place in the whole table."""
+    try:
+        yield
+    except CellError as error:
+        raise type(error)(error.column, int(np.flatnonzero(present)[error.row]), error.problem) from None
 
 
 def checked_weights(name: str, values: Values, present: Array) -> Floats:
@@ -210,19 +220,21 @@ def _with_class_order(data: Dataset, first: Sequence[Any]) -> Dataset:
 
 def _validation_rows(given: Table | tuple[Matrix, Values], reader: Target, data: Dataset, roles: Roles) -> Dataset:
     try:
-        weights = None
-        if isinstance(given, Table):
-            X, values = given, given.columns[find_column(reader.column.name, given.columns)]
-            if weight := roles.weight and match_column(roles.weight, given.columns):
-                weights = checked_weights(weight, given.columns[weight], reader.read(values)[1])
-        else:
-            X, values = given
-        y, rows, _ = _labelled_rows(reader, X, values)
-        classify = data.classes is not None
-        exposure = checked_amounts(reader, values, X.columns if isinstance(X, Table) else {}, roles)
-        schema = data.schema.including(rows)
-        return make_dataset(
-            rows, y, classify=classify, sample_weight=weights, exposure=exposure, schema=schema, classes=data.classes
-        )
+        columns = given.columns if isinstance(given, Table) else {}
+        X, values = (given, columns[find_column(reader.column.name, columns)]) if isinstance(given, Table) else given
+        y, present, rows = _labelled_rows(reader, X, values)
+        weight = roles.weight and match_column(roles.weight, columns)
+        weights = checked_weights(weight, columns[weight], present) if weight else None
+        exposure = checked_amounts(reader, values, columns, roles)
+        with _table_row_numbers(present):
+            return make_dataset(
+                rows,
+                y,
+                classify=data.classes is not None,
+                sample_weight=weights,
+                exposure=exposure,
+                schema=data.schema.including(rows),
+                classes=data.classes,
+            )
     except InputError as error:
         raise InputError(f"validation rows: {error}") from None

@@ -36,6 +36,10 @@ class Text:
         """How many rows hold each value."""
         return np.bincount(np.add(self.codes, 1, dtype=np.intp), minlength=len(self.values) + 1)[1:]
 
+    def used_values(self) -> dict[str, int]:
+        """Each value that some row holds, with the number of such rows."""
+        return {value: count for value, count in zip(self.values, self.counts().tolist(), strict=True) if count}
+
     def first_row(self, code: int) -> int:
         return int(np.argmax(self.codes == code))
 

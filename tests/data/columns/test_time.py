@@ -11,7 +11,10 @@ from hypothesis import strategies as st
 import hedgerow
 from hedgerow.data.columns.category import CategoryColumn
 from hedgerow.data.columns.date import DateColumn
+from hedgerow.data.columns.inference import infer_column
+from hedgerow.data.inputs.tables import as_values
 from hedgerow.data.schema import Schema
+from hedgerow.data.training_input import make_dataset
 from hedgerow.data.values.cells import CellError
 
 SPANS = st.timedeltas(dt.timedelta(days=-400), dt.timedelta(days=400))
@@ -152,6 +155,50 @@ def test_a_stored_column_of_a_workbooks_durations_as_categories_still_finds_them
     assert encoded.matrix[:2, 0].tolist() == [1, 0] and encoded.unseen["x"].tolist() == [2, 3]
 
 
+@pytest.mark.parametrize(
+    "forms",
+    [
+        [
+            "2024-02-13",
+            "13/02/2024",
+            dt.date(2024, 2, 13),
+            pd.Timestamp("2024-02-13"),
+            np.datetime64("2024-02-13", "ns"),
+        ],
+        ["2024-02-13 09:00", dt.datetime(2024, 2, 13, 9), np.datetime64("2024-02-13T09")],
+        ["3:00:00", "0 days 03:00:00", dt.timedelta(hours=3), np.timedelta64(3, "h")],
+        ["14:30", "2:30 PM", dt.time(14, 30)],
+    ],
+)
+def test_a_time_that_serves_as_a_category_is_the_same_one_in_every_form(forms):
+    for trained in forms:
+        column, _ = infer_column("x", as_values([trained]), merge=True, categorical=True)
+        schema = Schema(1, True, (column,))
+        for cell in forms:
+            assert features(schema, cell) == schema.encode(pd.DataFrame({"x": [cell] * 2}))[0].tolist() == [0]
+        assert schema.inspect({"x": ["2024-02-14", "14:31"]}).unseen["x"].tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("cell", "moment"),
+    [
+        (np.datetime64("2024-01-01T09"), "2024-01-01T09:00"),
+        (np.datetime64("2024"), "2024-01-01"),
+        (pd.Timestamp("1880-01-01 09:00", tz="America/New_York"), "1880-01-01T09:00"),  # whose offset has seconds
+        ("2024-01-01 09:00:00,250", "2024-01-01T09:00:00.250"),
+        ("2024-01-01 9:00 p.m.", "2024-01-01T21:00"),
+    ],
+)
+def test_a_timestamp_means_the_same_as_in_a_typed_column(cell, moment):
+    schema = schema_of("2024-01-01 09:30")
+    assert [features(schema, cell)] == schema.encode({"x": np.array([moment], "datetime64")}).tolist()
+
+
+def test_months_among_dates_are_dates_whichever_comes_first():
+    cells = ["2024-01-15", "2024-03-02", "2024-04-02", "2024-02"]
+    assert kind_of(*cells) == kind_of(*reversed(cells)) == "date"
+
+
 def test_a_model_can_be_monotonic_in_a_duration():
     hours = np.arange(100)
     X = pd.DataFrame({"took": pd.to_timedelta(hours, "h")})
@@ -192,8 +239,6 @@ def test_a_column_that_was_stored_in_utc_goes_on_reading_utc():
 
 
 def test_rows_are_ordered_in_time_by_their_instants_whatever_their_clocks():
-    from hedgerow.data.training_input import make_dataset
-
     times = ["2024-01-01T10:00+09:00", "2024-01-01T03:00+01:00", "2024-01-01T00:00-05:00"]
     data = make_dataset([[0], [1], [2]], [0, 1, 0], classify=True, time=times)
     assert np.diff(data.time).tolist() == [3600, 3 * 3600]

@@ -1,6 +1,7 @@
 """Columns of categories, and of booleans."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -21,7 +22,8 @@ from hedgerow.data.values.cells import (
     is_missing_word,
     parse_number,
 )
-from hedgerow.data.values.durations import parse_duration
+from hedgerow.data.values.dates import read_date
+from hedgerow.data.values.durations import parse_duration, parse_time_of_day
 from hedgerow.errors import require
 from hedgerow.storage.tags import stored_record
 
@@ -30,6 +32,7 @@ MOST_PLAIN_CATEGORIES = 100
 
 _FEWEST_RARE_CATEGORIES = 20
 _FEWEST_ROWS_PER_PLAIN_CATEGORY = 10  # on average
+_MAY_BE_A_TIME = re.compile(r"\d[-/.:]\d")
 _BOOLEAN_WORDS: dict[Hashable, float] = {
     word: float(truth) for truth, words in enumerate(["false f no n 0", "true t yes y 1"]) for word in words.split()
 }
@@ -95,33 +98,22 @@ class CategoryColumn(Column):
         return reading, (math.nan if reading == UNSEEN else reading,)
 
     def _closest_category(self, text: str) -> float:
-        """The one category that differs only in spacing and case, or else the one that spells the same number.
-
-        Release 0.1.0 made categories such as "1:00:00" of a workbook's durations, now read as "0 days 1:00:00".
-        """
+        """The one category that differs only in spacing and case, or else the one that means the same."""
         key = category_key(text)
         if not key:
             return math.nan
         if key in self._by_key:
             return self._by_key[key]
-        if " days " in key and (seconds := parse_duration(key)) in self._by_seconds:
-            return self._by_seconds[seconds]
-        number = _spelled_number(text)
-        return UNSEEN if number is None else self._by_number.get(number, UNSEEN)
+        meaning = _meaning(text)
+        return UNSEEN if meaning is None else self._by_meaning.get(meaning, UNSEEN)
 
     @cached_property
     def _by_key(self) -> dict[Hashable, float]:
         return _unique_positions(map(category_key, self.listed))
 
     @cached_property
-    def _by_seconds(self) -> dict[Hashable, float]:
-        return _unique_positions(map(parse_duration, self.listed))
-
-    @cached_property
-    def _by_number(self) -> dict[Hashable, float]:
-        numbers = map(_spelled_number, self.listed)
-        # Longer codes that differ only in their last digits would be the same float.
-        return _unique_positions(None if number is None or abs(number) >= 2**53 else number for number in numbers)
+    def _by_meaning(self) -> dict[Hashable, float]:
+        return _unique_positions(map(_meaning, self.listed))
 
 
 @stored_record("BooleanColumn")
@@ -143,9 +135,24 @@ def are_many(n_categories: int, n_rows: int) -> bool:
     return are_rare or n_categories > MOST_PLAIN_CATEGORIES
 
 
-def _spelled_number(text: str) -> float | None:
-    """The code 20E1 is not the code 2E2."""
-    return None if is_exponent_code(text) else parse_number(text, ".")
+def _meaning(text: str) -> Hashable:
+    """The number, the seconds on a clock or the instant that a category spells, or None.
+
+    Text, objects and typed columns each spell these in their own way, and a typed duration is spelled as its seconds.
+    """
+    if (number := parse_number(text, ".")) is not None:
+        # The code 20E1 is not the code 2E2, and long codes that differ in their last digits would be the same float.
+        return None if is_exponent_code(text) or abs(number) >= 2**53 else number
+    if not _MAY_BE_A_TIME.search(text):
+        return None
+    if ":" in text:
+        for parse in (parse_time_of_day, parse_duration):
+            if (seconds := parse(text)) is not None:
+                return seconds
+    try:
+        return "instant", read_date(text, None).instant
+    except ValueError:
+        return None
 
 
 def _unique_positions(keys: Iterable[Hashable]) -> dict[Hashable, float]:

@@ -1,7 +1,8 @@
 """Deciding what a column is from its training values."""
 
 import re
-from itertools import groupby
+from collections.abc import Collection, Iterable, Iterator
+from itertools import filterfalse, groupby
 from operator import itemgetter
 
 import numpy as np
@@ -19,6 +20,7 @@ from hedgerow.data.values import dates, durations
 from hedgerow.data.values.cells import TRUTH_WORDS, category_key, fold, is_code, is_exponent_code, is_missing_word
 
 _FEWEST_ROWS_TO_JUDGE = 20  # below this, distinct text says nothing about being an identifier
+_LEAST_DISTINCT_SHARE = 0.95  # of an identifier's values
 _MOST_MERGES_SHOWN = 3
 _PHRASE_SAMPLE = 500
 _LEAST_SHARE_OF_PHRASES = 0.3
@@ -37,13 +39,14 @@ def infer_input(name: str, values: Values, *, merge: bool, categorical: bool = F
     """`infer_column` for an input of a model, which may also be text or have many categories."""
     is_text = False
     if isinstance(values, Text) and not (categorical or values.declared):
-        if column := spelled_column(name, values):
+        counts = values.used_values()
+        if column := _spelled_column(name, values, counts):
             return column, []
-        texts = _used_values(values)
+        texts = list(filter(str.strip, counts))
         is_text = are_many(len(texts), len(values)) and _are_phrases(texts) and not _IDENTIFIER_NAME.fullmatch(name)
-        if is_text and 2 * len(texts) > values.counts().sum():
+        if is_text and 2 * len(texts) > sum(counts.values()):
             return UnlearnedColumn(name, tuple(texts), is_text=True, repeats=False), []
-        column, notes = _text_as_categories(name, values, merge)
+        column, notes = _words_as_categories(name, counts, merge)
     else:
         column, notes = infer_column(name, values, merge=merge, categorical=categorical)
     if are_many(len(column.categories), len(values)):
@@ -57,10 +60,10 @@ def infer_column(name: str, values: Values, *, merge: bool, categorical: bool = 
     With `merge`, spellings that differ only in spacing and letter case are one category.
     """
     if categorical or (isinstance(values, Text) and values.declared):
-        return _categories(name, to_text(values), merge)
+        return _categories(name, to_text(values).used_values(), merge)
     if isinstance(values, Text):
-        column = spelled_column(name, values)
-        return (column, []) if column else _text_as_categories(name, values, merge)
+        column = _spelled_column(name, values, counts := values.used_values())
+        return (column, []) if column else _words_as_categories(name, counts, merge)
     if is_timestamps(values):
         return _date_column(name, values, None), []
     return {"b": BooleanColumn, "m": DurationColumn}.get(values.dtype.kind, NumberColumn)(name), []
@@ -68,32 +71,36 @@ def infer_column(name: str, values: Values, *, merge: bool, categorical: bool = 
 
 def spelled_column(name: str, text: Text) -> Column | None:
     """The column of the values that text spells, if it spells any."""
-    words = list(_present_words(text))
-    may_be_quantities = spelled.may_hold_quantities(text)
-    if not words or (may_be_quantities and spelled.holds_numbers(name, text)):
+    return _spelled_column(name, text, text.used_values())
+
+
+def _spelled_column(name: str, text: Text, used: Collection[str]) -> Column | None:
+    may_be_quantities = spelled.may_hold_quantities(used)
+    if not any(_present(used)) or (may_be_quantities and spelled.holds_numbers(name, text)):
         return NumberColumn(name)
-    if all(fold(word) in TRUTH_WORDS for word in words):
+    if all(fold(word) in TRUTH_WORDS for word in _present(used)):
         return BooleanColumn(name)
     if not may_be_quantities:
         return None
     if spelled.holds_dates(name, text):
-        return _date_column(name, text, dates.proven_order(words))
+        return _date_column(name, text, dates.proven_order(_present(used)))
     if spelled.holds_times_of_day(name, text):
         return TimeOfDayColumn(name)
     if spelled.holds_durations(name, text):
-        return DurationColumn(name, durations.proves_minutes_first(words))
+        return DurationColumn(name, durations.proves_minutes_first(_present(used)))
     spelled.refuse_measurements(name, text)
     return None
 
 
-def _text_as_categories(name: str, text: Text, merge: bool) -> tuple[Column, list[str]]:
-    column, notes = _categories(name, text, merge)
-    words = _present_words(text) if spelled.may_hold_quantities(text) else {}
+def _words_as_categories(name: str, counts: dict[str, int], merge: bool) -> tuple[Column, list[str]]:
+    """`_categories`, with a note on why values that look like numbers are not."""
+    column, notes = _categories(name, counts, merge)
+    words = list(_present(counts)) if spelled.may_hold_quantities(counts) else []
     if any(map(is_code, words)):
         notes.append(f"column {name!r} has leading zeros, so it holds codes and not numbers")
     elif code := next(filter(is_exponent_code, words), None):
         notes.append(f"column {name!r} has values such as {code.strip()!r}, so it holds codes and not numbers")
-    elif 2 * sum(count for word, count in words.items() if spelled.is_number(word)) > sum(words.values()):
+    elif 2 * sum(counts[word] for word in words if spelled.is_number(word)) > sum(counts[word] for word in words):
         notes.append(f"column {name!r} mixes numbers and words, so each value is a category")
     return column, notes
 
@@ -104,13 +111,8 @@ def _are_phrases(values: list[str]) -> bool:
     return sum(_PHRASE.search(value[:200]) is not None for value in sample) >= _LEAST_SHARE_OF_PHRASES * len(sample)
 
 
-def _used_values(text: Text) -> list[str]:
-    return [value for value, count in zip(text.values, text.counts().tolist(), strict=True) if count and value.strip()]
-
-
-def _present_words(text: Text) -> dict[str, int]:
-    pairs = zip(text.values, text.counts().tolist(), strict=True)
-    return {word: count for word, count in pairs if count and not is_missing_word(word)}
+def _present(words: Iterable[str]) -> Iterator[str]:
+    return filterfalse(is_missing_word, words)
 
 
 def _date_column(name: str, values: Values, day_first: bool | None) -> Column:
@@ -118,9 +120,8 @@ def _date_column(name: str, values: Values, day_first: bool | None) -> Column:
     return DateColumn(name, day_first, has_clock=bool((clocks % dates.SECONDS_PER_DAY > 0).any()))
 
 
-def _categories(name: str, text: Text, merge: bool) -> tuple[Column, list[str]]:
+def _categories(name: str, counts: dict[str, int], merge: bool) -> tuple[Column, list[str]]:
     """Categories in an order that spacing and case do not change."""
-    counts = {word: count for word, count in zip(text.values, text.counts().tolist(), strict=True) if count}
     spellings = sorted([(key, word) for word in counts if (key := category_key(word))])
     categories, notes = _merged(name, spellings, counts) if merge else ([word for _, word in spellings], [])
     return (CategoryColumn(name, tuple(categories)) if categories else NumberColumn(name)), notes
@@ -156,10 +157,13 @@ def is_identifier(column: Column, values: Values) -> bool:
     if column.kind == "number" and named_as_identifier:
         numbers = column.read(values)
         numbers = numbers[~np.isnan(numbers)]
-        distinct = len(numbers) > 2 and len(np.unique(numbers)) >= 0.95 * len(numbers)
+        distinct = len(numbers) > 2 and len(np.unique(numbers)) >= _LEAST_DISTINCT_SHARE * len(numbers)
         return bool(distinct and (numbers == np.floor(numbers)).all())
     if column.kind != "category" or not isinstance(values, Text) or values.declared:
         return False
-    n_rows = sum(_present_words(values).values())
-    enough_rows = n_rows >= (3 if named_as_identifier else _FEWEST_ROWS_TO_JUDGE)
-    return enough_rows and len(column.categories) >= 0.95 * n_rows
+    fewest_rows = 3 if named_as_identifier else _FEWEST_ROWS_TO_JUDGE
+    most_rows = len(column.categories) / _LEAST_DISTINCT_SHARE
+    if most_rows < fewest_rows:
+        return False
+    counts = values.used_values()
+    return fewest_rows <= sum(counts[word] for word in _present(counts)) <= most_rows

@@ -23,9 +23,9 @@ class StrayValueError(CellError):
         return f"{super().__str__()}; correct it, or make the column categorical"
 
 
-def may_hold_quantities(text: Text) -> bool:
+def may_hold_quantities(words: Iterable[str]) -> bool:
     """A quick test, which spares a column of words the others: they all need a digit, or a spelling of infinity."""
-    return any(not word.isascii() or _DIGIT_OR_INFINITY.search(word) for word in text.values)
+    return any(not word.isascii() or _DIGIT_OR_INFINITY.search(word) for word in words)
 
 
 def holds_numbers(name: str, text: Text) -> bool:
@@ -61,13 +61,15 @@ def holds_durations(name: str, text: Text) -> bool:
 
 def _holds_months(text: Text) -> bool:
     """Whether every value is a month or a date, and some month is no season: 2010-11 may be either."""
-    is_proved = False
-    for word in text.values:
-        if dates.parse_month(word):
-            is_proved |= not (word[:4].isdigit() and word.endswith(f"{(int(word[:4]) + 1) % 100:02}"))
-        elif not (is_missing_word(word) or (is_proved and dates.is_date(word))):
-            return False
-    return is_proved
+
+    def proves_months(word: str) -> bool:
+        is_season = word[:4].isdecimal() and word.endswith(f"{(int(word[:4]) + 1) % 100:02}")
+        return not is_season and dates.parse_month(word) is not None
+
+    def fits(word: str) -> bool:
+        return dates.parse_month(word) is not None or is_missing_word(word) or dates.is_date(word)
+
+    return any(map(proves_months, text.values[:_SAMPLE])) and all(map(fits, text.values))
 
 
 def is_number(word: str) -> bool:

@@ -160,4 +160,6 @@ def _in_fixed_unit(durations: Array) -> Array:
 def _spelling(cell: object) -> str:
     if isinstance(cell, bytes):
         return cell.decode(errors="replace")
+    if isinstance(cell, np.datetime64):
+        return str(np.datetime_as_string(cell, unit="auto"))  # as in a typed column, whatever its own unit
     return as_text(float(cell) if isinstance(cell, np.floating) else cell)

@@ -19,7 +19,7 @@ def words_meant_as_classes(values: Values) -> list[str]:
     """The spellings of a missing value that this target evidently uses as classes, judged by its other labels."""
     if not isinstance(values, Text):
         return []
-    used = [word for word, count in zip(values.values, values.counts().tolist(), strict=True) if count and fold(word)]
+    used = [word for word in values.used_values() if fold(word)]
     doubtful = [word for word in used if is_missing_word(word)]
     if values.declared or not doubtful:
         return doubtful

@@ -28,6 +28,8 @@ class Target(NamedTuple):
         classes = self.column.categories if self.label_type == "text" else ()
         numbers = self.column.read(blank_missing_words(values, classes))
         self.column.require_finite(numbers)
+        if self.column.kind == "time":  # as text, a duration under a day cannot be told from a time of day
+            numbers = np.round(3600 * numbers, 6)
         present = ~np.isnan(numbers)
         if self.column.categories and (numbers < 0).any():
             row = int((numbers < 0).argmax()) + 1
@@ -50,11 +52,10 @@ def infer_target(name: str, values: Values, task: Task | None = None, *, merge: 
     column, notes = infer_column(name, values, merge=merge, categorical=bool(kept))
     notes += [f"took {word!r} as a class of {name!r} (--missing {word} skips those rows)" for word in kept]
     is_time_span = column.kind in ("duration", "time")
+    if is_time_span and (task == "regression" or (not task and len(to_text(values).values) > _MOST_NUMBERED_CLASSES)):
+        return Target("regression", column, "number", [f"the target {name!r} is predicted in seconds"])
     if task == "regression":
-        return Target(task, column if is_time_span else NumberColumn(name), "number", [])
-    if is_time_span and task is None and len(to_text(values).values) > _MOST_NUMBERED_CLASSES:
-        unit = "seconds" if column.kind == "duration" else "hours since midnight"
-        return Target("regression", column, "number", [f"the target {name!r} is predicted in {unit}"])
+        return Target(task, NumberColumn(name), "number", [])
     if is_time_span and not isinstance(values, Text):
         column = NumberColumn(name)
     if column.kind == "date" and task is None:

@@ -23,9 +23,9 @@ ZONE_HOURS |= {"edt": -4, "est": -5, "cdt": -5, "cst": -6, "mdt": -6, "mst": -7,
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:length]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for length in (3, 4, 9)}
 _CLOCK = (
-    r"(?:(?:t|,? )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
+    r"(?:(?:t|,? )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))? ?(?:(?P<half>[ap])\.?m\.?)?"
     rf" ?(?:(?P<zone>{'|'.join(ZONE_HOURS)})"
-    r"|(?:utc|gmt|(?=[+-]\d\d))(?P<zone_hours>[+-]\d\d?):?(?P<zone_minutes>\d\d)?)?)?"
+    r"|(?:utc|gmt|(?=[+-]\d\d))(?P<zone_hours>[+-]\d\d?):?(?:(?P<zone_minutes>\d\d)(?::(?P<zone_seconds>\d\d))?)?)?)?"
 )
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _YEAR = r"(?P<year>\d{4}|\d\d)"
@@ -88,15 +88,16 @@ def _parse(text: str, forms: list[re.Pattern[str]], day_first: bool) -> Timestam
     if len(found["year"]) == 2:
         year += 1900 if year >= _PIVOT_YEAR else 2000
     if "half" in found:
-        hour = hour % 12 + 12 * (found["half"] == "pm")
+        hour = hour % 12 + 12 * (found["half"] == "p")
     zone = found.get("zone_hours") or f"{ZONE_HOURS[found.get('zone', 'utc')]:+}"
-    offset = 3600 * int(zone) + 60 * int(zone[0] + found.get("zone_minutes", "0"))
+    past_hour = 60 * int(found.get("zone_minutes", 0)) + int(found.get("zone_seconds", 0))
+    offset = 3600 * int(zone) + (-past_hour if zone[0] == "-" else past_hour)
     try:
         month = _MONTHS.get(found["month"]) or int(found["month"])
         moment = datetime(year, month, int(found.get("day", 1)), hour, int(found.get("minute", 0)), tzinfo=UTC)
     except ValueError:
         return None
-    return Timestamp(moment.timestamp() + float(found.get("second", 0)), offset)
+    return Timestamp(moment.timestamp() + float(found.get("second", "0").replace(",", ".")), offset)
 
 
 def is_date(text: str) -> bool:

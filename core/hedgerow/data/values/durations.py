@@ -1,6 +1,7 @@
 """Durations and times of day in text, as seconds."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -83,7 +84,7 @@ def counts_months_or_years(text: str) -> bool:
     return _CALENDAR_SPAN.search(text) is not None
 
 
-def proves_minutes_first(texts: list[str]) -> bool:
+def proves_minutes_first(texts: Iterable[str]) -> bool:
     """A stopwatch writes 59:10 and then 1:02:03, where a clock keeps to one form."""
     return {text.count(":") for text in texts} >= {1, 2}
 
