@@ -91,21 +91,21 @@ ALGORITHMS: dict[str, Algorithm] = {
     ),
     # Kernel methods
     "svm": Algorithm(
-        "Support vector machine with any kernel",
+        "a support vector machine with any kernel",
         "SVC",
         "SVR",
         defaults={"probability": True},
         search_space={"C": (0.1, 1.0, 10.0, 100.0), "gamma": ("scale", 0.001, 0.01, 0.1, 1.0)},
     ),
     "linear-svm": Algorithm(
-        "Linear support vector machine, for large or sparse tables",
+        "a linear support vector machine, for large or sparse tables",
         "LinearSVC",
         "LinearSVR",
         defaults={"probability": True},
         search_space={"C": (0.001, 0.01, 0.1, 1.0, 10.0), "penalty": ("l2", "l1")},
     ),
     "klda": Algorithm(
-        "Kernel discriminant analysis",
+        "kernel discriminant analysis",
         "KernelLDA",
         None,
         defaults={"probability": True},

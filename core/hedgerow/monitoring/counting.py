@@ -10,9 +10,6 @@ from hedgerow.compiled.jit import kernel
 from hedgerow.estimator import Classifier, Estimator
 from hedgerow.monitoring.reference import MISSING, N_SLOTS, REST, TOTALS, UNSEEN, Histogram
 
-_REST, _MISSING = 29, 30  # compiled code is cached by this file's text, so it takes no constant from another
-assert (_REST, _MISSING) == (REST, MISSING)
-
 
 class Binning:
     """Counts the features of some histograms."""
@@ -73,7 +70,7 @@ def _count(
             for step in (16, 8, 4, 2, 1):
                 slot += step * (edges[histogram, slot + step - 1] < value)
             if np.isnan(value):
-                slot = _MISSING
+                slot = MISSING
             elif edges[histogram, slot] != value if are_categories[histogram] else value == 0:
-                slot = _REST
+                slot = REST
             out[histogram, slot] += weights[row]

@@ -92,11 +92,13 @@ def _column_histograms(
         found.append(_of_categories(column.name, span.start, categories, values))
     if not isinstance(column, ManyCategoriesColumn | TextColumn):
         return found or [_of_numbers(column.name, span.start, "number", values)]
-    # Of a column with categories, the second feature is the logarithm of their counts, and any scores follow that.
-    for feature in range(span.start + 2 * bool(categories), span.stop)[-1 if column.kind == "text" else 0 :][:1]:
+    learned = [feature for feature in range(span.start, span.stop) if schema.features[feature].from_target]
+    if learned:
+        feature = learned[-1 if column.kind == "text" else 0]
         score = scores.get(schema.features[feature].name, matrix[:, feature])
         if categories:  # a common category's score owes little to any one row, and each fold rounds it its own way
-            score = np.where(2 ** matrix[:, span.start + 1] > _COMMON_ROWS, matrix[:, feature], score)
+            log2_counts = matrix[:, span.start + 1]
+            score = np.where(2**log2_counts > _COMMON_ROWS, matrix[:, feature], score)
         commonest = np.unique(score[~np.isnan(score)], return_counts=True)[1].max(initial=0)
         if commonest <= _LARGEST_ROUNDED_SHARE * len(score) and not schema.features[feature].categories:
             found.append(_of_numbers(column.name, feature, "score", score))

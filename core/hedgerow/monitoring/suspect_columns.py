@@ -29,24 +29,14 @@ _PEAK_FACTOR = 50
 _FEWEST_VALUES_FOR_PEAK = 30
 
 
-class ColumnProfile(NamedTuple):
-    """What a column usually holds. About nine in ten of its non-zero magnitudes, or more, are within the limits."""
+class _Limits(NamedTuple):
+    """When one column is suspect. The defaults find nothing."""
 
-    missing_share: float
-    usual_low: float | None = None
-    usual_high: float | None = None
-
-
-def _profile(histogram: Histogram, column: Column, n_rows: int) -> ColumnProfile:
-    """The values in each of a number's bins are taken to lie at its end that is further from zero."""
-    profile, shares = ColumnProfile(histogram.shares[MISSING]), histogram.shares[: len(histogram.cuts)]
-    if not histogram.kind == column.kind == "number" or sum(shares) * n_rows < _FEWEST_VALUES:
-        return profile
-    cuts = np.array(histogram.cuts)
-    magnitudes = np.abs(np.where(cuts < 0, np.append(cuts[0], cuts[:-1]), cuts))
-    low, median, high = np.quantile(magnitudes, [0.04, 0.5, 0.94], weights=shares, method="inverted_cdf").tolist()
-    high = min(max(high, median * _SCALE_FACTOR), float(np.finfo(np.float64).max))
-    return profile._replace(usual_low=min(low * (1 - 1e-6), median / _SCALE_FACTOR), usual_high=high)
+    fewest_empty: float = math.inf  # rows, all of them without a value
+    low: float = 0.0  # about nine in ten of its non-zero magnitudes, or more, are usually within these
+    high: float = math.inf
+    lowest_peak: float = 0.0  # that some magnitude among many usually reaches
+    least: float = 0.0  # magnitude in training
 
 
 class ColumnCheck:
@@ -54,19 +44,16 @@ class ColumnCheck:
 
     def __init__(self, schema: Schema, reference: Reference | None = None) -> None:
         self._schema = schema
-        reference = reference if schema.described else None  # a plain matrix may be millions wide
-        is_known = reference is not None or schema.ranges is not None
-        self._features = schema.first_features if is_known else np.zeros(0, np.intp)
-        if reference is not None:
-            self._limits = np.tile(_limits_from_profile(ColumnProfile(1.0)), (schema.width, 1))  # which finds nothing
+        if reference is not None and schema.described:  # a plain matrix may be millions wide
+            self._limits = np.tile(_Limits(), (schema.width, 1))
             for histogram in reversed(reference.histograms[:-1]):  # so that each column is left with its first
                 position = schema.feature_columns[histogram.feature]
-                profile = _profile(histogram, schema.columns[position], reference.rows)
-                self._limits[position] = _limits_from_profile(profile)
+                self._limits[position] = _limits_from_histogram(histogram, schema.columns[position], reference.rows)
         elif schema.ranges is not None:
-            self._limits = _limits_from_ranges(schema, schema.ranges[:, self._features])
+            self._limits = _limits_from_ranges(schema, schema.ranges[:, schema.first_features])
         else:
-            self._limits = np.zeros((0, 5))
+            self._limits = np.zeros((0, len(_Limits())))
+        self._features = schema.first_features if len(self._limits) else np.zeros(0, np.intp)
         self._find(np.zeros((0, len(schema.features) if len(self._features) else 0)))  # compiles it
 
     def suspects(self, matrix: Matrix, unseen: dict[str, Integers]) -> dict[str, str]:
@@ -83,21 +70,28 @@ class ColumnCheck:
         return found if _find_problems(matrix, self._features, self._limits, found) else None
 
 
-def _limits_from_profile(profile: ColumnProfile) -> list[float]:
-    share = max(profile.missing_share, _CHANCE)
-    fewest_empty = max(2, math.log(_CHANCE) / math.log(share)) if share < 1 else math.inf
-    return [fewest_empty, profile.usual_low or 0.0, profile.usual_high or math.inf, 0.0, 0.0]
+def _limits_from_histogram(histogram: Histogram, column: Column, n_rows: int) -> _Limits:
+    """The values in each of a number's bins are taken to lie at its end that is further from zero."""
+    missing, shares = max(histogram.shares[MISSING], _CHANCE), histogram.shares[: len(histogram.cuts)]
+    fewest_empty = max(2, math.log(_CHANCE) / math.log(missing)) if missing < 1 else math.inf
+    if not histogram.kind == column.kind == "number" or sum(shares) * n_rows < _FEWEST_VALUES:
+        return _Limits(fewest_empty)
+    cuts = np.array(histogram.cuts)
+    magnitudes = np.abs(np.where(cuts < 0, np.append(cuts[0], cuts[:-1]), cuts))
+    low, median, high = np.quantile(magnitudes, [0.04, 0.5, 0.94], weights=shares, method="inverted_cdf").tolist()
+    low, high = min(low * (1 - 1e-6), median / _SCALE_FACTOR), max(high, median * _SCALE_FACTOR)
+    return _Limits(fewest_empty, low, min(high, float(np.finfo(np.float64).max)) or math.inf)
 
 
 def _limits_from_ranges(schema: Schema, ranges: Floats) -> Floats:
     greatest = np.abs(ranges).max(axis=0)
     least = np.where((ranges[0] > 0) | (ranges[1] < 0), np.abs(ranges).min(axis=0), 0)
-    limits = np.empty((schema.width, 5))
+    limits = np.empty((schema.width, len(_Limits())))
     limits[:, 0] = np.where(np.isnan(greatest), np.inf, _FEWEST_EMPTY_ROWS)
     with np.errstate(over="ignore"):
         limits[:, 1:] = np.transpose([least / _RANGE_FACTOR, greatest * _RANGE_FACTOR, greatest / _PEAK_FACTOR, least])
     unscaled = [position for position, column in enumerate(schema.described) if column.kind != "number"]
-    limits[unscaled, 1:] = limits[~(greatest > 0), 1:] = 0, np.inf, 0, 0
+    limits[unscaled, 1:] = limits[~(greatest > 0), 1:] = _Limits()[1:]
     return limits
 
 
@@ -105,7 +99,7 @@ def _limits_from_ranges(schema: Schema, ranges: Floats) -> Floats:
 def _find_problems(rows: Floats, features: Integers, limits: Floats, found: Array) -> bool:
     """Set `found` (columns,) to each column's position in `PROBLEMS`, or -1, and return whether any has a problem.
 
-    Column c is `rows[:, features[c]]`, and `limits[c]` is (fewest_empty, low, high, lowest_peak, least).
+    Column c is `rows[:, features[c]]`, and `limits[c]` is its `_Limits`.
     It is empty if all its cells are NaN and there are `fewest_empty`. It is off scale if most of its non-zero
     magnitudes are below `low` or above `high`. It is also too small if none of many reaches `lowest_peak`, which a long
     tail alone could explain, so where training had a `least` magnitude above zero, one must be below that too.

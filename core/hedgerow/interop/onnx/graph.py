@@ -93,8 +93,7 @@ class Tensor:
 
     __add__, __radd__ = _binary("Add"), _binary("Add", reflected=True)
     __sub__, __rsub__ = _binary("Sub"), _binary("Sub", reflected=True)
-    __mul__, __rmul__ = _binary("Mul"), _binary("Mul", reflected=True)
-    __truediv__, __pow__, __matmul__ = _binary("Div"), _binary("Pow"), _binary("MatMul")
+    __mul__, __truediv__, __pow__, __matmul__ = _binary("Mul"), _binary("Div"), _binary("Pow"), _binary("MatMul")
     __gt__, __ge__, __lt__ = _binary("Greater"), _binary("GreaterOrEqual"), _binary("Less")
     equals = _binary("Equal")
 
