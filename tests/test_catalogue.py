@@ -1,5 +1,7 @@
 """What holds for every algorithm in the catalogue."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -7,7 +9,10 @@ import hedgerow as h
 from hedgerow.catalogue import ALGORITHMS, build, estimator_class
 from hedgerow.estimator import Estimator
 from hedgerow.parameters import parameter_names
+from tests.support.small_models import small
 from tests.trees import naive
+
+pytestmark = pytest.mark.usefixtures("quick_auto")
 
 CASES = [
     (name, task)
@@ -15,14 +20,6 @@ CASES = [
     for task in ("classification", "regression")[: 1 + bool(entry.regressor)]
 ]
 every_algorithm = pytest.mark.parametrize(("name", "task"), CASES)
-
-
-def small(name, task, **parameters):
-    if "n_estimators" in parameter_names(estimator_class(name, task)):
-        parameters["n_estimators"] = 8
-    if "estimators" in parameter_names(estimator_class(name, task)):
-        parameters["estimators"] = [{"algorithm": member, "n_estimators": 4} for member in ("forest", "boosting")]
-    return build(name, task, parameters)
 
 
 @every_algorithm
@@ -49,11 +46,13 @@ def test_a_hook_sees_progress_and_can_stop_the_fit_without_harm(name, task):
     assert np.array_equal(model.predict(X), before)
 
 
-@every_algorithm
-def test_every_value_of_the_search_space_is_accepted(name, task):
-    accepted = parameter_names(estimator_class(name, task))
+@pytest.mark.parametrize("name", [name for name, entry in ALGORITHMS.items() if entry.search_space])
+def test_every_value_of_the_search_space_is_accepted(name):
+    tasks = [task for algorithm, task in CASES if algorithm == name]
     for parameter, values in ALGORITHMS[name].search_space.items():
-        for value in values if parameter in accepted else ():
+        accepting = [task for task in tasks if parameter in parameter_names(estimator_class(name, task))]
+        assert accepting, parameter
+        for task, value in itertools.product(accepting, values):
             taken = getattr(build(name, task, {parameter: value}), parameter)
             assert taken == value or isinstance(taken, Estimator)
 

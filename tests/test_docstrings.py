@@ -16,7 +16,7 @@ CALLED = {name: each for name, each in PUBLIC.items() if inspect.isfunction(each
 
 
 @pytest.mark.parametrize("name", CALLED)
-def test_every_parameter_is_explained_and_the_example_runs(name, tmp_path, monkeypatch):
+def test_every_parameter_is_explained_and_the_example_runs(name, tmp_path, monkeypatch, quick_auto):
     explained = entries(sections(CALLED[name].__doc__)["Parameters"])
     assert set(explained) == set(inspect.signature(CALLED[name]).parameters) and all(explained.values())
     monkeypatch.chdir(tmp_path)

@@ -100,8 +100,8 @@ def test_equal_measurements_with_different_targets_are_separate_observations():
     "recipe",
     [
         Recipe("forest", {"n_estimators": 30}),
-        Recipe("cart", grid={"max_depth": [2, 30]}),
-        Recipe("cart", decision=h.DecisionClassifier()),
+        Recipe("cart", grid={"max_depth": [2, 30]}, folds=3),
+        Recipe("cart", folds=3, decision=h.DecisionClassifier()),
     ],
 )
 def test_a_job_scores_copied_noise_at_chance_though_the_copies_have_their_own_identifiers(recipe):
@@ -167,7 +167,7 @@ def test_a_job_scores_copied_texts_with_a_noise_target_at_chance(n_copies):
     texts = Text(original, [f"a note about order {n}" for n in range(300)])
     data = prepare(Table({"note": texts, "y": COINS[original]}), "y", Roles()).data
     assert data.is_copied.all()
-    assert train(Recipe("cart"), data).scores["accuracy"] == approx(0.5, abs=0.12)
+    assert train(Recipe("cart", folds=2), data).scores["accuracy"] == approx(0.5, abs=0.12)
 
 
 def test_a_few_categories_in_equal_numbers_are_not_copies():

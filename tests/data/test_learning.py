@@ -1,3 +1,4 @@
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -6,13 +7,14 @@ import pytest
 from sklearn.metrics import log_loss
 
 import hedgerow as h
-from hedgerow.catalogue import ALGORITHMS, build
+from hedgerow.catalogue import ALGORITHMS
 from hedgerow.data.learning import encoded_by, learn_features
 from hedgerow.data.training_input import make_dataset
 from hedgerow.model_file import dumps, loads
 from hedgerow.progress import Progress
 from hedgerow.selection.recipe import Recipe
 from hedgerow.selection.training import train
+from tests.support.small_models import small
 from tests.support.tables import reviews
 
 pytestmark = pytest.mark.filterwarnings("ignore:column .* looks like a row identifier")
@@ -62,9 +64,9 @@ def test_many_categories_tell_many_classes_apart(model):
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_every_algorithm_learns_from_text_and_answers_alike_when_stored_and_row_by_row(algorithm):
+def test_every_algorithm_learns_from_text_and_answers_alike_when_stored_and_row_by_row(algorithm, quick_auto):
     X, y = reviews(500)
-    model = build(algorithm, "classification", {"random_state": 0}).fit(X[:400], y[:400])
+    model = small(algorithm, "classification", random_state=0).fit(X[:400], y[:400])
     assert model.score(X[400:], y[400:]) > 0.8
     loaded, rows = loads(dumps(model)), X[400:410].to_dict("records")
     np.testing.assert_array_equal(loaded.predict_proba(X[400:]), model.predict_proba(X[400:]))
@@ -125,11 +127,19 @@ def test_a_training_rows_features_do_not_depend_on_its_own_fold_nor_on_rows_of_n
         assert np.corrcoef(learned.X[held, -1], expected)[0, 1] > 0.95
 
 
-@pytest.mark.parametrize("algorithm", ["forest", "boosting", "stacking"])
-def test_the_recorded_score_of_noise_is_chance(algorithm):
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        Recipe("forest", {"n_estimators": 30}),
+        Recipe("boosting", folds=2),
+        Recipe("stacking", {"estimators": "cart", "cv": 2}, folds=2),
+    ],
+    ids=lambda recipe: recipe.algorithm,
+)
+def test_the_recorded_score_of_noise_is_chance(recipe):
     X, _ = reviews(600)
     X["code"] = customers(600, 200, 0)[0]["code"]
-    trained = train(Recipe(algorithm), make_dataset(X, np.random.default_rng(1).random(600) < 0.5, classify=True))
+    trained = train(recipe, make_dataset(X, np.random.default_rng(1).random(600) < 0.5, classify=True))
     assert trained.scores["accuracy"] < 0.58
 
 
@@ -145,10 +155,16 @@ def test_text_is_learned_under_each_rule_of_splitting(rule):
     X, y = reviews(700)
     rules = {"validation": (X[500:], y[500:]), "time": np.arange(500)}
     data = make_dataset(X[:500], y[:500], classify=True, **{rule: rules[rule]})
-    trained = train(Recipe("boosting", {"early_stopping": True}, decision=h.DecisionClassifier()), data)
+    trained = train(
+        Recipe("boosting", {"early_stopping": True, "n_estimators": 30}, folds=2, decision=h.DecisionClassifier()), data
+    )
     assert trained.scores["accuracy"] > 0.8 and trained.model.score(X[500:], y[500:]) > 0.8
 
 
-def test_no_text_of_the_training_rows_is_stored():
+def test_text_of_the_training_rows_is_kept_only_where_it_is_also_a_category():
     X, y = reviews(300)
-    assert X["review"][0].encode() not in dumps(h.DecisionTreeClassifier().fit(X, y))
+    alone, repeated = (
+        h.DecisionTreeClassifier().fit(X.iloc[rows], y[rows]) for rows in (range(300), np.arange(300) % 99)
+    )
+    assert X["review"][0].encode() not in pickle.dumps(alone)
+    assert X["review"][0].encode() in pickle.dumps(repeated)

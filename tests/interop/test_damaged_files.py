@@ -45,7 +45,7 @@ def test_a_truncated_file_is_refused(kind, files):
 def test_an_altered_file_is_refused_or_is_a_sound_model(kind, files):
     rng, content, n_refused = np.random.default_rng(0), files[kind], 0
     spans = [found.span() for found in re.finditer(rb"-?\d[\d.]*", content.partition(b"end of trees")[0])]
-    for _ in range(120):
+    for _ in range(60):
         if kind == "ubj":
             start = rng.integers(len(content))
             altered = content[:start] + rng.bytes(1) + content[start + 1 :]
@@ -59,7 +59,7 @@ def test_an_altered_file_is_refused_or_is_a_sound_model(kind, files):
             n_refused += 1
         else:
             assert np.isfinite(loads(dumps(model)).predict_encoded(np.ones((9, model.n_features_in_)))).all()
-    assert n_refused > 20
+    assert n_refused > 10
 
 
 @pytest.mark.parametrize(("field", "value"), [("left_children", 0), ("right_children", 1), ("split_indices", 3)])

@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn import ensemble, tree
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
+from threadpoolctl import threadpool_limits
 
 import hedgerow as h
 from hedgerow.interop.readers import float32
@@ -19,6 +20,13 @@ pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature na
 XGB = {"n_estimators": 6, "max_depth": 4, "n_jobs": 1, "random_state": 0}
 LGB = {"n_estimators": 6, "num_leaves": 12, "min_child_samples": 4, "n_jobs": 1, "verbose": -1, "random_state": 0}
 GROUPED = {"min_data_per_group": 4, "cat_smooth": 1}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _on_one_thread():
+    """scikit-learn's booster has no `n_jobs`, and on tables this small its threads only wait for each other."""
+    with threadpool_limits(1, "openmp"):
+        yield
 
 
 def numbers(seed, gaps=True, n_rows=300):

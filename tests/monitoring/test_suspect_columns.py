@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hedgerow.data.schema import Schema
 from hedgerow.data.training_input import make_dataset
 from hedgerow.monitoring.profiling import make_reference
 from hedgerow.monitoring.suspect_columns import ColumnCheck
@@ -30,11 +29,10 @@ def table(n_rows, seed):
 
 def checker(profiled):
     training = table(3000, 0)
-    schema = Schema.infer(training)
-    matrix = schema.encode(training)
     data = make_dataset(training, np.zeros(len(training)), classify=False)
+    schema = data.schema
     reference = make_reference(DecisionTreeRegressor().fit_encoded(data), data, None, {}, is_training_data=True)
-    check = ColumnCheck(schema.with_ranges(matrix), reference if profiled else None)
+    check = ColumnCheck(schema, reference if profiled else None)
 
     def suspects(rows):
         encoded = schema.inspect(rows)
