@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import grpc
 
-from hedgerow_services.client.channel import PARTS_IN_FLIGHT, GrpcTarget, methods_of
+from hedgerow_services.client.channel import PARTS_IN_FLIGHT, GrpcTarget, LimitError, methods_of
 from hedgerow_services.client.timing import Deadline, Retries
 from hedgerow_services.errors import HedgerowError
 
@@ -50,6 +51,11 @@ class BaseConnection(ABC):
             while pending:
                 responses.append(await oldest_response())
             return responses
+        except LimitError:  # the others are about to be refused too; if cancelled, they would count as failures
+            for call, *_ in pending:
+                with suppress(grpc.RpcError):
+                    await self._response(call)
+            raise
         finally:
             for call, *_ in pending:
                 call.cancel()

@@ -102,6 +102,11 @@ def test_a_batch_past_the_servers_limit_is_split_and_keeps_its_order(client):
     assert answer.unseen["colour"].tolist() == [5, 9_999]
 
 
+def test_being_asked_for_smaller_parts_is_no_error_of_the_version(server, client):
+    client.predict(name := served(client, fruit_forest()), fruit(10_000)[0], contributions=True)
+    assert server.metrics()["hedgerow_version_errors_total", name, "1"] == 0
+
+
 def test_rows_from_a_pipe_are_all_answered_though_the_server_asks_for_smaller_parts(client, monkeypatch):
     table = fruit(9_000, seed=2)[0]
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(table.to_csv(index=False).encode())))

@@ -55,6 +55,8 @@ class Predictor:
                         self.shadows.offer(model, rows, answers, request_size)
                     return write(request, model, answers)
             return await self._reply_on_a_thread(model, request, request_size, read, write, extras, continues)
+        except TooManyRowsError:  # by which a client learns how large its parts may be
+            raise
         except BaseException:  # a call that its caller gave up on has failed too
             counts.errors += 1
             raise
