@@ -1,11 +1,16 @@
 """The examples in the README and in the guides run as they stand."""
 
+import io
 import json
 import os
 import re
+import shlex
 import shutil
+import socket
 import subprocess
 import sys
+from contextlib import redirect_stdout
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +24,7 @@ import hedgerow
 from hedgerow import catalogue
 from hedgerow.model_file import dumps, loads
 from hedgerow_services import Client
+from hedgerow_services.cli import app
 from hedgerow_services.serving.settings import ServerSettings
 from tests.support.processes import eventually, free_port
 
@@ -30,29 +36,46 @@ def blocks(page, language):
 
 
 @pytest.fixture
-def shell(stack, tmp_path, monkeypatch):
-    """What runs a block of commands in a reader's clone, with the shared stack in place of `hedgerow up`.
-
-    This process is put in the same place, so that blocks of Python can run in it.
-    """
+def clone(tmp_path, monkeypatch):
+    """Puts this process in a reader's clone, with Hedgerow installed."""
     if not shutil.which("curl"):
         pytest.skip("needs curl")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    for name, value in (stack.settings.as_environment() | {"no_proxy": "*"}).items():
-        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("no_proxy", "*")
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
 
-    def run(block):
-        block = re.sub(r"^hedgerow up\b.*", "", block, flags=re.MULTILINE)
-        block = block.replace("127.0.0.1:8051", f"127.0.0.1:{stack.http_port}")
-        return subprocess.check_output(["bash", "-e", "-c", block], text=True)
+
+def bash(block):
+    return subprocess.check_output(["bash", "-e", "-c", block], text=True)
+
+
+def command_in_this_process(line):
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), write_through=True)) as out:
+        assert app.run(shlex.split(line)[1:]) == 0, line
+    return out.buffer.getvalue().decode()
+
+
+@pytest.fixture
+def shell(stack, clone, monkeypatch):
+    """What runs a block of commands, with the shared stack in place of `hedgerow up`.
+
+    A block that holds only Hedgerow's commands runs in this process, unless `in_bash`, to save starting Python.
+    """
+    for name, value in stack.settings.as_environment().items():
+        monkeypatch.setenv(name, value)
+
+    def run(block, in_bash=False):
+        block = re.sub(r"^hedgerow up\b.*\n", "", block, flags=re.MULTILINE)
+        if in_bash or not re.fullmatch(r'(hedgerow [\w ./@,="-]+\n)*', block):
+            return bash(block.replace("127.0.0.1:8051", f"127.0.0.1:{stack.http_port}"))
+        return "".join(map(command_in_this_process, block.splitlines()))
 
     return run
 
 
 def test_the_readme_leads_to_predictions(shell, capsys):
-    _, answers, reply = map(shell, blocks("README.md", "sh"))
+    _, answers, reply = (shell(block, in_bash=True) for block in blocks("README.md", "sh"))
     assert len(answers.splitlines()) == 345 and json.loads(reply)["predictions"] == ["Gentoo"]
     for block, expected in zip(blocks("README.md", "python"), (["Gentoo"], ["Adelie"] * 3), strict=True):
         exec(block, {})
@@ -114,7 +137,7 @@ def test_the_guide_from_mlflow_serves_a_model_under_its_alias(shell):
     assert json.loads(shell(call))["predictions"] == ["Gentoo"]
 
 
-def test_the_guide_from_mlflow_loads_a_model_that_can_be_imported(shell, monkeypatch):
+def test_the_guide_from_mlflow_loads_a_model_that_can_be_imported(clone, monkeypatch):
     mlflow, example, names = pytest.importorskip("mlflow"), lightgbm_example(), {}
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{Path('mlflow.db').absolute()}")
     mlflow.lightgbm.log_model(example["old"].booster_, registered_model_name="colony", pip_requirements=[])
@@ -124,10 +147,15 @@ def test_the_guide_from_mlflow_loads_a_model_that_can_be_imported(shell, monkeyp
     np.testing.assert_allclose(imported.predict_proba(example["X"]), example["old"].predict_proba(example["X"]))
 
 
-def test_the_guide_to_production_starts_a_server_with_the_metrics_of_its_alerts(shell, monkeypatch):
-    """The server is on loopback and on the shared Redis, in place of the guide's hosts."""
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", int(port))) == 0
+
+
+def test_the_guide_to_production_starts_a_server_with_the_metrics_of_its_alerts(clone, store, monkeypatch):
+    """The server is on loopback and on the tests' Redis, in place of the guide's hosts."""
     make_tokens, check = blocks("docs/production.md", "sh")
-    shell(make_tokens)
+    bash(make_tokens)
     authority = trustme.CA()
     certificate = authority.issue_cert("127.0.0.1")
     certificate.cert_chain_pems[0].write_to_path("cert.pem")
@@ -138,22 +166,24 @@ def test_the_guide_to_production_starts_a_server_with_the_metrics_of_its_alerts(
     settings = dict(line.split("=") for line in listed.replace("/etc/hedgerow", str(Path.cwd())).splitlines())
     assert {name.removeprefix("HEDGEROW_").lower() for name in settings} <= set(ServerSettings.model_fields)
     grpc, http, metrics = (str(free_port()) for _ in range(3))
-    local = {name: value for name, value in settings.items() if "REDIS" not in name}
+    local = store.settings.as_environment() | {name: value for name, value in settings.items() if "REDIS" not in name}
     local |= {"HEDGEROW_HOST": "127.0.0.1", "HEDGEROW_HTTP_PORT": http, "HEDGEROW_METRICS_PORT": metrics}
     check = check.replace("models.example.com:8051", f"127.0.0.1:{http}")
     with subprocess.Popen(["hedgerow", "serve", "--port", grpc], env=os.environ | local) as server:
         try:
+            eventually(lambda: server.poll() is not None or is_listening(http))
+            assert server.poll() is None
             eventually(lambda: subprocess.run(["bash", "-e", "-c", check], capture_output=True).returncode == 0)
             with pytest.raises(subprocess.CalledProcessError):
-                shell(check.replace("cat token", "cat predict-token"))
-            page = shell(f"curl http://127.0.0.1:{metrics}/metrics")
+                bash(check.replace("cat token", "cat predict-token"))
+            page = bash(f"curl http://127.0.0.1:{metrics}/metrics")
         finally:
             server.terminate()
     alerted = set(re.findall(r"hedgerow_\w+", (ROOT / "docs/production.md").read_text()))
     assert alerted and alerted <= set(re.findall(r"# TYPE (\w+)", page))
 
 
-def test_the_librarys_examples_run(shell):
+def test_the_librarys_examples_run(clone):
     names = {}
     exec("\n".join(blocks("docs/library.md", "python")), names)
     [grams] = hedgerow.load("mass.hedgerow").predict(names["row"])
@@ -178,6 +208,7 @@ def test_the_guides_algorithm_joins_the_catalogue_ensembles_and_model_files(monk
     assert np.array_equal(loads(dumps(model.fit(X, y))).predict(X), NearestCentroid().fit(X, y).predict(X))
 
 
+@cache
 def headings(page):
     """The anchors of a page's headings, as GitHub makes them."""
     titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)

@@ -5,7 +5,7 @@ from sklearn.datasets import load_iris
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_estimator
 
 import hedgerow as h
 
@@ -14,13 +14,11 @@ CLASSIFIERS = [
     ("boosting", h.GradientBoostingClassifier(3, min_samples_leaf=1)),
 ]
 REGRESSORS = [("tree", h.DecisionTreeRegressor(max_depth=5)), ("boosting", h.GradientBoostingRegressor(3))]
-RESAMPLING = [
+MODELS = [
     h.RandomForestClassifier(5),
     h.RandomForestRegressor(5),
     h.BaggingClassifier(n_estimators=5),
     h.BaggingRegressor(n_estimators=5),
-]
-OTHERS = [
     h.DecisionTreeClassifier(),
     h.DecisionTreeClassifier("id3"),
     h.DecisionTreeClassifier("c45"),
@@ -46,9 +44,12 @@ def excused(model):
     return dict.fromkeys(checks, "resamples") if getattr(model, "bootstrap", False) else {}
 
 
-@parametrize_with_checks(RESAMPLING + OTHERS, expected_failed_checks=excused)
-def test_passes_the_estimator_checks(estimator, check):
-    check(estimator)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
+def test_passes_the_estimator_checks(model):
+    results = check_estimator(model, expected_failed_checks=excused(model), on_fail=None)
+    assert not {each["check_name"]: each["exception"] for each in results if each["status"] == "failed"}
+    assert sum(each["status"] == "passed" for each in results) > 40
 
 
 @pytest.mark.parametrize(

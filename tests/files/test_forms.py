@@ -137,7 +137,7 @@ FORMS = {
     "xlsx": workbook,
     "xlsx with a title and totals": lambda: workbook([["Orders of 2024"], []], [TOTALS]),
     "parquet": parquet,
-    "json lines": lambda: "".join(json.dumps(dict(zip(HEADER, row, strict=True)), default=str) + "\n" for row in ROWS),
+    "json lines": lambda: "".join(json.dumps(each, default=str) + "\n" for each in objects()),
     "arff": arff,
     "json array": lambda: json.dumps(objects(), default=str),
     "indented json array": lambda: json.dumps(objects(), default=str, indent=2, ensure_ascii=False),
@@ -158,9 +158,10 @@ def answered_rows(path, schema):
     return np.vstack([schema.encode(batch.rows) for batch in batches])
 
 
-@pytest.fixture
-def schema(saved):
-    return prepare(read_table(saved(text())).rows, "outcome").data.schema
+@pytest.fixture(scope="module")
+def schema(tmp_path_factory):
+    (path := tmp_path_factory.mktemp("clean") / "orders.csv").write_text(text(), "utf-8")
+    return prepare(read_table(path).rows, "outcome").data.schema
 
 
 @pytest.mark.parametrize("form", FORMS)

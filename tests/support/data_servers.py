@@ -5,11 +5,10 @@ import os
 import pwd
 import shutil
 import signal
-import socket
 import ssl
 import subprocess
 import threading
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from http.server import ThreadingHTTPServer
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -77,9 +76,8 @@ def started_s3(folder):
     (folder / "s3.json").write_text(
         json.dumps({"identities": [identity | {"actions": ["Admin", "Read", "Write", "List"]}]})
     )
-    with ExitStack() as held:
-        services = [f"{each}.port{kind}" for each in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
-        ports = {name: held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for name in services}
+    services = [f"{each}.port{kind}" for each in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
+    ports = {name: free_port() for name in services}
     command = [weed, "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-s3"]
     command += ["-s3.config=s3.json", "-s3.ip.bind=127.0.0.1", "-s3.port.iceberg=0", "-master.raftHashicorp"]
     command += ["-master.volumeSizeLimitMB=8", "-volume.max=30", "-filer.localSocket=filer", "-s3.localSocket=s3"]
