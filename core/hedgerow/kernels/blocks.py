@@ -39,14 +39,14 @@ def _count_used_features(nonzeros: Array, rows: Array) -> int:
 
 
 @subroutine()
-def _compare_dense(values: Array, nonzeros: Array, rows: Array, panel: Array, distance: bool, out: Array) -> None:
-    """out[r, t] = the squared distance, or else the inner product, of values[rows[r]] and panel[:, t]."""
+def _compare_dense(sources: Points, rows: Array, panel: Array, n_lanes: int, distance: bool, out: Array) -> None:
+    """out[r, t] = the squared distance, or else the inner product, of sources[rows[r]] and panel[:, t]."""
     if distance:
-        squared_distances(values, rows, panel, out, None)
-    elif _count_used_features(nonzeros, rows[:TILE_HEIGHT]) < _SKIPPING_SHARE * len(panel):
-        inner_products(values, rows, panel, out, nonzeros)
+        squared_distances(sources.values, rows, panel, n_lanes, out, None)
+    elif _count_used_features(sources.nonzeros, rows[:TILE_HEIGHT]) < _SKIPPING_SHARE * len(panel):
+        inner_products(sources.values, rows, panel, n_lanes, out, sources.nonzeros)
     else:
-        inner_products(values, rows, panel, out, None)
+        inner_products(sources.values, rows, panel, n_lanes, out, None)
 
 
 @subroutine()
@@ -78,7 +78,7 @@ def _accurate_distances(
         for lane in range(len(line)):
             n_accurate = np.int32(n_accurate + (share * (own + lane_norms[lane]) <= line[lane] + enough))
         if n_accurate < PANEL:
-            _compare_dense(sources.values, sources.nonzeros, rows[position : position + 1], panel, True, spare)
+            _compare_dense(sources, rows[position : position + 1], panel, len(lanes), True, spare)
             for lane in range(len(line)):
                 is_accurate = share * (own + lane_norms[lane]) <= line[lane] + enough
                 line[lane] = line[lane] if is_accurate else exact[lane]
@@ -172,7 +172,7 @@ def evaluate_block(
             distance = RBF <= operation <= LAPLACIAN
             if sources.layout == DENSE:
                 by_products = operation == RBF and len(panel) >= PRODUCT_WIDTH
-                _compare_dense(sources.values, sources.nonzeros, rows, panel, distance and not by_products, block)
+                _compare_dense(sources, rows, panel, len(lanes), distance and not by_products, block)
                 if by_products:
                     squared_bandwidth = 1 / instruction.scale
                     _accurate_distances(sources, rows, targets, lanes, panel, squared_bandwidth, block, stack[depth])

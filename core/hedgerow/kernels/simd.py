@@ -86,9 +86,10 @@ def _set_bits(builder: Any, word: Any, first: Any) -> Iterator[Any]:
 
 
 def _comparison(distance: bool) -> Callable[..., Any]:
-    """`compare(values, rows, panel, out, nonzeros)` compares rows with a panel, a tile at a time, in registers.
+    """`compare(values, rows, panel, n_lanes, out, nonzeros)` compares rows with a panel, in tiles held in registers.
 
     out[r, t] is the squared distance, or the inner product, of values[rows[r], : len(panel)] and panel[:, t].
+    A tile that lies beyond the first `n_lanes` is zero, and costs next to nothing.
 
     `nonzeros` is None, or for inner products a word for each row and each run of its features, with a bit for each
     value that is not zero. Features that are zero in all of a tile's rows are then skipped, which changes no result.
@@ -100,7 +101,8 @@ def _comparison(distance: bool) -> Callable[..., Any]:
         (nonzeros,) = optional
         n_runs, run = builder.extract_value(nonzeros.shape, 1), builder.udiv(start, start.type(RUN))
         words = [builder.gep(nonzeros.data, [builder.add(builder.mul(row, n_runs), run)]) for row in numbers]
-        return _set_bits(builder, functools.reduce(builder.or_, map(builder.load, words)), start)
+        word = functools.reduce(builder.or_, map(builder.load, words))
+        return _set_bits(builder, builder.select(builder.icmp_signed("<", start, stop), word, word.type(0)), start)
 
     def tile(
         builder: Any, arrays: list[Any], positions: list[Any], numbers: list[Any], features: Any, first: Any, lanes: int
@@ -139,15 +141,16 @@ def _comparison(distance: bool) -> Callable[..., Any]:
                     positions = [builder.add(top, index(r)) for r in range(height)]
                     numbers = [builder.sext(builder.load(builder.gep(arrays[1].data, [r])), index) for r in positions]
                     with (
-                        _spans(builder, *chunk, RUN) as features,
+                        _spans(builder, *chunk, RUN) as (start, stop),
                         cgutils.for_range_slice(builder, index(0), index(PANEL), index(lanes)) as (first, _),
                     ):
+                        features = start, builder.select(builder.icmp_signed("<", first, arguments[3]), stop, start)
                         tile(builder, arrays, positions, numbers, features, first, lanes)
                 done = tiled
 
     @intrinsic
-    def compare(_: Any, values: Any, rows: Any, panel: Any, out: Any, nonzeros: Any) -> Any:
-        return types.void(values, rows, panel, out, nonzeros), generate
+    def compare(_: Any, values: Any, rows: Any, panel: Any, n_lanes: Any, out: Any, nonzeros: Any) -> Any:
+        return types.void(values, rows, panel, types.int64, out, nonzeros), generate
 
     return compare
 

@@ -59,7 +59,7 @@ def _eliminate(matrix: Floats, numbers: Array, top: int, lines: Floats, start: i
         transpose_rows(matrix, numbers[top : top + PANEL], panel)
     for first in range(start, stop, PANEL):
         block = panel[first : first + PANEL]
-        inner_products(matrix, numbers[first : first + PANEL], panel[:first], products, None)
+        inner_products(matrix, numbers[first : first + PANEL], panel[:first], PANEL, products, None)
         for column in range(len(block) if first else 0):
             for lane in range(PANEL):
                 block[column, lane] -= products[column, lane]
