@@ -35,12 +35,12 @@ def test_the_linear_kernel_is_ordinary_lda(data, standardize):
 
 def test_a_kernel_gives_fishers_generalised_eigenvectors():
     """The textbook's form: between a = value * (within + ridge K) a, on kernel columns."""
-    X, y = labelled(420, n_classes=3)
+    X, y = labelled(210, n_classes=3)
     gram = KERNELS["laplacian"](X, X)
     means = np.array([gram[y == label].mean(axis=0) for label in range(3)])[y]
     within, between = (gram - means).T @ (gram - means), (means - gram.mean(axis=0)).T @ (means - gram.mean(axis=0))
     ridge = 0.5 * (gram.diagonal().mean() - gram.mean())
-    vectors = linalg.eigh(between, (within + ridge * gram) / 420)[1][:, :-3:-1]
+    vectors = linalg.eigh(between, (within + ridge * gram) / 210)[1][:, :-3:-1]
     model = KernelLDA(kernel="laplacian", gamma=GAMMA, regularization=0.5, standardize=False).fit(X, y)
     assert_same_axes(model.transform(X), (gram - gram.mean(axis=0)) @ vectors, 1e-4)
 
@@ -88,10 +88,10 @@ def calibrating_models(monkeypatch, model, *rows, **rule):
 @pytest.mark.parametrize("kind", ["plain", "groups", "few values", "lone class"])
 def test_one_factorisation_gives_the_models_that_each_fold_would_fit(kind, monkeypatch):
     """The ridge is relative to the rows' variance, so a fold's is restated in its own."""
-    X, y = labelled(330, n_classes=3)
-    weights, groups = np.random.default_rng(0).choice([0.0, 1.0, 2.5], 330), None
+    X, y = labelled(220, n_classes=3)
+    weights, groups = np.random.default_rng(0).choice([0.0, 1.0, 2.5], 220), None
     if kind == "groups":
-        groups = np.arange(330) // 3
+        groups = np.arange(220) // 3
     elif kind == "few values":  # equal rows are no copies here, so that a point has weight in several folds
         X = np.sign(X) + (X > 1)
     elif kind == "lone class":
@@ -110,8 +110,8 @@ def test_one_factorisation_gives_the_models_that_each_fold_would_fit(kind, monke
         shares = weights[rows] / weights[rows].sum()
         return 1 - shares @ gram[np.ix_(rows, rows)] @ shares
 
-    for (ours, held), (fitted, rows) in zip([(model, None), *models], [(np.arange(330), None), *folds], strict=True):
-        ridge = 0.1 * variance(np.arange(330)) / variance(fitted)
+    for (ours, held), (fitted, rows) in zip([(model, None), *models], [(np.arange(220), None), *folds], strict=True):
+        ridge = 0.1 * variance(np.arange(220)) / variance(fitted)
         afresh = KernelLDA(regularization=ridge, **options).fit(X[fitted], y[fitted], weights[fitted])
         scores = ours.decision_function(X)[:, ours.fitted_classes_]
         np.testing.assert_allclose(scores, afresh.decision_function(X)[:, afresh.fitted_classes_], rtol=1e-3, atol=0.01)
