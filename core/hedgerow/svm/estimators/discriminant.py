@@ -130,10 +130,13 @@ class KernelLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelClassif
     def _train_and_hold_out(
         self, weighted: Dataset, data: Dataset, factors: Floats, seed: int, deadline: float, progress: Progress
     ) -> tuple[str | None, HeldOutModels]:
-        """The models of an exact fit's folds follow from its own factorisation, if each leaves out few points."""
+        """The models of an exact fit's folds follow from its own factorisation, if each leaves out few points.
+
+        A fold by time leaves out all the later ones too.
+        """
         is_exact = self.n_landmarks is None and not isinstance(self._chosen_kernel(), Linear)
         counted = weighted.row_weights > 0
-        if is_exact and data.validation is None and np.ptp(data.y[counted]):
+        if is_exact and data.validation is None and data.time is None and np.ptp(data.y[counted]):
             distinct, folds = self._distinct_rows(data, counted), weighted.fold_rows(_DOWNDATED_FOLDS, seed)
             removed = np.array([_removed_fractions(distinct, data.row_weights, fitted) for fitted, _ in folds])
             if (removed > 0).mean(axis=1).max() <= _DOWNDATED_SHARE:
