@@ -63,10 +63,3 @@ class ScoreCalibration:
 
     def probabilities(self, scores: Floats) -> Floats:
         return SOFTMAX.apply(self.slope * scores + self.biases)
-
-
-def softmax(logits: Floats) -> Floats:
-    """Of each row. SciPy's costs several times as much on the single rows that are served."""
-    odds: Floats = np.exp(logits - logits.max(axis=1, keepdims=True))
-    odds /= odds.sum(axis=1, keepdims=True)
-    return odds
