@@ -14,13 +14,14 @@ from hedgerow.auto.embedding import Embedding
 from hedgerow.auto.losses import Deviance, MemberLogLoss, MemberLoss, loss_for
 from hedgerow.auto.target_means import RowsByValue
 from hedgerow.data.dataset import Dataset
+from hedgerow.data.latest_folds import LATEST_FOLDS
 from hedgerow.data.learning import encoded_by, learn_features, target_features
 from hedgerow.data.schema import Schema
 from hedgerow.data.time_features import without_time_features
 from hedgerow.ensembles.members import table_schema
 from hedgerow.errors import InputError
 from hedgerow.progress import Progress
-from hedgerow.selection.splits import LATEST_FOLDS, Split, numbered
+from hedgerow.selection.splits import Split, numbered
 from hedgerow.selection.time_settings import is_better_undated
 from hedgerow.storage.tags import stored_record
 from hedgerow.threads import row_blocks, run_parallel

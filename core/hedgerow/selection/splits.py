@@ -6,11 +6,11 @@ from itertools import islice
 import numpy as np
 
 from hedgerow.data.dataset import Dataset
+from hedgerow.data.latest_folds import FOLDS_BY_TIME, LATEST_FOLDS
 from hedgerow.data.leakage.validation import validation_halves
 from hedgerow.storage.tags import stored_record
 
 HELD_OUT_SHARE = 0.2
-LATEST_FOLDS = 3  # of those by time; the earlier ones fit too few rows to say much about a model of them all
 
 _DEFAULT_FOLDS = 5
 _MOST_ROWS_TO_CROSS_VALIDATE = 5000
@@ -69,7 +69,7 @@ def default_folds(n_rows: int) -> int:
 
 def latest_splits(data: Dataset, seed: int) -> list[Split]:
     """For rows with a time: the later half in a few periods, each held out from a fit on all that came before it."""
-    return Split(seed, _DEFAULT_FOLDS, n_latest=LATEST_FOLDS).each_fold(data)
+    return Split(seed, FOLDS_BY_TIME, n_latest=LATEST_FOLDS).each_fold(data)
 
 
 def scoring_splits(data: Dataset, seed: int) -> list[Split]:

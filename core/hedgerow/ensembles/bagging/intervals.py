@@ -17,6 +17,7 @@ import numpy as np
 from hedgerow.arrays import Array, Floats, Integers, Matrix
 from hedgerow.compiled.pinned import Pinned
 from hedgerow.data.dataset import Dataset
+from hedgerow.data.latest_folds import FOLDS_BY_TIME, LATEST_FOLDS
 from hedgerow.ensembles.conformal import intervals as conformal
 from hedgerow.errors import InputError, require
 from hedgerow.intervals.base import Intervals
@@ -125,9 +126,10 @@ def calibrate_bagged(
 
 
 def _folds(data: Dataset, seed: int) -> list[tuple[Integers, Integers]]:
-    """Of a history only the later half is held out, since early folds have too little to learn from."""
     try:
-        return data.fold_rows(_N_FOLDS if data.time is None else 2 * _N_FOLDS - 1, seed)[-_N_FOLDS:]
+        if data.time is None:
+            return data.fold_rows(_N_FOLDS, seed)
+        return data.fold_rows(FOLDS_BY_TIME, seed)[-LATEST_FOLDS:]
     except InputError:  # one group, or one time
         return []
 
