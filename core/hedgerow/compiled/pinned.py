@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 import numba
 import numpy as np
 from numba.extending import NativeValue, typeof_impl, unbox
+from numba.mviewbuf import memoryview_get_buffer  # an array's address, ten times as fast as by `ctypes`
 
 from hedgerow.compiled.pointers import Fields, reference_type
 
@@ -40,7 +41,7 @@ class Pinned(Generic[Contents]):
         if (fields := _types_by_layout.get(layout := tuple(kinds))) is None:
             fields = _types_by_layout[layout] = reference_type(numba.typeof(contents))
         memory = np.frombuffer(struct.pack(codes, *words), np.uint8)
-        reference: Any = _OwningAddress(memory.ctypes.data)
+        reference: Any = _OwningAddress(memoryview_get_buffer(memory, True))
         reference._numba_type_, reference.owned = fields, (memory, contents, owner)
         self.reference: Contents = reference  # what to pass to a kernel, which reads it as it would `contents`
 
@@ -57,7 +58,7 @@ def _flatten(contents: tuple[Any, ...], words: list[Any], kinds: list[Any]) -> s
             if not member.flags.c_contiguous:
                 raise ValueError("only C-contiguous arrays can be pinned")
             codes += "Pq"
-            words += member.ctypes.data, member.size
+            words += memoryview_get_buffer(member, True), member.size
             kinds.append(member.dtype)
         elif isinstance(member, tuple):
             codes += _flatten(member, words, kinds)

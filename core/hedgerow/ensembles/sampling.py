@@ -57,10 +57,11 @@ class RowSampler:
     def _distribution(self) -> tuple[Floats, Integers]:
         """Cumulative shares, and for each of n equal steps the first row past it.
 
-        If the positive weights are equal, there are no shares, and their rows are the steps.
+        If the positive weights are equal, there are no shares, and their rows are the steps. If those are all the rows,
+        they are not listed.
         """
         if self._weights[self._usable].min() == self._weights.max():
-            return np.empty(0), self._usable
+            return np.empty(0), np.empty(0, np.int64) if self._weights.all() else self._usable
         through = np.cumsum(self._weights)
         through /= through[-1]
         return through, np.searchsorted(through, np.arange(len(through)) / len(through), side="right")
@@ -78,12 +79,15 @@ def _draw_bootstraps(states: Array, cumulative: Floats, guide: Integers, n_drawn
 def _count_draws(state: Array, through: Floats, guide: Integers, n_drawn: int, counts: Floats) -> None:
     """The bootstrap: each draw picks a row with probability proportional to its weight."""
     state[0] = random_word(state)
-    n_steps = len(guide)
+    n_steps = len(guide) or len(counts)
     if len(through) == 0:  # equal weights: each half of a word picks a row
         for drawn in range(0, n_drawn, 2):
             word = np.int64(random_word(state))
-            counts[guide[((word & 0xFFFFFFFF) * n_steps) >> 32]] += 1.0
-            counts[guide[(((word >> 32) & 0xFFFFFFFF) * n_steps) >> 32]] += 1.0 * (drawn + 1 < n_drawn)
+            first, second = ((word & 0xFFFFFFFF) * n_steps) >> 32, (((word >> 32) & 0xFFFFFFFF) * n_steps) >> 32
+            if len(guide) > 0:
+                first, second = guide[first], guide[second]
+            counts[first] += 1.0
+            counts[second] += 1.0 * (drawn + 1 < n_drawn)
         return
     for _ in range(n_drawn):
         share = random_uniform(state)

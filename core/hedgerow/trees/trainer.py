@@ -80,6 +80,7 @@ class TreeTrainer:
         labels = data.y.astype(np.min_scalar_type(data.n_classes)) if data.n_classes else np.zeros(len(data), np.uint8)
         self._row_order = np.argsort(labels, kind="stable").astype(np.int32)
         self._threads = threading.local()
+        self._grower()  # made now, the first need not take turns at the GIL with those of other threads
 
     def grow(self, weights: Floats, seed: int, progress: Progress, features: Integers | None = None) -> Grown:
         """A pruned tree on the rows of positive weight. The weights count rows: see `in_row_units`."""

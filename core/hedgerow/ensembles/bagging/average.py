@@ -7,12 +7,7 @@ import numpy as np
 
 from hedgerow.arrays import Floats, Integers, Matrix
 from hedgerow.data.inputs.row_formats import Shortcut
-from hedgerow.ensembles.members import (
-    as_estimators,
-    explains_its_output,
-    member_output,
-    require_member,
-)
+from hedgerow.ensembles.members import as_estimators, explains_its_output, member_output, require_member
 from hedgerow.errors import require
 from hedgerow.estimator import Classifier, Estimator, estimator
 from hedgerow.explanations.contributions import Contributions, weighted_sum

@@ -14,11 +14,7 @@ from hedgerow.ensembles.bagging.average import MemberAverage
 from hedgerow.ensembles.bagging.intervals import calibrate_bagged, calibration_rows, out_of_bag_values
 from hedgerow.ensembles.bagging.out_of_bag import OutOfBag, folds_of_copies
 from hedgerow.ensembles.bagging.unmerged_trees import UnmergedTrees
-from hedgerow.ensembles.members import (
-    check_member,
-    fit_member,
-    with_features,
-)
+from hedgerow.ensembles.members import check_member, fit_member, with_features
 from hedgerow.ensembles.sampling import RowSampler, draw_features, member_seeds
 from hedgerow.errors import InputError
 from hedgerow.estimator import Classifier, Regressor, estimator

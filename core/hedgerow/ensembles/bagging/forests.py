@@ -29,6 +29,10 @@ class Forest(Bagged, TreeShape, MayIgnoreTime):
         refuse_together(self.oblique is True and is_random, "oblique", "extra trees", "use a random forest")
         super().check_parameters()
 
+    @property
+    def _grows_trees(self) -> bool:
+        return True
+
     def _template(self) -> Estimator:
         tree = DecisionTreeClassifier if isinstance(self, Classifier) else DecisionTreeRegressor
         shape = {name: getattr(self, name) for name in (*parameter_names(TreeShape), "criterion")}

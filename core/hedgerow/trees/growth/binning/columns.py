@@ -10,7 +10,7 @@ from hedgerow.compiled.bits import bit_length, select
 from hedgerow.compiled.hashing import number_values
 from hedgerow.compiled.jit import kernel, subroutine
 from hedgerow.compiled.pointers import keep_alive, local_words, refer, skip
-from hedgerow.compiled.sorting import argsort, last_at_most
+from hedgerow.compiled.sorting import RADIX_BUCKETS, last_at_most, radix_argsort
 from hedgerow.trees.growth.binning.blocks import Block
 from hedgerow.trees.growth.binning.table import MAX_BINS
 
@@ -98,7 +98,7 @@ def _rank_by_hashing(block: RankedBlock) -> Array:
     ranked, (n_columns, n_rows) = refer(block), block.columns.shape
     is_ranked = np.zeros(n_columns, np.bool_)
     n_bits = min(bit_length(n_rows) + 1, _HASH_BITS)
-    memory = np.empty(3 << n_bits, np.int32)
+    memory, words = np.empty((3 << n_bits) + RADIX_BUCKETS, np.int32), np.empty((2, 1 << n_bits), np.int64)
     slots, order, rank_of = refer(memory), skip(refer(memory), 1 << n_bits), skip(refer(memory), 2 << n_bits)
     for position in range(n_columns):
         column, ranks = skip(ranked.columns, position * n_rows), skip(ranked.ranks, position * n_rows)
@@ -106,7 +106,7 @@ def _rank_by_hashing(block: RankedBlock) -> Array:
         n_distinct = number_values(column, n_rows, slots, n_bits, values, ranks)
         if n_distinct == 0:
             continue
-        argsort(values, n_distinct, order)
+        radix_argsort(values, n_distinct, order, refer(words[0]), refer(words[1]), skip(refer(memory), 3 << n_bits))
         for rank in range(n_distinct):
             rank_of[order[rank]], counts[rank] = rank, 0
         for row in range(n_rows):
@@ -114,7 +114,7 @@ def _rank_by_hashing(block: RankedBlock) -> Array:
             values[rank] = column[row]
             counts[rank] += 1
         ranked.features[position].n_values, is_ranked[position] = n_distinct, True
-    keep_alive(memory)
+    keep_alive((memory, words))
     return is_ranked
 
 

@@ -19,6 +19,7 @@ Form: TypeAlias = Literal["ranked", "unranked", "compressed"]
 
 MAX_SPARSE_CELLS = 2**32  # a column that is not compressed takes at least a byte per cell, zero or not
 _CACHED_CELLS = 1 << 15
+_LEAST_SHARED_CELLS = 1 << 18  # on fewer, threads would only wait for each other in Python
 _BYTES_PER_CELL = 21  # of `columns`, `values`, `counts` and `bins` in a `RankedBlock`
 _COLUMNS_PER_THREAD = 5  # a column that is being ranked takes about as much memory as so many take in the matrix
 _MAX_COMPRESSED_SHARE = 1 / 16  # of a column's rows that are not zero
@@ -47,6 +48,7 @@ def rank_table(
         np.where(is_whole, whole_starts * n_rows, COMPRESSED),
     )
     may_have_ranks, blocks = (category_counts > 0) | (form == "ranked"), column_blocks(source, is_whole)
+    n_jobs = n_jobs if n_rows * n_features >= _LEAST_SHARED_CELLS else 1
     n_threads = min(thread_count(n_jobs), len(blocks), max(n_features // _COLUMNS_PER_THREAD, 2))
     # Allocated here, since the memory that a pool's thread frees stays with that thread
     n_bytes = _BYTES_PER_CELL * (min(max(n_rows, BLOCK_CELLS), n_rows * n_features) + n_features + 2)
