@@ -87,8 +87,8 @@ def min_side_count(growth: Growth) -> float:
 @subroutine(inline=True)
 def centred_moments(weight: float, target: float, centre: float, unit: float) -> Quad:
     """One sample as the first quad of stats: (w, 1, w (t - centre) unit, 0)."""
-    offset = (splat(target) - splat(centre)) * quad(0.0, 0.0, unit, 0.0) + quad(1.0, 1.0, 0.0, 0.0)
-    moments: Quad = blend(0b1101, splat(weight), splat(1.0)) * offset
+    offset = (splat(target) - splat(centre)) * quad(0.0, 0.0, unit, 0.0) + quad(1.0, 0.0, 0.0, 0.0)
+    moments: Quad = weight * offset + quad(0.0, 1.0, 0.0, 0.0)
     return moments
 
 

@@ -27,7 +27,6 @@ from hedgerow.trees.growth.split_search.node_totals import compute_totals, keep_
 from hedgerow.trees.growth.state import Growth
 
 GROWN, PAUSED, NEEDS_NODES, NEEDS_TERMS, NEEDS_SAMPLES = range(5)
-_CHECKED_AT_ONCE = 1024
 
 
 @subroutine(inline=True)
@@ -45,7 +44,7 @@ def start_tree(growth: Growth, row_order: Array, row_weights: Floats, row_target
         constant.node, constant.depth = NONE, 0
     status.n_features = len(features)
     status.samples_end = root.samples_end = 2 * root.size
-    _note_unit_weights(growth, row_weights)
+    _note_unit_weights(growth, root.size)
 
 
 @subroutine(inline=True)
@@ -55,6 +54,7 @@ def start_root(growth: Growth) -> Record:
     reset_node(root, NONE, 0, -np.inf, np.inf)
     status.n_nodes = status.n_leaves = status.stack_size = 1
     status.n_tests = status.n_terms = status.heap_size = growth.frontier.stack[0] = 0
+    status.n_kept_tests = status.n_kept_terms = status.n_kept_outputs = 0
     status.ready = status.awaits_bounds = NONE
     status.settled_weight = 0.0
     return root
@@ -76,18 +76,14 @@ def _load_samples(growth: Growth, root: Record, order: Array, row_weights: Float
 
 
 @subroutine(inline=True)
-def _note_unit_weights(growth: Growth, row_weights: Floats) -> None:
+def _note_unit_weights(growth: Growth, size: int) -> None:
     """Set `has_unit_weights`, and if so write 1 wherever a sample may move. Only fractions change a weight."""
-    status, weights, n_rows = growth.status[0], growth.samples.weights, len(row_weights)
-    is_unit, first = growth.settings.missing != FRACTIONAL, 0
-    while is_unit and first < n_rows:
-        for row in range(first, min(first + _CHECKED_AT_ONCE, n_rows)):
-            is_unit &= (row_weights[row] == 1.0) | (row_weights[row] == 0.0)
-        first += _CHECKED_AT_ONCE
-    if is_unit:
-        for sample in range(2 * n_rows):
-            weights[sample] = 1.0
-    status.has_unit_weights = is_unit
+    weights, n_units = growth.samples.weights, 0
+    while n_units < size and weights[n_units] == 1.0:
+        n_units += 1
+    is_unit = growth.status[0].has_unit_weights = n_units == size and growth.settings.missing != FRACTIONAL
+    for sample in range(size, 2 * size if is_unit else size):
+        weights[sample] = 1.0
 
 
 @kernel()
@@ -121,6 +117,8 @@ def grow(growth: Growth, sample_budget: int) -> int:
             status.heap_size -= 1
             if status.n_leaves + tree.nodes[best].n_children - 1 <= settings.max_leaves:
                 status.ready = best
+            else:
+                _withdraw_test(tree.nodes[best])
         else:
             return GROWN
     return PAUSED
@@ -134,6 +132,7 @@ def _evaluate(growth: Growth, position: int) -> None:
         status.samples_end = node.samples_end  # depth first, all that was added since belongs to finished nodes
         growth.frontier.path[node.depth] = position
     compute_totals(growth, position)
+    status.n_kept_outputs += node.n_outputs
     min_weight = 2.0 * growth.current[0].min_weight
     is_splittable = node.impurity > 0.0 and node.weight >= min_weight and may_split(growth, node)
     winner = find_split(growth, node) if is_splittable else NONE
@@ -159,6 +158,13 @@ def _evaluate(growth: Growth, position: int) -> None:
 
 
 @subroutine(inline=True)
+def _withdraw_test(node: Record) -> None:
+    """Make a leaf again of a node for whose children the tree has no room."""
+    node.n_children = node.n_tests = node.missing_branch = 0
+    node.gain = 0.0
+
+
+@subroutine(inline=True)
 def _queue_children(growth: Growth, node: Record) -> None:
     """Push a split node's children on the stack, so that the first is evaluated first."""
     status = growth.status[0]
@@ -170,5 +176,6 @@ def _queue_children(growth: Growth, node: Record) -> None:
             status.stack_size += 1
         else:  # an empty branch has its parent's output
             child.first_output, child.n_outputs = node.first_output, node.n_outputs
+            status.n_kept_outputs += child.n_outputs
     if uses_gain_bounds(growth):
         status.awaits_bounds = node.first_child

@@ -83,7 +83,7 @@ class Histograms(NamedTuple):
     """Histograms of a batch of features in the current node. All but `features` are zero between uses."""
 
     features: Array  # (BATCH,)
-    moments: Floats  # (BATCH, HISTOGRAM_BINS, 4) the first quad of each bin's stats
+    moments: Floats  # (BATCH, HISTOGRAM_BINS, 4) the first quad of each bin's stats, or the weights of two classes
     classes: Floats  # (BATCH, HISTOGRAM_BINS, width - 4) and the rest
     occupied: Array  # (BATCH, MAX_BINS) flags
 

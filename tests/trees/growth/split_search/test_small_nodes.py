@@ -28,6 +28,18 @@ def test_a_small_node_gains_as_much_as_the_general_search_does(n_classes, min_sa
         assert sorted(small.impurity_) == approx(sorted(general.impurity_))
 
 
+@pytest.mark.parametrize("shares", [(0.9, 0.1), (0.05, 0.95), (0.1, 0.8, 0.1)])
+def test_the_cuts_beside_the_rarer_classes_include_the_best(shares):
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        n_rows = rng.integers(17, 65)
+        X, weights = np.floor(rng.random((n_rows, 1)) * rng.choice([20, 1000])), rng.integers(1, 9, n_rows) * 1.0
+        X[rng.random(n_rows) < 0.2 * (seed % 2)] = np.nan
+        y = np.append(range(len(shares)), rng.choice(len(shares), n_rows - len(shares), p=shares))
+        before, *after = h.DecisionTreeClassifier(max_depth=1).fit(X, y, weights).impurity_
+        assert before - sum(after) == approx(naive.best_gain(X, y, weights, [0], "gini", False, "learned"))
+
+
 @pytest.mark.parametrize("family", [h.RandomForestClassifier, h.ExtraTreesClassifier, h.ExtraTreesRegressor])
 def test_the_stored_tests_send_each_row_where_growth_sent_it(family):
     X, y = naive.mixed_table(0, 150, 5, missing_share=0.2)

@@ -34,27 +34,24 @@ def partition_two_ways(growth: Growth, node: Record) -> int:
     sample, end, left, right = node.start, node.start + node.size, node.spare, node.spare + node.size - 1
     is_large = growth.table.n_rows > CACHED_ROWS and node.last_left_bin != NONE and node.last_left_rank != NONE
     while sample < end:
-        stop = min(sample + MASK_WIDTH, end)
+        n_odd = (end - sample) & (PARTITION_WIDTH - 1)  # these go first, so that whole eights remain
+        stop = min(sample + MASK_WIDTH - (-n_odd & (PARTITION_WIDTH - 1)), end)
         if is_large and stop + _RANKS_AHEAD <= end:
             _prefetch_ranks(growth, node, sample + _RANKS_AHEAD)
-        go_right = _which_go_right(growth, node, sample, stop - sample)
-        while (
-            sample < stop and sample + 2 * PARTITION_WIDTH <= end
-        ):  # eight at once overwrite what is still free at both ends
+        go_right, odd_end = _which_go_right(growth, node, sample, stop - sample), sample + n_odd
+        while sample < odd_end:
+            n_right = go_right & 1
+            to = select(n_right == 1, right, left)
+            rows[to], weights[to], targets[to] = rows[sample], weights[sample], targets[sample]
+            sample, left, right, go_right = sample + 1, left + 1 - n_right, right - n_right, go_right >> 1
+        while sample < stop:  # eight at once overwrite what is still free at both ends, which for the last is the same
             partition_eight(rows, sample, go_right, left, right)
             if with_weights:
                 partition_eight(weights, sample, go_right, left, right)
             partition_eight(targets, sample, go_right, left, right)
             n_right = popcount(go_right & low_bits(PARTITION_WIDTH))
-            sample = sample + PARTITION_WIDTH
-            left = left + PARTITION_WIDTH - n_right
-            right = right - n_right
-            go_right = go_right >> PARTITION_WIDTH
-        while sample < stop:
-            n_right = go_right & 1
-            to = select(n_right == 1, right, left)
-            rows[to], weights[to], targets[to] = rows[sample], weights[sample], targets[sample]
-            sample, left, right, go_right = sample + 1, left + 1 - n_right, right - n_right, go_right >> 1
+            sample, go_right = sample + PARTITION_WIDTH, go_right >> PARTITION_WIDTH
+            left, right = left + PARTITION_WIDTH - n_right, right - n_right
     return int(left - node.spare)
 
 

@@ -19,7 +19,7 @@ def reset_node(node: Record, parent: int, depth: int, lower: float, upper: float
     node.parent, node.depth, node.lower, node.upper = parent, depth, lower, upper
     node.first_child = node.histogram = node.bounds_row = node.gathered_feature = NONE
     node.has_values, node.is_complete = True, False
-    node.size = node.n_children = node.n_tests = 0
+    node.size = node.n_children = node.n_tests = node.missing_branch = 0
     node.weight = node.gain = node.impurity = 0.0
 
 
@@ -39,7 +39,20 @@ def split_node(growth: Growth, parent: int) -> bool:
     node.first_child = first_child
     status.n_nodes += node.n_children
     status.n_leaves += node.n_children - 1
+    _keep_tests(growth, node)
     return True
+
+
+@subroutine(inline=True)
+def _keep_tests(growth: Growth, node: Record) -> None:
+    """Count a split node's tests as part of the tree, and its outputs no longer, unless the tree describes it."""
+    status, tests = growth.status[0], growth.tree.tests
+    last = tests[node.first_test + node.n_tests - 1]
+    status.n_kept_tests += node.n_tests
+    status.n_kept_terms += last.first_term + last.n_terms - tests[node.first_test].first_term
+    if not growth.settings.describe:
+        status.n_kept_outputs -= node.n_outputs
+        node.n_outputs = 0
 
 
 @subroutine(inline=True)

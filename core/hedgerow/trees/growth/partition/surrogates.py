@@ -122,9 +122,7 @@ def _apply_surrogate(growth: Growth, candidate: Record) -> None:
         write_threshold(growth, candidate)
         resolve_threshold(growth, growth.tree.tests[growth.status[0].n_tests - 1])
     else:
-        for sample in range(
-            current.start, current.start + current.size
-        ):  # categories that it does not list tell nothing
+        for sample in range(current.start, current.start + current.size):  # an unlisted category tells nothing
             rank = rank_at(growth.table, candidate.feature, growth.samples.rows[sample])
             growth.categories.branch_of_rank[rank] = UNROUTED
         write_categories(growth, candidate)

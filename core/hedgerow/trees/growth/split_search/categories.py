@@ -120,11 +120,8 @@ def draw_classes(growth: Growth) -> int:
     K classes then takes about log K splits on a column. By one class's share it would take K, and the splits on other
     columns in between would use up the samples.
     """
-    current, ends, targets = (
-        growth.current[0],
-        growth.classes.ends,
-        skip(growth.samples.targets, growth.current[0].start),
-    )
+    current, ends = growth.current[0], growth.classes.ends
+    targets = skip(growth.samples.targets, current.start)
     inside = growth.classes.slots[int(targets[random_below(growth.random_state, current.size)])]
     start = ends[inside - 1] if inside > 0 else 0
     other = random_below(growth.random_state, current.size - (ends[inside] - start))

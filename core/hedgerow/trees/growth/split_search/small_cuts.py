@@ -48,9 +48,9 @@ def score_cuts(growth: Growth, order: Floats, n_limits: int, extra_gain: float) 
     min_samples, best, first = min_side_count(growth), splat_octet(-np.inf), 0
     while first < n_limits:
         own_limits = load_octet(order, LIMITS + first)
-        count = (
-            sum_samples_by(growth, keys, own_limits, small.counts, False)[0] if min_samples > 1.0 else splat_octet(0.0)
-        )
+        count = splat_octet(0.0)
+        if min_samples > 1.0:
+            count = sum_samples_by(growth, keys, own_limits, small.counts, False)[0]
         if current.width == LANES:
             weight, moment = sum_samples_by(growth, keys, own_limits, small.weights, False)
             scores = squared_error_scores(weight, count, moment, total, current.min_weight, min_samples, _NO_PENALTY)

@@ -36,7 +36,7 @@ from hedgerow.trees.growth.split_search.small_cuts import (
     extremes,
     score_cuts,
 )
-from hedgerow.trees.growth.split_search.small_orders import BATCH_ORDERS, make_orders, order_at
+from hedgerow.trees.growth.split_search.small_orders import BATCH_ORDERS, class_boundaries, make_orders, order_at
 from hedgerow.trees.growth.state import Growth
 
 _CHOSEN_FOR_A_ROW = 4  # features at a time: among very few samples, one of the first is often as good as any
@@ -72,7 +72,7 @@ def search_small_node(growth: Growth, node: Record, n_wanted: int, to_beat: floa
     """
     current, n_features, features = growth.current[0], growth.status[0].n_features, local_words(BATCH)
     _load_samples(growth)
-    n_rows = _n_rows(growth)
+    n_rows, boundaries = _n_rows(growth), class_boundaries(growth)
     upper_bound, winner, best_gain, n_chosen = _upper_bound(growth, n_rows), NONE, -np.inf, 0
     chosen, untried = growth.features.order, 0  # the features chosen last, and a mask of those that are yet to try
     is_shuffled_enough = n_wanted == n_features and node.depth > 0  # the order only breaks ties, and the root drew it
@@ -87,7 +87,7 @@ def search_small_node(growth: Growth, node: Record, n_wanted: int, to_beat: floa
             features[count], untried, count = chosen[trailing_zeros(untried)], untried & (untried - 1), count + 1
         if count > 0:
             first = BATCH_ORDERS if 0 <= winner < BATCH_ORDERS else 0  # the winner's order is kept
-            best, gain = _best_order(growth, make_orders(growth, node, features, count, first))
+            best, gain = _best_order(growth, make_orders(growth, node, features, count, first, boundaries))
             winner = select(gain > to_beat, best, winner)
             best_gain = select(gain > to_beat, gain, best_gain)
             to_beat = select(gain > to_beat, gain + current.tolerance, to_beat)

@@ -18,12 +18,14 @@ from hedgerow.compiled.simd import (
     OCTET,
     blend,
     gather_octet,
+    joined,
     lane_max,
     lane_min,
     lane_sum,
     lanes_at_least,
     largest_lane,
     load_octet,
+    load_quad,
     smallest_lane,
     splat_octet,
     store_octet,
@@ -59,7 +61,9 @@ def order_at(growth: Growth, position: int) -> Floats:
 
 
 @subroutine(inline=True)
-def make_orders(growth: Growth, node: Record, features: Array, count: int, first: int) -> int:
+def make_orders(
+    growth: Growth, node: Record, features: Array, count: int, first: int, boundaries: tuple[int, int]
+) -> int:
     """Make a candidate and an order for each order of `count` features. Returns a mask of their positions.
 
     Each feature has two positions from `first` on, whether it needs them or not, so that no address waits for another
@@ -75,7 +79,9 @@ def make_orders(growth: Growth, node: Record, features: Array, count: int, first
         candidate.feature, candidate.n_cuts, candidate.gain, candidate.drawn = feature, size, 0.0, np.nan
         varied |= (lowest < highest) << position
         if size > OCTET:
-            _count_limits(growth, candidate, order, lowest, highest)
+            if boundaries[1] > 0:
+                _limit_to_boundaries(growth, candidate, order, boundaries, column.n_categories == 0)
+            _limit_to_span(growth, candidate, order, lowest, highest)
         if (size > 2) & ((column.n_categories > 0) | column.has_missing):
             has_more_splits = _has_rank_between(growth, order, lowest, highest)  # or else there is one, in any order
             to_reorder |= (has_more_splits & (column.n_categories > 0)) << position
@@ -112,14 +118,50 @@ def _order_by_rank(growth: Growth, feature: int, order: Floats) -> tuple[float, 
 
 
 @subroutine(inline=True)
-def _count_limits(growth: Growth, candidate: Record, order: Floats, lowest: float, highest: float) -> None:
-    """Make an order's limits all the ranks from the lowest to the highest, if those are fewer than the samples."""
-    size, n_ranks, first = growth.current[0].size, int(highest - lowest) + 1, 0
-    candidate.n_cuts = min(n_ranks, size)
-    limits = skip(order, select(n_ranks < size, LIMITS, GAINS))  # the gains are yet to be written
-    while first < size:
-        store_octet(limits, first, load_octet(growth.small.every_rank, first) + lowest)
-        first += OCTET
+def class_boundaries(growth: Growth) -> tuple[int, int]:
+    """The quads of samples that cover all classes but the commonest: how many start the node, and how many there are in
+    all, with those that end it. There are none if `_limit_to_boundaries` would not be exact, or would not pay.
+    """
+    size, settings, ends = growth.current[0].size, growth.settings, growth.classes.ends
+    is_unlimited = settings.min_samples_leaf == 1 and settings.min_leaf_weight == 0.0
+    if size <= OCTET or settings.n_classes == 0 or settings.search == RANDOM or not is_unlimited:
+        return 0, 0
+    start, end = 0, ends[0]
+    for slot in range(1, growth.current[0].n_present):
+        is_commoner = ends[slot] - ends[slot - 1] > end - start
+        start, end = select(is_commoner, ends[slot - 1], start), select(is_commoner, ends[slot], end)
+    n_before = (start + LANES - 1) // LANES
+    n_quads = n_before + (size - end + LANES - 1) // LANES
+    return n_before, n_quads * (n_quads * OCTET < size)
+
+
+@subroutine(inline=True)
+def _limit_to_boundaries(
+    growth: Growth, candidate: Record, order: Floats, boundaries: tuple[int, int], is_number: bool
+) -> None:
+    """Make a number's limits those just above and just below each sample that `class_boundaries` covers.
+
+    The gain is convex along samples of one class, so no best cut lies between two of the commonest.
+    """
+    size, (n_before, n_quads) = growth.current[0].size, boundaries
+    candidate.n_cuts = select(is_number, n_quads * OCTET, size)
+    limits, listed = skip(order, select(is_number, LIMITS, GAINS)), 0  # the gains are yet to be written
+    while listed < n_quads:
+        ranks = load_quad(order, RANKS + listed * LANES + (listed >= n_before) * (size - n_quads * LANES))
+        store_octet(limits, listed * OCTET, joined(ranks, ranks - 1.0))
+        listed += 1
+
+
+@subroutine(inline=True)
+def _limit_to_span(growth: Growth, candidate: Record, order: Floats, lowest: float, highest: float) -> None:
+    """Make an order's limits all the ranks from the lowest to the highest, if those are fewer than it has."""
+    n_ranks, every_rank = int(highest - lowest) + 1, growth.small.every_rank
+    limits = skip(order, select(n_ranks < candidate.n_cuts, LIMITS, GAINS))
+    store_octet(limits, 0, load_octet(every_rank, 0) + lowest)
+    store_octet(limits, OCTET, load_octet(every_rank, OCTET) + lowest)
+    for first in range(2 * OCTET, select(n_ranks < candidate.n_cuts, n_ranks, 0), OCTET):  # seldom entered
+        store_octet(limits, first, load_octet(every_rank, first) + lowest)
+    candidate.n_cuts = min(n_ranks, candidate.n_cuts)
 
 
 @subroutine(inline=True)
