@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 from hedgerow import DecisionTreeRegressor
+from hedgerow.compiled import objects
 from hedgerow.data.training_input import make_dataset
 from hedgerow.errors import InputError
 
@@ -51,6 +52,23 @@ def test_reading_a_dict_keeps_no_reference_to_it():
     for _ in range(10):
         SCHEMA.encode(row), SCHEMA.encode([row, row])
     assert (sys.getrefcount(row), sys.getrefcount(row["size"])) == before
+
+
+@pytest.mark.parametrize("word", ["_HEADER", "_DATA", "_N_DIMENSIONS", "_DTYPE", "_DTYPE_CODES"])
+def test_a_field_that_is_not_where_compiled_code_reads_it_is_noticed(word, monkeypatch):
+    assert objects._has_expected_layout()
+    monkeypatch.setattr(objects, word, getattr(objects, word) - 1)
+    assert not objects._has_expected_layout()
+
+
+def test_rows_are_answered_alike_if_compiled_code_knows_no_type():
+    model, known = DecisionTreeRegressor().fit(TRAINING[["size", "code"]], [1.0, 2.0]), objects.TYPES.copy()
+    rows = [{"size": -2.0, "code": "1"}, {"size": 2, "code": "red"}] * 2
+    objects.TYPES[:] = -1
+    try:
+        assert [model.predict(row)[0] for row in rows] == model.predict(rows).tolist() == [1, 2, 1, 2]
+    finally:
+        objects.TYPES[:] = known
 
 
 def test_an_integer_beyond_every_float_is_refused():

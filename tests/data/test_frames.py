@@ -6,6 +6,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from hedgerow.data.inputs import frames
 from hedgerow.data.inputs.tables import as_values
 from hedgerow.data.schema import Schema
 from hedgerow.data.training_input import make_dataset
@@ -40,6 +41,15 @@ def test_a_row_alone_is_refused_as_it_is_among_others():
     for wrong, message in ((row.drop(columns="size"), "missing column 'size'"), (row[[*TABLE, "size"]], "2 columns")):
         with pytest.raises(InputError, match=message):
             schema.encode(wrong)
+
+
+def test_columns_keep_their_names_if_the_private_listing_of_pandas_changes(monkeypatch):
+    schema, listing = Schema.infer(TABLE), pd.DataFrame._iter_column_arrays
+    expected = schema.encode(TABLE)
+    assert frames._lists_arrays_in_order()
+    monkeypatch.setattr(frames, "_lists_arrays_in_order", frames._lists_arrays_in_order.__wrapped__)
+    monkeypatch.setattr(pd.DataFrame, "_iter_column_arrays", lambda frame: list(listing(frame))[::-1])
+    np.testing.assert_array_equal(schema.encode(TABLE), expected)
 
 
 WORDS = ["pear", None, "fig", "pear", "kiwi", "fig"]
@@ -107,7 +117,8 @@ def test_long_columns_of_arrow_text_keep_every_string_apart(n_distinct):
         text = as_values(part)
         assert [None if code < 0 else text.values[code] for code in text.codes] == expected
         assert list(text.values) == [word for word in dict.fromkeys(expected) if word is not None]
-    assert as_values(pd.Series([None] * 2000, dtype="string[pyarrow]")).codes.tolist() == [-1] * 2000
+    for n_rows in (0, 1, 2000):
+        assert as_values(pd.Series([None] * n_rows, dtype="string[pyarrow]")).codes.tolist() == [-1] * n_rows
 
 
 @pytest.mark.parametrize(("first", "dtype"), [(0.5, np.float32), (0.1, np.float64), (1e300, np.float64)])

@@ -1,9 +1,11 @@
 """Python's objects inside a kernel that holds the GIL, to which an object is its address, `id(object)`.
 
 Numba's own conversions of arguments and results take longer than one row takes through a hundred trees. The fields
-that are read directly here are those that the C interfaces of CPython and of NumPy 2 declare.
+that are read directly here are those that the C interfaces of CPython and of NumPy 2 declare, and they are read only
+if known objects have them where they are expected.
 """
 
+import ctypes
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -17,16 +19,37 @@ from hedgerow.compiled.jit import subroutine
 from hedgerow.compiled.matrix import NO_VIEW, View, float64_cells
 from hedgerow.compiled.pointers import Pointer, local_words
 
-# Addresses differ between processes, so compiled code, which is cached, is given them as data.
-TYPES = np.array(list(map(id, (np.ndarray, list, dict, str, type(None), bool, int, np.int64, float, np.float64))))
-ARRAY, LIST, DICT, STR, NONE, BOOL, INT, INT64, FLOAT, FLOAT64 = range(len(TYPES))
-
 _HEADER = object.__basicsize__ // 8  # words, of which the last is the object's type
 _DATA, _N_DIMENSIONS, _SHAPE, _STEPS, _BASE, _DTYPE = range(_HEADER, _HEADER + 6)  # the words of an array
 _DTYPE_CODES = _HEADER + 1  # a word whose second and third bytes are a dtype's `char` and `byteorder`
 _NATIVE_FLOAT32, _NATIVE_FLOAT64 = (int.from_bytes(codes, "little") for codes in (b"f=", b"d="))
 _EXPLICIT_ORDER = (ord("=") ^ ord("<")) << 8  # an unpickled dtype may name the native order
 _FLOAT64_NUMBER = np.dtype(np.float64).num
+
+
+def _has_expected_layout() -> bool:
+    """Whether every field that compiled code reads holds what Python says. No address is followed until it is known."""
+
+    def field(owner: object, word: int, kind: Any = ctypes.c_ssize_t) -> Any:
+        return kind.from_address(id(owner) + 8 * word).value
+
+    array = np.empty((3, 10), np.float32)[:, ::2]
+    found = [field(array, word) for word in (_HEADER - 1, _DATA, _BASE, _DTYPE)]
+    return (
+        found == [id(np.ndarray), array.ctypes.data, id(array.base), id(array.dtype)]
+        and field(array, _N_DIMENSIONS, ctypes.c_int32) == 2
+        and tuple((ctypes.c_int64 * 2).from_address(field(array, _SHAPE))) == array.shape
+        and tuple((ctypes.c_int64 * 2).from_address(field(array, _STEPS))) == array.strides
+        and field(array.dtype, _DTYPE_CODES) >> 8 & 0xFFFF == _NATIVE_FLOAT32
+        and field(0.1, _HEADER, ctypes.c_double) == field(np.float64(0.1), _HEADER, ctypes.c_double) == 0.1
+    )
+
+
+# Addresses differ between processes, so compiled code, which is cached, is given them as data. With another layout they
+# are all -1, so that it knows no type, and leaves every object to Python.
+_KNOWN_TYPES = np.ndarray, list, dict, str, type(None), bool, int, np.int64, float, np.float64
+TYPES = np.where(_has_expected_layout(), list(map(id, _KNOWN_TYPES)), -1)
+ARRAY, LIST, DICT, STR, NONE, BOOL, INT, INT64, FLOAT, FLOAT64 = range(len(TYPES))
 
 
 class _Object(types.Opaque):  # type: ignore[misc]

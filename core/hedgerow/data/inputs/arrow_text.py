@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from hedgerow.arrays import Array
 from hedgerow.compiled.bits import low_bits, select
@@ -11,15 +12,15 @@ from hedgerow.compiled.jit import kernel, subroutine
 from hedgerow.compiled.pointers import keep_alive, refer, word_at
 from hedgerow.data.table import Text
 
-_FEWEST_ROWS = 1000  # fewer are not worth loading the compiled loop
 _SLOT_BITS, _MOST_DISTINCT = 12, 1024
+_LARGE_STRING = pa.large_string()
 _WORD = 8  # bytes
 _STRING = np.dtype([(name, np.int64) for name in ("head", "tail", "start", "length")])
 
 
 def arrow_text(chunked: Any) -> Text | None:
-    """The text of a chunked array, in order of appearance. None if it is short, varied or not of `large_string`."""
-    if len(chunked) < _FEWEST_ROWS or str(chunked.type) != "large_string":
+    """The text of a chunked array, in order of appearance. None if it is empty, varied or not of `large_string`."""
+    if not len(chunked) or chunked.type != _LARGE_STRING:
         return None
     strings = chunked.chunk(0) if chunked.num_chunks == 1 else chunked.combine_chunks()
     _, offsets, content = strings.buffers()
@@ -32,8 +33,8 @@ def arrow_text(chunked: Any) -> Text | None:
     n_distinct = _number_strings(np.frombuffer(text, np.uint8), offsets - offsets[0], distinct, codes)
     if n_distinct < 0:
         return None
-    places = distinct[["start", "length"]][:n_distinct].tolist()
-    return Text(codes, [text[start : start + length].decode() for start, length in places])
+    found = distinct[:n_distinct].tolist()
+    return Text(codes, [text[start : start + length].decode() for _, _, start, length in found])
 
 
 @kernel()

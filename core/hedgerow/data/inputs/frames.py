@@ -3,11 +3,12 @@
 pandas and Polars are asked directly for the usual types of column. Narwhals reads every other type and library, at a
 fixed cost for each column that would exceed the time of a whole prediction.
 
-Two of pandas's private attributes are read, since its public ways take four to fifteen times as long. Without them,
-frames are read in those ways.
+Two of pandas's private attributes are read, since its public ways take four to fifteen times as long. `_mgr` only says
+which public way is the quickest, and `_iter_column_arrays` is trusted once it has listed a known frame rightly.
 """
 
 import sys
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -40,9 +41,17 @@ def frame_columns(source: Any) -> list[tuple[object, Any]] | None:
 
 def _pandas_arrays(frame: Any) -> list[Any]:
     """Each column's NumPy or extension array, without making a series of it."""
-    if hasattr(frame, "_iter_column_arrays"):
+    if _lists_arrays_in_order():
         return list(frame._iter_column_arrays())
     return [series.array for _, series in frame.items()]
+
+
+@cache
+def _lists_arrays_in_order() -> bool:
+    """Of a frame in which columns of one type, which pandas keeps together, lie apart."""
+    columns = {"c": [0.5, 1.5], "a": [2, 3], "b": [4.5, 5.5]}
+    listing = getattr(sys.modules["pandas"].DataFrame(columns), "_iter_column_arrays", tuple)
+    return [list(array) for array in listing()] == list(columns.values())
 
 
 def frame_matrix(source: Any, names: list[str]) -> Array | None:
