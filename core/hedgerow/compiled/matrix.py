@@ -16,7 +16,7 @@ from numba.extending import NativeValue, intrinsic, models, register_model, unbo
 
 from hedgerow.arrays import Floats
 from hedgerow.compiled.jit import entry_point, subroutine
-from hedgerow.compiled.pointers import Pointer
+from hedgerow.compiled.pointers import Pointer, skip
 
 
 class View(NamedTuple):
@@ -96,6 +96,32 @@ else:
 def cell_at(matrix: View, row: int, column: int) -> float:
     """The cell as a float64, whatever the precision and order of the matrix."""
     return float_at(matrix.address, row * matrix.row_step + column * matrix.column_step, matrix.item_size)
+
+
+@subroutine(inline=True)
+def copy_rows(matrix: View, first_row: int, n_rows: int, cells: Floats) -> bool:
+    """Copy some rows to `cells`, as C-ordered float64. Returns whether any cell is infinite."""
+    n_lines, count, step, found = n_rows, matrix.width, matrix.column_step, False
+    if matrix.row_step == count * step:
+        n_lines, count = 1, n_lines * count
+    for line in range(n_lines):
+        start, copies = matrix.address + (first_row + line) * matrix.row_step, skip(cells, line * count)
+        if step == matrix.item_size == 4:  # with constant steps, the loops are vectorised
+            found |= _copy_line(start, count, 4, 4, copies)
+        elif step == matrix.item_size:
+            found |= _copy_line(start, count, 8, 8, copies)
+        else:
+            found |= _copy_line(start, count, step, matrix.item_size, copies)
+    return found
+
+
+@subroutine(inline=True)
+def _copy_line(start: int, count: int, step: int, item_size: int, copies: Floats) -> bool:
+    found = False
+    for position in range(count):
+        value = copies[position] = float_at(start, position * step, item_size)
+        found |= abs(value) == math.inf
+    return found
 
 
 @subroutine(inline=True)

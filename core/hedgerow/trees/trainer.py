@@ -22,7 +22,7 @@ from hedgerow.trees.growth.settings import ABSOLUTE_ERROR, FRACTIONAL, GrowthSet
 from hedgerow.trees.model.tree import LINEAR_FEATURE, is_leaf, top_outputs
 from hedgerow.trees.monotonic import made_monotonic
 from hedgerow.trees.predict import general
-from hedgerow.trees.predict.ensemble import predict_tree
+from hedgerow.trees.predict.joined_predictor import predict_tree
 from hedgerow.weighted import weighted_quantile
 
 Pruning: TypeAlias = Literal["none", "pre", "reduced_error", "error_based", "cost_complexity"]

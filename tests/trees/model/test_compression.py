@@ -1,7 +1,7 @@
 """Compressed trees are the same trees, in a fraction of the room."""
 
+import gc
 import pickle
-import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,8 @@ import hedgerow as h
 from hedgerow.model_file import dumps, loads
 from hedgerow.storage.narrowing import narrowest
 from hedgerow.trees.model import compression
+from hedgerow.trees.model.bit_arrays import bit_floats, bit_integers, plain_items
+from hedgerow.trees.model.joined import BitPackedTrees
 from hedgerow.trees.model.storage import Columns
 from tests.trees import naive
 
@@ -36,9 +38,31 @@ def test_every_array_comes_back_exactly(model, is_weighted, monkeypatch):
     X, y = naive.mixed_table(0, 300, 3 * hasattr(model, "predict_proba"))
     weights = np.random.default_rng(0).exponential(size=len(y)) if is_weighted else None
     trees = clone(model).set_params(random_state=0).fit(X, y, weights).tree_ensemble_.trees
-    for restored, tree in zip(compression.CompressedTrees.of(trees), trees, strict=True):
-        for found, expected in zip(restored, tree, strict=True):
-            np.testing.assert_array_equal(found, expected, strict=True)
+    for form in (compression.CompressedTrees, BitPackedTrees):
+        for restored, tree in zip(form.of(trees), trees, strict=True):
+            for found, expected in zip(restored, tree, strict=True):
+                np.testing.assert_array_equal(found, expected, strict=True)
+
+
+def test_bit_arrays_of_any_width_keep_every_bit():
+    rng = np.random.default_rng(0)
+    for n_bits in range(32):
+        items = (rng.integers(1 << n_bits, size=200) - 1).astype(np.int32)
+        assert np.array_equal(plain_items(bit_integers(items), 3, 200), items[3:])
+    for items in (rng.choice([0.0, -0.0, np.inf], 200), rng.choice([0.1, 5e-324], 200), rng.normal(size=200)):
+        assert plain_items(bit_floats(items), 3, 200).tobytes() == items[3:].tobytes()
+
+
+def held_bytes(model):
+    """Of all the arrays and buffers that a model keeps alive."""
+    found, waiting = {}, [model]
+    while waiting:
+        item = waiting.pop()
+        if id(item) not in found and not callable(item):
+            found[id(item)] = item
+            waiting += [item.base] if isinstance(item, np.ndarray) else gc.get_referents(item)
+    arrays = sum(item.nbytes for item in found.values() if isinstance(item, np.ndarray) and item.base is None)
+    return arrays + sum(len(item) for item in found.values() if isinstance(item, bytes | bytearray))
 
 
 @pytest.mark.parametrize("group_nodes", [4, 500])
@@ -64,27 +88,31 @@ def table(kind):
     return (X.round() if kind == "whole numbers" else X), y.to_numpy()
 
 
-@pytest.mark.parametrize("kind", ["numbers", "whole numbers", "categories and gaps"])
-@pytest.mark.parametrize("n_classes", [0, 2, 30])
-@pytest.mark.parametrize("leaf_size", [1, 5])
-def test_a_forest_is_stored_in_half_and_loaded_in_one_and_a_half_times_its_plain_arrays(kind, n_classes, leaf_size):
-    X, y = table(kind)
-    y = y.argsort().argsort() * n_classes // len(y) if n_classes else y
-    forest = (h.RandomForestClassifier if n_classes else h.RandomForestRegressor)(40, random_state=0, n_jobs=1)
-    forest.set_params(min_samples_leaf=leaf_size).fit(X, y)
+def assert_stored_in_half_and_loaded_in_one_and_a_half_times_its_plain_arrays(forest, X, kind):
     columns = dict(Columns(forest.tree_ensemble_.trees))
     plain = 0 if kind == "whole numbers" else columns.pop("threshold").nbytes  # format 1 kept whole midpoints
     plain += sum(narrowest(column).nbytes for column in columns.values())
-    content, expected = dumps(forest), forest.explain(X[:2]).values
-    answers = forest.predict_encoded(matrix := forest.encode(X[:50]))
-    loads(content).predict_encoded(matrix)  # whatever is imported or compiled on the way
-    tracemalloc.start()
-    try:
-        loaded = loads(content)
-        assert np.array_equal(loaded.predict_encoded(matrix), answers)
-        assert np.array_equal(loaded.explain(X[:2]).values, expected)
-        held = tracemalloc.take_snapshot().filter_traces([tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)])
-    finally:
-        tracemalloc.stop()
-    assert len(content) < plain / 2 and sum(trace.size for trace in held.traces) < 1.5 * plain
+    plain += forest.intervals_.conformity_scores.nbytes if hasattr(forest, "intervals_") else 0
+    loaded, matrix = loads(content := dumps(forest)), forest.encode(X[:50])
+    assert np.array_equal(loaded.predict_encoded(matrix), forest.predict_encoded(matrix))
+    assert np.array_equal(loaded.explain(X[:2]).values, forest.explain(X[:2]).values)
+    assert len(content) < plain / 2 < held_bytes(loaded) < 1.5 * plain
     assert dumps(loaded) == dumps(pickle.loads(pickle.dumps(loaded))) == content
+
+
+@pytest.mark.parametrize("kind", ["numbers", "whole numbers", "categories and gaps"])
+@pytest.mark.parametrize("n_classes", [0, 2, 30])
+@pytest.mark.parametrize("leaf_size", [1, 5])
+def test_a_forest_takes_little_room(kind, n_classes, leaf_size):
+    X, y = table(kind)
+    y = y.argsort().argsort() * n_classes // len(y) if n_classes else y
+    forest = (h.RandomForestClassifier if n_classes else h.RandomForestRegressor)(30, random_state=0, n_jobs=1)
+    forest.set_params(min_samples_leaf=leaf_size).fit(X, y)
+    assert_stored_in_half_and_loaded_in_one_and_a_half_times_its_plain_arrays(forest, X, kind)
+
+
+@pytest.mark.parametrize("options", [{"oblique": True}, {"missing": "surrogate"}, {"missing": "fractional"}], ids=str)
+def test_a_forest_that_cannot_be_packed_takes_little_room(options):
+    X, y = table(kind := "categories and gaps")
+    forest = h.RandomForestRegressor(5, random_state=0, n_jobs=1, **options).fit(X, y)
+    assert_stored_in_half_and_loaded_in_one_and_a_half_times_its_plain_arrays(forest, X, kind)

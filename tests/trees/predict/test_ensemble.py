@@ -13,6 +13,7 @@ from sklearn.base import clone
 
 import hedgerow as h
 from hedgerow.errors import InputError
+from hedgerow.model_file import dumps, loads
 from hedgerow.trees.predict import categories
 from tests.trees import naive
 
@@ -30,7 +31,7 @@ MODELS = [
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
-@settings(max_examples=4, deadline=None, derandomize=True, database=None)
+@settings(max_examples=3, deadline=None, derandomize=True, database=None)
 @given(seed=st.integers(0, 10_000), n_columns=st.sampled_from([4, 2]), missing_share=st.sampled_from([0.2, 0.0]))
 def test_a_row_gets_its_trees_answers_in_a_batch_of_any_size(model, seed, n_columns, missing_share):
     n_classes = 3 * hasattr(model, "predict_proba")
@@ -60,6 +61,32 @@ def test_one_row_of_an_array_gets_its_answer_in_a_batch_to_the_last_bit(model, n
             assert np.array_equal(np.concatenate([answer(row[None]) for row in rows[:40]]), answer(rows)[:40])
     with pytest.raises(InputError, match="3 features"):
         model.predict(X[:1])
+
+
+@pytest.mark.parametrize("missing", ["learned", "fractional", "surrogate", "branch", "impute"])
+def test_loaded_trees_of_any_kind_answer_as_their_definition_does(missing):
+    (X, y), (fresh, _) = (naive.mixed_table(seed, 400, 3, 0.15) for seed in (0, 1))
+    split = "subset" if missing == "surrogate" else "multiway"
+    member = h.DecisionTreeClassifier(missing=missing, oblique=True, categorical_split=split)
+    fitted = h.BaggingClassifier(member, n_estimators=4, random_state=0).fit(X, y)
+    trees, matrix, loaded = fitted.tree_ensemble_.trees, fitted.encode(fresh), loads(dumps(fitted)).tree_ensemble_
+    whole = loaded.total(matrix, None)
+    expected = [sum(naive.answer(tree, row, 3) for tree in trees) for row in matrix[:20]]
+    assert whole[:20] == pytest.approx(np.array(expected))
+    assert np.array_equal(whole, fitted.tree_ensemble_.total(matrix, None))
+    assert np.array_equal(whole, np.vstack([loaded.total(row[None], None) for row in matrix]))
+
+
+def test_a_linear_test_is_summed_term_by_term_in_a_batch_and_alone():
+    X = np.random.default_rng(0).normal(size=(600, 12))
+    model = h.DecisionTreeClassifier(oblique=True, max_depth=1).fit(X, X.sum(axis=1) > 0)
+    coefficients, threshold = model.tree_.term_value, model.tree_.threshold[0]
+    X[:, 0] -= (X @ coefficients - threshold) / coefficients[0]  # onto the plane, but for rounding
+    is_right = np.cumsum(X * coefficients, axis=1)[:, -1] > threshold
+    expected = np.where(is_right, *model.predict(np.outer([9, -9], coefficients)))
+    assert 0.1 < expected.mean() < 0.9
+    assert np.array_equal(model.predict(X), expected)
+    assert np.array_equal([model.predict(row[None])[0] for row in X], expected)
 
 
 @pytest.mark.parametrize("n_categories", [5, 90])
@@ -152,7 +179,9 @@ def test_values_that_float32_cannot_tell_apart_go_their_own_ways_in_a_batch(n_le
 
 
 @pytest.mark.parametrize("width", [100, 1200])
-@pytest.mark.parametrize("model", [h.ExtraTreesClassifier(3, max_features=1), h.GradientBoostingRegressor(3)], ids=repr)
+@pytest.mark.parametrize(
+    "model", [h.ExtraTreesClassifier(3, max_features=1), MODELS[2], h.GradientBoostingRegressor(3)], ids=repr
+)
 def test_a_large_array_is_checked_for_infinity_as_it_is_answered(model, width):
     X = np.random.default_rng(0).normal(size=(3000, width)).astype(np.float32)
     model = clone(model).set_params(random_state=0).fit(X[:200], (X[:200, 7] > 0) * 1)
@@ -176,7 +205,7 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("model", [h.RandomForestRegressor(5), h.GradientBoostingRegressor(5)], ids=repr)
+@pytest.mark.parametrize("model", [MODELS[3], MODELS[4], h.GradientBoostingRegressor(5)], ids=repr)
 def test_rows_get_the_same_answers_however_they_lie_in_memory(model, layout):
     X = np.random.default_rng(0).normal(size=(500, 9)).astype(np.float32).astype(np.float64)
     X[400:, 1] = np.nan

@@ -15,7 +15,6 @@ from typing import Any, Self
 import numpy as np
 
 from hedgerow.arrays import Array, Floats, Integers, Matrix
-from hedgerow.compiled.pinned import Pinned
 from hedgerow.data.dataset import Dataset
 from hedgerow.data.latest_folds import FOLDS_BY_TIME, LATEST_FOLDS
 from hedgerow.ensembles.conformal import intervals as conformal
@@ -25,10 +24,8 @@ from hedgerow.intervals.bounds import UNBOUNDED, Bounds, require_bounds, target_
 from hedgerow.progress import Progress
 from hedgerow.storage.tags import stored_record
 from hedgerow.threads import row_blocks
-from hedgerow.trees.model.storage import join
 from hedgerow.trees.model.tree import Tree
-from hedgerow.trees.predict import general
-from hedgerow.trees.predict.blocks import for_row_blocks
+from hedgerow.trees.predict.joined_predictor import add_outputs_once
 from hedgerow.weighted import spread_rows
 
 _CALIBRATION_ROWS = 3000  # the coverage of a 90% interval is then right to about half a point
@@ -62,7 +59,9 @@ class SpreadIntervals(Intervals):
         errors = targets[usable] - means
         share = max(0.05, 8.0 / counts[usable].mean() ** 1.5)  # the spread of a few trees is mostly chance
         least_spread = float(share * (np.median(spreads) or np.abs(errors).mean())) or 1.0
-        return cls(np.sort(errors / (spreads + least_spread)), least_spread, bounds)
+        fractions, exponents = np.frexp(np.sort(errors / (spreads + least_spread)))
+        scores = np.ldexp(fractions.astype(np.float32).astype(np.float64), exponents)  # stored in half the bytes
+        return cls(scores, least_spread, bounds)
 
     def ends(self, model: Any, matrix: Matrix, coverage: float) -> Floats:
         """They are as wide as the calibration rows can tell, at most."""
@@ -89,14 +88,8 @@ def calibration_rows(data: Dataset) -> Integers:
 
 def out_of_bag_values(trees: list[Tree], matrix: Matrix, is_out: Array) -> Floats:
     """(n_trees, n_rows): each tree's value for the rows with `is_out[tree, row]`, and NaN for the others."""
-    nodes, roots = join(trees) if len(trees) > 1 else (trees[0], np.zeros(1, np.int32))
-    joined = Pinned(general.JoinedTrees(nodes, roots, max(len(tree.weight) for tree in trees)))
     values = np.ascontiguousarray(_NAN_OR_ZERO.take(is_out.T))
-
-    def add(block: slice, rows: Floats) -> None:
-        general.add_outputs(joined.reference, rows, is_out[:, block].copy(), 1, values[block])
-
-    for_row_blocks(matrix, add, n_threads=1)
+    add_outputs_once(trees, matrix, is_out, 1, values)
     return values.T
 
 

@@ -80,9 +80,9 @@ class ImportedModel(Estimator):
     def _row_shortcut(self) -> Shortcut | None:
         if isinstance(self.link, FormulaLink):
             return None
-        shortcut: Shortcut | None = self.tree_ensemble_.row_shortcut(self.baseline_[None], self.divisor_, self.link)
+        shortcut: Shortcut = self.tree_ensemble_.row_shortcut(self.baseline_[None], self.divisor_, self.link)
         rules = self.number_rules_
-        if shortcut is None or not len(rules.features):
+        if not len(rules.features):
             return shortcut
 
         def for_row(row_format: RowFormat, owner: object, n_dimensions: int) -> RowFunction:

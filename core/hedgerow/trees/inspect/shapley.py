@@ -20,10 +20,11 @@ from hedgerow.compiled.pointers import refer, skip
 from hedgerow.data.schema import Schema
 from hedgerow.explanations.contributions import Contributions
 from hedgerow.threads import thread_count
+from hedgerow.trees.model.joined import JoinedTrees
 from hedgerow.trees.model.tree import EVERY_BRANCH, Tree
 from hedgerow.trees.predict.blocks import for_row_blocks
 from hedgerow.trees.predict.ensemble import TreeEnsemble
-from hedgerow.trees.predict.general import JoinedTrees, branch_of, is_inner
+from hedgerow.trees.predict.general import branch_of, is_inner
 
 _LEVEL = np.dtype(
     [

@@ -1,4 +1,4 @@
-"""Many trees as one set of arrays: joined for prediction, and counted rather than indexed for storage."""
+"""Many trees as one set of arrays for storage, counted rather than indexed, and the check of trees that were stored."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,24 +18,14 @@ from hedgerow.trees.model.tree import (
 )
 
 # Each `*_start` array, and an array that it points into
-_POINTS_INTO = {"child_start": "weight", "test_start": "feature", "term_start": "term_index", "output_start": "output"}
+POINTS_INTO = {"child_start": "weight", "test_start": "feature", "term_start": "term_index", "output_start": "output"}
 # The arrays that have one item per node, test, term and output
-_PER_ITEM = {
+PER_ITEM = {
     "weight": ("child_start", "test_start", "output_start", "missing_branch", "weight"),
     "feature": ("term_start", "feature", "threshold"),
     "term_index": ("term_index", "term_value"),
     "output": ("output_index", "output"),
 }
-
-
-def join(trees: Sequence[Tree]) -> tuple[Tree, Array]:
-    """The trees' nodes one after another in a single `Tree`, and where each root is. They share their `imputed`."""
-    fields = {name: np.concatenate([getattr(tree, name) for tree in trees]) for name in Tree._fields[:-1]}
-    for name, target in _POINTS_INTO.items():
-        offsets = starts_of(np.array([len(getattr(tree, target)) for tree in trees]))
-        shifted = [getattr(tree, name)[:-1] + offset for tree, offset in zip(trees, offsets, strict=False)]
-        fields[name] = np.concatenate([*shifted, offsets[-1:]])
-    return Tree(**fields, imputed=trees[0].imputed), starts_of(np.array([len(tree.weight) for tree in trees]))[:-1]
 
 
 @dataclass(frozen=True)
@@ -51,7 +41,7 @@ class Columns(Mapping[str, Array]):
         if name == "n_nodes":
             return np.array([len(tree.weight) for tree in self.trees])
         parts = [getattr(tree, name) for tree in (self.trees[:1] if name == "imputed" else self.trees)]
-        return np.concatenate([np.diff(part) for part in parts] if name in _POINTS_INTO else parts)
+        return np.concatenate([np.diff(part) for part in parts] if name in POINTS_INTO else parts)
 
     def __iter__(self) -> Iterator[str]:
         return iter(("n_nodes", "imputed", *Tree._fields[:-1]))
@@ -68,13 +58,13 @@ def from_columns(columns: dict[str, Array]) -> list[Tree]:
     bounds = {"weight": np.cumsum([0, *columns["n_nodes"].tolist()])}
     for name, owner in (("test_start", "weight"), ("output_start", "weight"), ("term_start", "feature")):
         require(len(columns[name]) == bounds[owner][-1] and (columns[name] >= 0).all(), f"a tree's {name}")
-        bounds[_POINTS_INTO[name]] = np.cumsum(np.append(0, columns[name]), dtype=np.int64)[bounds[owner]]
+        bounds[POINTS_INTO[name]] = np.cumsum(np.append(0, columns[name]), dtype=np.int64)[bounds[owner]]
     pieces = {}
-    for owner, names in _PER_ITEM.items():
+    for owner, names in PER_ITEM.items():
         for name in names:
             require(len(columns[name]) == bounds[owner][-1], f"the size of a tree's {name}")
             parts = np.split(columns[name], bounds[owner][1:-1])
-            pieces[name] = [starts_of(part, name == "child_start") for part in parts] if name in _POINTS_INTO else parts
+            pieces[name] = [starts_of(part, name == "child_start") for part in parts] if name in POINTS_INTO else parts
     return [
         Tree(**{name: parts[position] for name, parts in pieces.items()}, imputed=columns["imputed"])
         for position in range(len(columns["n_nodes"]))
@@ -86,15 +76,16 @@ def check_tree(tree: Tree, category_counts: Array, n_outputs: int) -> None:
     n_nodes, n_features, leaf = len(tree.weight), len(category_counts), is_leaf(tree)
     n_children, n_terms = np.diff(tree.child_start.astype(np.int64)), np.diff(tree.term_start)
     require(
-        np.where(leaf, n_children == 0, n_children >= 2).all()
+        ((n_children == 0) == leaf).all()
+        and (leaf | (n_children >= 2)).all()
         and tree.child_start[-1] == n_nodes
         and (tree.child_start[:-1] > np.arange(n_nodes)).all(),
         "a tree's nodes do not form a tree",
     )
     require(_within(tree.missing_branch, EVERY_BRANCH, np.maximum(n_children, 1)), "a branch for missing values")
-    require(np.isfinite(tree.weight).all() and np.where(leaf, tree.weight >= 0, tree.weight > 0).all(), "a weight")
+    require(np.isfinite(tree.weight).all() and ((tree.weight > 0) | (leaf & (tree.weight == 0))).all(), "a weight")
     require(_within(tree.output_index, 0, n_outputs) and np.isfinite(tree.output).all(), "a tree's answer")
-    require((np.diff(tree.output_start)[leaf] > 0).all(), "a leaf has no answer")
+    require(((np.diff(tree.output_start) > 0) | ~leaf).all(), "a leaf has no answer")
     require(_within(tree.feature, LINEAR_FEATURE, n_features) and not np.isnan(tree.threshold).any(), "a test")
     is_linear = tree.feature == LINEAR_FEATURE
     require(((n_terms > 0) == (is_linear | (category_counts[tree.feature] > 0))).all(), "a test of the wrong kind")

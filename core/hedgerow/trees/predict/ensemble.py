@@ -3,17 +3,16 @@
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from types import MethodType
 from typing import Any, Self
 
 import numpy as np
 
-from hedgerow.arrays import Array, Floats, Matrix, dense_rows
+from hedgerow.arrays import Array, Floats, Matrix
 from hedgerow.compiled.pinned import Pinned
-from hedgerow.data.inputs.matrices import is_float_matrix, stored_values
-from hedgerow.data.inputs.ranges import has_infinity
+from hedgerow.data.inputs.matrices import stored_values
 from hedgerow.data.inputs.row_formats import RowFormat, RowFunction, Shortcut
 from hedgerow.errors import require
 from hedgerow.links import IDENTITY, Link
@@ -21,43 +20,25 @@ from hedgerow.memory import require_memory, return_freed_memory
 from hedgerow.storage.tags import stored_record
 from hedgerow.threads import run_on_threads, thread_count
 from hedgerow.trees.model.compression import CompressedTrees
-from hedgerow.trees.model.storage import Columns, check_tree, from_columns, join
+from hedgerow.trees.model.joined import BitPackedTrees, JoinedTrees, join
+from hedgerow.trees.model.storage import Columns, check_tree, from_columns
 from hedgerow.trees.model.tree import Tree
-from hedgerow.trees.predict import general, packing
-from hedgerow.trees.predict.blocks import cached_blocks, for_row_blocks
+from hedgerow.trees.predict import packing
+from hedgerow.trees.predict.blocks import ALL_SELECTED, InfinityError, cached_blocks, float_matrix
+from hedgerow.trees.predict.joined_predictor import JoinedPredictor, add_outputs_once
 from hedgerow.trees.predict.one_row import compiled_answer
-from hedgerow.trees.predict.predictor import ALL_SELECTED, InfinityError, PackedPredictor
+from hedgerow.trees.predict.predictor import PackedPredictor
 from hedgerow.trees.predict.summary import EnsembleSummary, summary_of
 
 _MOST_UNPACKED_ROWS, _LEAST_UNPACKED_NODES = 8, 5000  # a first call so small, of trees so large, may be the only one
 _LEAST_COMPRESSED_NODES = 200  # fewer take less room than the description of their compressed form
 _JOINING_BYTES = 80  # for each node, while it is held both alone and joined
+_GROUP_NODES = 1 << 16  # that are expanded at a time
 LEAST_THREADED_PAIRS = 20_000  # of a tree and a row; fewer are done before a second thread would wake
-
-
-def _float_matrix(matrix: Matrix) -> Array:
-    """Float32 or float64 in any order, as `ANY_MATRIX` needs."""
-    if is_float_matrix(matrix):
-        rows: Array = matrix
-        return rows
-    return np.array(matrix if isinstance(matrix, np.ndarray) else matrix.toarray(), np.float64, copy=None, ndmin=2)
 
 
 def _has_missing(matrix: Matrix) -> bool:
     return 1 in np.isnan(stored_values(matrix)).tobytes()  # `any` is slow to start
-
-
-def predict_tree(tree: Tree, matrix: Matrix, n_outputs: int, selected: Array) -> Floats:
-    """(n_rows, n_outputs) from a tree that is used once, and so not worth packing; NaN in the rows not `selected`."""
-    outputs = np.zeros((matrix.shape[0], n_outputs))
-    joined = Pinned(general.JoinedTrees(tree, np.zeros(1, np.int32), len(tree.weight)))
-
-    def add(block: slice, rows: Floats) -> None:
-        general.add_outputs(joined.reference, rows, selected[None, block].copy(), 0, outputs[block])
-
-    for_row_blocks(matrix, add, n_threads=1)
-    outputs[~selected] = np.nan
-    return outputs
 
 
 @stored_record("Grove")
@@ -65,12 +46,14 @@ def predict_tree(tree: Tree, matrix: Matrix, n_outputs: int, selected: Array) ->
 class TreeEnsemble:
     """Trees over the same features, whose outputs are summed into `n_outputs` columns.
 
-    Only the trees are stored, and a loaded ensemble keeps them compressed, as its file does. The packed and joined
-    forms are built from them when they are first needed, and so is the list `trees`, which no prediction reads.
+    Only the trees are stored, and a loaded ensemble keeps them compressed, as its file does. The forms that predict are
+    built when they are first needed, and so is the list `trees`, which no prediction reads. Trees that cannot be packed
+    predict from bit arrays, which then replace the compressed form.
     """
 
     category_counts: Array
     n_outputs: int
+    _source: list[Tree] | CompressedTrees | BitPackedTrees = field(init=False, repr=False)
 
     @cached_property
     def compressed_parts(self) -> list[CompressedTrees]:
@@ -101,27 +84,27 @@ class TreeEnsemble:
     def total(self, matrix: Matrix, n_jobs: int | None, start: Floats | None = None, divisor: float = 1.0) -> Floats:
         """(n_rows, n_outputs): the one row of `start` plus the sum over the trees, over `divisor`."""
         start = self._zeros if start is None else start
-        if matrix.shape[0] == 1 and (predictor := self._packed):
-            if (total := predictor.row_sums(_float_matrix(matrix), start, divisor)) is not None:
+        if matrix.shape[0] == 1:
+            row = float_matrix(matrix)
+            if (predictor := self._packed) and (total := predictor.row_sums(row, start, divisor)) is not None:
                 return total
-        elif matrix.shape[0] == 1 and type(matrix) is np.ndarray:
             total = start.copy()
-            general.add_outputs(self.joined.reference, np.array(matrix, np.float64, order="C"), ALL_SELECTED, 0, total)
+            self._general.add_outputs(row, ALL_SELECTED, 0, total, checks=False)
             return total if divisor == 1.0 else total / divisor
         if 1 < matrix.shape[0] <= _MOST_UNPACKED_ROWS and next(self._calls) == 0 and self._is_slow_to_pack:
-            sums, all_selected = start.repeat(matrix.shape[0], axis=0), np.ones(matrix.shape[0], np.bool_)
+            sums = start.repeat(matrix.shape[0], axis=0)
             for tree in self._source:
-                sums += predict_tree(tree, matrix, self.n_outputs, all_selected)
+                add_outputs_once([tree], matrix, ALL_SELECTED, 0, sums)
             return sums / divisor
         return self._summed(matrix, n_jobs, start, divisor)
 
-    def row_shortcut(self, start: Floats | None = None, divisor: float = 1.0, link: Link = IDENTITY) -> Shortcut | None:
-        """The quick ways to the `link` of `total`. None for unpacked trees."""
-        if (predictor := self._packed) is None:
-            return None
+    def row_shortcut(self, start: Floats | None = None, divisor: float = 1.0, link: Link = IDENTITY) -> Shortcut:
+        """The quick ways to the `link` of `total`. Only packed trees have one for a single row."""
         start = self._zeros if start is None else start
 
         def for_row(row_format: RowFormat, owner: object, n_dimensions: int) -> RowFunction:
+            if (predictor := self._packed) is None:
+                return lambda _: None
             plan = Pinned(predictor.row_plan(row_format, start, divisor, link, n_dimensions), owner).reference
             return MethodType(compiled_answer(plan), plan)  # which is called sooner than a `partial`
 
@@ -157,32 +140,20 @@ class TreeEnsemble:
         With `checks`, the rows may hold infinity, which raises `InfinityError`.
         """
         (n_rows, width), sums = matrix.shape, np.empty((matrix.shape[0], start.size))
-        predictor = self._packed  # which packs the trees once, not in every thread
-        block_rows = predictor.block_rows if predictor and not self.summary.has_fractional_nodes else 0
+        is_fractional = self.summary.has_fractional_nodes  # then each block has the predictor that its rows need
+        block_rows = 0 if is_fractional else (self._packed or self._general).block_rows  # built before the threads
 
         def fill(block: slice) -> None:
-            block_sums = sums[block]
+            rows, block_sums = matrix[block], sums[block]
             block_sums[:] = 0.0 if start is self._zeros else start  # a number is spread far faster than a short row
-            self._add_outputs(matrix[block], selected[:, block].copy(), tree_stride, block_sums, checks)
+            predictor = self._general if is_fractional and _has_missing(rows) else self._packed or self._general
+            predictor.add_outputs(rows, selected[:, block].copy(), tree_stride, block_sums, checks)
             if divisor != 1.0:
                 block_sums /= divisor
 
-        if n_rows == 1:
-            fill(slice(None))
-        else:
-            n_threads = thread_count(n_jobs) if n_rows * (self.n_trees + 2) >= LEAST_THREADED_PAIRS else 1
-            run_on_threads(fill, cached_blocks(n_rows, width, n_threads, block_rows), n_threads)
+        n_threads = thread_count(n_jobs) if n_rows * (self.n_trees + 2) >= LEAST_THREADED_PAIRS else 1
+        run_on_threads(fill, cached_blocks(n_rows, width, n_threads, block_rows), n_threads)
         return sums
-
-    def _add_outputs(self, rows: Matrix, selected: Array, tree_stride: int, sums: Floats, checks: bool) -> None:
-        predictor = self._packed
-        if predictor is None or (self.summary.has_fractional_nodes and _has_missing(rows)):
-            if checks and has_infinity(rows):
-                raise InfinityError
-            general.add_outputs(self.joined.reference, dense_rows(rows), selected, tree_stride, sums)
-        else:
-            dense = _float_matrix(rows if isinstance(rows, np.ndarray) else rows[:, predictor.packed.contents.used])
-            predictor.add_outputs(dense, selected, tree_stride, sums, checks)
 
     @cached_property
     def _calls(self) -> Iterator[int]:
@@ -190,7 +161,7 @@ class TreeEnsemble:
 
     @property
     def _is_slow_to_pack(self) -> bool:
-        if "_packed" in vars(self) or isinstance(self._source, CompressedTrees):  # expanding is the slow part
+        if "_packed" in vars(self) or not isinstance(self._source, list):  # expanding is the slow part
             return False
         return sum(len(tree.weight) for tree in self._source) > _LEAST_UNPACKED_NODES * self.n_trees
 
@@ -202,22 +173,36 @@ class TreeEnsemble:
     def _packed(self) -> PackedPredictor | None:
         packed = packing.pack(self._source, self.summary, self.category_counts, self.n_outputs)
         predictor = None if packed is None else PackedPredictor(packed)
-        if isinstance(self._source, CompressedTrees):
+        if predictor and not isinstance(self._source, list):
             return_freed_memory()
         return predictor
 
     @cached_property
-    def joined(self) -> Pinned[general.JoinedTrees]:
-        require_memory(_JOINING_BYTES * int(self.summary.n_nodes.sum()))
-        return Pinned(_joined(list(self._source)))
-
-    def joined_groups(self) -> Iterator[general.JoinedTrees]:
-        """All the trees. Compressed ones stay expanded only from the second call, as a server's warm-up makes one."""
-        if isinstance(self._source, CompressedTrees) and next(self._joinings) == 0:
-            yield from map(_joined, self._source.groups())
+    def _general(self) -> JoinedPredictor:
+        if isinstance(self._source, CompressedTrees) and "trees" not in vars(self):
+            self._require_room_to_join()
+            self._source = BitPackedTrees.of(list(self._source))
             return_freed_memory()
-        else:
-            yield self.joined.contents
+        joined = self._source.joined if isinstance(self._source, BitPackedTrees) else self.joined
+        return JoinedPredictor(joined, len(self.category_counts))
+
+    @cached_property
+    def joined(self) -> JoinedTrees:
+        self._require_room_to_join()
+        return join(vars(self).get("trees") or list(self._source))
+
+    def _require_room_to_join(self) -> None:
+        require_memory(_JOINING_BYTES * int(self.summary.n_nodes.sum()))
+
+    def joined_groups(self) -> Iterator[JoinedTrees]:
+        """All the trees. Loaded ones stay expanded only from the second call, as a server's warm-up makes one."""
+        if isinstance(self._source, list) or next(self._joinings) > 0:
+            yield self.joined
+            return
+        trees = iter(self._source)
+        for n_trees in np.unique(self.summary.n_nodes.cumsum() // _GROUP_NODES, return_counts=True)[1].tolist():
+            yield join(list(itertools.islice(trees, n_trees)))
+        return_freed_memory()
 
     @cached_property
     def _joinings(self) -> Iterator[int]:
@@ -232,7 +217,8 @@ class TreeEnsemble:
         return {name: vars(self)[name] for name in ("category_counts", "n_outputs", "_source")}
 
     def get_state(self) -> Mapping[str, Any]:
-        trees = _compressed_if_many(self._source, self.compressed_parts)
+        source = list(self._source) if isinstance(self._source, BitPackedTrees) else self._source
+        trees = _compressed_if_many(source, self.compressed_parts)
         return {"compressed": trees} if isinstance(trees, CompressedTrees) else Columns(trees)
 
     def set_state(self, state: dict[str, Any]) -> None:
@@ -241,16 +227,12 @@ class TreeEnsemble:
         trees = state["compressed"] if "compressed" in state else from_columns(state)
         require("compressed" not in state or isinstance(trees, CompressedTrees), "its trees")
         self.summary = summary_of(self._checked(trees), self.category_counts, self.n_outputs)
-        self._source: list[Tree] | CompressedTrees = _compressed_if_many(trees)
+        self._source = _compressed_if_many(trees)
 
     def _checked(self, trees: Iterable[Tree]) -> Iterator[Tree]:
         for tree in trees:
             check_tree(tree, self.category_counts, self.n_outputs)
             yield tree
-
-
-def _joined(trees: list[Tree]) -> general.JoinedTrees:
-    return general.JoinedTrees(*join(trees), max(len(tree.weight) for tree in trees))
 
 
 def _compressed_if_many(

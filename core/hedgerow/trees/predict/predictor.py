@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hedgerow.arrays import Array, Floats
+from hedgerow.arrays import Array, Floats, Matrix
 from hedgerow.compiled.jit import entry_point
 from hedgerow.compiled.matrix import ANY_MATRIX
 from hedgerow.compiled.pinned import Pinned
@@ -13,28 +13,21 @@ from hedgerow.data.inputs.ranges import has_infinity
 from hedgerow.data.inputs.row_formats import RowFormat
 from hedgerow.links import IDENTITY, Link
 from hedgerow.trees.predict import quickscorer, traversal
-from hedgerow.trees.predict.blocks import BLOCK_VALUES
+from hedgerow.trees.predict.blocks import ALL_SELECTED, ANY_SUMS, BLOCK_VALUES, InfinityError, float_matrix
 from hedgerow.trees.predict.exit_masks import ROWS
 from hedgerow.trees.predict.exit_tables import ExitTable, exit_table
 from hedgerow.trees.predict.one_row import RowPlan, compiled_answer
 from hedgerow.trees.predict.packing import PackedTrees
 
-ALL_SELECTED = np.empty((0, 0), np.bool_)
-_ANY_SUMS = np.empty((0, 0))
 _LEAST_QUICKSCORER_ROWS = 8
 _KEY_VALUES = 25_000, 150_000  # the least and the most in a block that is traversed
+_LONE_TREE_FACTOR = 4  # on the values in a block: one tree loses more to the Python around blocks than to the cache
 _LEAST_PAIRS = 5000  # of a tree and a row; fewer take little longer than the Python around a block
 _LEAST_WIDTH_CHECKED_IN_PART = 1000
 _CELLS_SCANNED_FOR_ONE_PICKED = 32  # in the same time
 
 
-class InfinityError(Exception):
-    """Rows that were to be checked hold infinity. Encoding them gives the error that names the cell."""
-
-
 class PackedPredictor:
-    """Rows are float32 or float64 in any order, with all the features or just the used ones."""
-
     def __init__(self, packed: Pinned[PackedTrees]) -> None:
         self.packed, self.scorer = packed, quickscorer.build(packed.contents)
         self._is_all_crowns = np.array_equal(packed.contents.crowns.n_exits, np.diff(packed.contents.starts))
@@ -63,14 +56,16 @@ class PackedPredictor:
     def block_rows(self) -> int:
         """Every block reads all the trees, so large trees get larger blocks."""
         packed = self.packed.contents
+        factor = _LONE_TREE_FACTOR if len(packed.roots) == 1 else 1
         if self._is_all_crowns:  # whose rows are taken a group at a time, so that only their check needs the cache
-            return ROWS * (1 + BLOCK_VALUES // (ROWS * (len(packed.used) + 1)))
+            return ROWS * (1 + factor * BLOCK_VALUES // (ROWS * (len(packed.used) + 1)))
         n_rows = max(len(packed.nodes) // 2, _LEAST_PAIRS) // len(packed.roots)
-        n_values = np.clip(n_rows * len(packed.used), *_KEY_VALUES)
+        n_values = np.clip(n_rows * (len(packed.used) + 1), _KEY_VALUES[0], factor * _KEY_VALUES[1])
         return max(int(n_values) // (len(packed.used) + 1), 2 * ROWS)
 
-    def add_outputs(self, rows: Array, selected: Array, tree_stride: int, sums: Floats, checks: bool) -> None:
+    def add_outputs(self, matrix: Matrix, selected: Array, tree_stride: int, sums: Floats, checks: bool) -> None:
         """As `traversal.add_outputs`, for sums whose rows start equal. With `checks`, it may raise `InfinityError`."""
+        rows = float_matrix(matrix if isinstance(matrix, np.ndarray) else matrix[:, self.packed.contents.used])
         scorer = self.scorer.reference
         by_crowns = self._is_all_crowns and len(rows) >= _LEAST_QUICKSCORER_ROWS and not len(selected)
         if checks and not (by_crowns and self._is_checked_in_part(rows)):  # or else it would be among the tied rows
@@ -102,8 +97,8 @@ class PackedPredictor:
 
     @cached_property
     def _add_by_traversal(self) -> Callable[..., None]:
-        return entry_point(traversal.add_outputs, self.scorer.reference, ANY_MATRIX, ALL_SELECTED, 0, _ANY_SUMS)
+        return entry_point(traversal.add_outputs, self.scorer.reference, ANY_MATRIX, ALL_SELECTED, 0, ANY_SUMS)
 
     @cached_property
     def _add_by_quickscorer(self) -> Callable[..., Array]:
-        return entry_point(quickscorer.add_outputs, self.scorer.reference, ANY_MATRIX, 0, _ANY_SUMS)
+        return entry_point(quickscorer.add_outputs, self.scorer.reference, ANY_MATRIX, 0, ANY_SUMS)
