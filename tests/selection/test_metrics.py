@@ -1,9 +1,11 @@
+"""Scores against those of scikit-learn."""
+
 import numpy as np
 import pytest
 from sklearn import metrics
 
 from hedgerow.errors import InputError
-from hedgerow.selection.metrics import Answers, all_scores, choose_metric
+from hedgerow.selection.metrics import Answers, all_scores, baseline_scores, choose_metric
 
 
 @pytest.mark.parametrize(("n_classes", "positive"), [(2, 0), (2, 1), (4, 1)])
@@ -26,7 +28,12 @@ def test_class_scores_equal_scikit_learns(n_classes, positive):
             "roc_auc": metrics.roc_auc_score(truth, outputs[:, positive], **weighted),
             "average_precision": metrics.average_precision_score(truth, outputs[:, positive], **weighted),
         }
-    assert all_scores(Answers(y, weights, outputs, chosen, True), positive) == pytest.approx(expected)
+    answers = Answers(y, weights, outputs, chosen, True)
+    assert all_scores(answers, positive) == pytest.approx(expected)
+    if n_classes == 2:
+        expected["roc_auc"] = metrics.roc_auc_score(truth, 0 * y, **weighted)
+        expected["average_precision"] = metrics.average_precision_score(truth, 0 * y, **weighted)
+    assert baseline_scores(answers, positive) == pytest.approx(expected)
 
 
 def test_regression_scores_equal_scikit_learns():

@@ -50,10 +50,8 @@ class Answers:
     def trivial(cls, fitted: Dataset, held: Dataset, objective: Objective | None = None) -> Self:
         """The baseline, which ignores the inputs: the fitted rows' mean and quantiles, or their class shares."""
         if fitted.classes is None:
-            objective, means = (
-                objective or Objective(),
-                np.full(len(held), np.average(fitted.y, weights=fitted.weights)),
-            )
+            objective = objective or Objective()
+            means = np.full(len(held), np.average(fitted.y, weights=fitted.weights))
             some = spread_rows(len(fitted), fitted.weights, _ROWS_FOR_QUANTILES)
             quantiles = np.quantile(fitted.y[some], objective.levels, method="averaged_inverted_cdf")
             return cls(
@@ -241,14 +239,22 @@ def score(answers: Answers, metric: str, positive: int = 1) -> float | None:
 
 def baseline_scores(trivial: Answers, positive: int = 1, also: Collection[str] = ()) -> dict[str, float]:
     """A baseline ranks no row above another, though its answer differs from fold to fold."""
-    scores, tied = all_scores(trivial, positive, also), replace(trivial, outputs=np.zeros_like(trivial.outputs))
-    ranking = {name: score(tied, name, positive) for name in ("roc_auc", "average_precision") if name in scores}
-    return scores | {name: value for name, value in ranking.items() if value is not None}
+    share = trivial.mean(trivial.y == positive)
+    of_ties = {"roc_auc": 0.5, "average_precision": share} if 0 < share < 1 else {}
+    names = _recorded_metrics(trivial, also)
+    return _defined({name: of_ties.get(name) or score(trivial, name, positive) for name in names})
 
 
 def all_scores(answers: Answers, positive: int = 1, also: Collection[str] = ()) -> dict[str, float]:
     """By every general metric that suits the answers, that of the model's loss, and those named in `also`."""
+    return _defined({name: score(answers, name, positive) for name in _recorded_metrics(answers, also)})
+
+
+def _recorded_metrics(answers: Answers, also: Collection[str]) -> list[str]:
     n_classes = 0 if answers.chosen is None else answers.outputs.shape[1]
     usable, wanted = usable_metrics(n_classes, answers.are_probabilities), {answers.objective.metric, *also}
-    scores = {name: score(answers, name, positive) for name in usable if METRICS[name].is_general or name in wanted}
+    return [name for name in usable if METRICS[name].is_general or name in wanted]
+
+
+def _defined(scores: dict[str, float | None]) -> dict[str, float]:
     return {name: value for name, value in scores.items() if value is not None}

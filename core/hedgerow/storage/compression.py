@@ -57,17 +57,23 @@ class CompressedArrays:
         """`of` the groups of all the parts, which keep their planes unless the whole has another type or a palette."""
         groups = [(part, group) for part in parts for group in range(len(part.lengths))]
         planes = [part._planes(group) for part, group in groups]
-
-        def joined_arrays(name: str) -> _CompressedArray:
-            dtype, deflated = parts[0].dtypes[name], None
-            if all(part.dtypes[name] == dtype and name not in part.palettes for part in parts):
-                deflated = [each[name] for each in planes]
-                if np.dtype(dtype).kind != "f":
-                    return _CompressedArray(dtype, None, deflated)
-            return _compressed([part.expand(group, [name])[name] for part, group in groups], deflated)
-
         lengths = np.concatenate([part.lengths for part in parts])
-        return cls._assembled({name: joined_arrays(name) for name in parts[0].dtypes}, lengths)
+
+        def joined_arrays(name: str, n_numbers: int) -> _CompressedArray:
+            def expanded(step: int) -> list[Array]:
+                return [part.expand(group, [name])[name] for part, group in groups[::step]]
+
+            dtype = parts[0].dtypes[name]
+            is_kept = all(part.dtypes[name] == dtype and name not in part.palettes for part in parts)
+            if is_kept and np.dtype(dtype).kind == "f":
+                some = np.concatenate(expanded(3))  # too many distinct values in a third are too many in the whole
+                is_kept = len(some) > 0 and _palette(some, n_numbers) is None
+            if is_kept:
+                return _CompressedArray(dtype, None, [each[name] for each in planes])
+            return _compressed(expanded(1))
+
+        totals = zip(parts[0].dtypes, lengths.sum(axis=0).tolist(), strict=True)
+        return cls._assembled({name: joined_arrays(name, total) for name, total in totals}, lengths)
 
     @classmethod
     def _assembled(cls, by_name: dict[str, _CompressedArray], lengths: Array) -> Self:
@@ -96,13 +102,16 @@ class CompressedArrays:
         return {name: list(islice(planes, count)) for name, count in n_planes.items()}
 
 
-def _compressed(groups: Sequence[Array], deflated: list[list[Array]] | None = None) -> _CompressedArray:
-    """`deflated` are the groups' planes without a palette, if those are known."""
+def _compressed(groups: Sequence[Array]) -> _CompressedArray:
     numbers, palette = np.concatenate(groups), None
-    if numbers.dtype.kind == "f" and (found := palette_of(numbers, len(numbers) // _LEAST_REPEATS + 1)):
-        (palette, numbers), deflated = found, None
+    if numbers.dtype.kind == "f" and (found := _palette(numbers, len(numbers))):
+        palette, numbers = found
     pieces = np.split(numbers.view(np.uint8).reshape(-1, numbers.itemsize), np.cumsum(list(map(len, groups)))[:-1])
-    return _CompressedArray(numbers.dtype.name, palette, deflated or run_parallel(_deflated_planes, pieces, None))
+    return _CompressedArray(numbers.dtype.name, palette, run_parallel(_deflated_planes, pieces, None))
+
+
+def _palette(numbers: Array, n_in_all: int) -> tuple[Array, Array] | None:
+    return palette_of(numbers, n_in_all // _LEAST_REPEATS + 1)
 
 
 def _deflated_planes(numbers: Array) -> list[Array]:
