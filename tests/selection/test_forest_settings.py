@@ -11,6 +11,7 @@ from hedgerow.selection.forest_settings import TryMembers, chosen_leaf_size
 from hedgerow.selection.recipe import Recipe
 from hedgerow.selection.training import train
 from hedgerow.selection.work import Runner, Source
+from tests.support.algorithms import AlwaysSharing
 
 RNG = np.random.default_rng(0)
 X, FRESH = RNG.normal(size=(2, 10_000, 3))
@@ -19,11 +20,6 @@ NOISE = 3 * RNG.normal(size=len(X))
 
 def signal(rows):
     return rows[:, 0] + rows[:, 1] * rows[:, 2]
-
-
-class AlwaysSharing(Runner):
-    def is_worth_sharing(self, cost):
-        return True
 
 
 def chosen(y, runner=Runner, **given):

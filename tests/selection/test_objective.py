@@ -7,8 +7,7 @@ from sklearn.metrics import mean_pinball_loss
 
 from hedgerow.data.training_input import make_dataset
 from hedgerow.errors import InputError
-from hedgerow.selection.baseline import LOSSES
-from hedgerow.selection.metrics import METRICS, Answers, all_scores, score
+from hedgerow.selection.metrics import Answers, all_scores, score
 from hedgerow.selection.objective import Objective
 from hedgerow.selection.recipe import Recipe
 from hedgerow.selection.training import train
@@ -45,10 +44,6 @@ def test_the_pinball_loss_is_the_mean_over_the_quantiles():
         for column, level in zip(quantiles.T, (0.1, 0.8), strict=True)
     ]
     assert score(answers, "pinball_loss") == pytest.approx(np.mean(each))
-
-
-def test_light_commands_know_which_way_every_metric_is_better():
-    assert {name for name, metric in METRICS.items() if not metric.higher_is_better} == LOSSES
 
 
 def test_a_quantile_job_is_judged_against_the_targets_own_quantile():

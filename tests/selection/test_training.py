@@ -21,7 +21,7 @@ from hedgerow.selection.recipe import Recipe
 from hedgerow.selection.splits import Split
 from hedgerow.selection.training import train
 from hedgerow.selection.work import Runner, Source
-from tests.support.algorithms import Centroids
+from tests.support.algorithms import AlwaysSharing, Centroids
 
 RNG = np.random.default_rng(0)
 NOISE, COINS = RNG.normal(size=(600, 4)), RNG.integers(2, size=600)
@@ -161,11 +161,6 @@ def test_a_random_search_tries_as_many_different_settings_as_asked():
     drawn = [str(candidate.parameters) for candidate in recipe.candidates("regression")]
     assert len(set(drawn)) == 6
     assert drawn != [str(candidate.parameters) for candidate in replace(recipe, seed=1).candidates("regression")]
-
-
-class AlwaysSharing(Runner):
-    def is_worth_sharing(self, cost):
-        return True
 
 
 @pytest.mark.parametrize(

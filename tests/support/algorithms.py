@@ -14,6 +14,7 @@ from sklearn.base import clone
 import hedgerow
 from hedgerow.catalogue import ALGORITHMS, Algorithm
 from hedgerow.estimator import Classifier, estimator
+from hedgerow.selection.work import Runner
 from hedgerow.svm.memory import require_memory
 
 
@@ -93,6 +94,13 @@ class Centroids(Classifier):
 
     def _check_state(self):
         pass
+
+
+class AlwaysSharing(Runner):
+    """Cuts every fit into parts, and does them here."""
+
+    def is_worth_sharing(self, cost):
+        return True
 
 
 def _dense(matrix):

@@ -89,11 +89,8 @@ class _StackSupervisor:
         self._obstacle = ""  # what last kept Redis from starting again
         self.http_port = usual_http_port if settings.http_port is None else settings.http_port
         self._settle_http_port()
-        self._redis, self._server, self._worker = (
-            self._new_redis(),
-            self._new_server(),
-            self._new_role("worker", "worker"),
-        )
+        self._redis, self._server = self._new_redis(), self._new_server()
+        self._worker = self._new_role("worker", "worker")
 
     @property
     def url(self) -> str:

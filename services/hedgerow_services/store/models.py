@@ -177,9 +177,8 @@ class Models:
         changes = [_alias_change(json.loads(line)) for line in self._connection.run("history", model=check_name(name))]
         moves = [change for change in changes if change.is_move]
         trials = [change for change in changes if not change.is_move]
-        return list(
-            heapq.merge(trials, moves, key=lambda change: change.time)
-        )  # each keeps its order, whatever the clock did
+        # Each list keeps its own order, whatever the clock did.
+        return list(heapq.merge(trials, moves, key=lambda change: change.time))
 
     def prune(self, name: str, keep: int, *, dry_run: bool = False) -> Pruning:
         """Delete all but the newest `keep` versions, and those that an alias, a trial or the next rollback needs."""

@@ -11,6 +11,9 @@ from hedgerow_services.store.records import Record
 HOUR_SECONDS = 3600
 DEFAULT_PERIOD = "24h"
 
+LATENCY_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0)
+"""Upper ends, in seconds. Stored counts go by them, so to change them is to change the format."""
+
 _SPAN = re.compile(r"(\d{1,6}(?:\.\d+)?)\s*([smhdw])")
 _SECONDS = {"s": 1, "m": 60, "h": HOUR_SECONDS, "d": 24 * HOUR_SECONDS, "w": 168 * HOUR_SECONDS}
 
@@ -125,7 +128,3 @@ class ModelTraffic(Record):
     since: float
     versions: list[Traffic] = []  # over the whole period
     hours: list[Traffic] = []  # oldest first; an hour without calls is left out
-
-
-LATENCY_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0)
-"""Upper ends, in seconds. Stored counts go by them, so to change them is to change the format."""

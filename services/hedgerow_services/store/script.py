@@ -23,7 +23,7 @@ _FILES = ("prelude", "datasets", "models", "monitoring", "jobs", "parts", "refus
 
 def script_text(prefix: str, *, writes: bool) -> str:
     # allow-oom: a full Redis must still let jobs end and models be deleted, and must not stop a script midway.
-    # `Connection.require_room` guards what grows.
+    # `RedisConnection.require_room` guards what grows.
     header = [
         f"#!lua flags={'allow-oom' if writes else 'no-writes'}",
         f"local PREFIX, WRITES = '{prefix}', {json.dumps(writes)}",

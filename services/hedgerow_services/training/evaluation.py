@@ -67,6 +67,7 @@ def evaluate(store: Store, version: StoredVersion, dataset: str, target: str, by
         notes.append("these rows are the training data, so the scores show its memory and not how it does on new rows")
     elif n_fitted:
         notes.append(f"{n_fitted:,} of the {len(data):,} rows are in its training data, which flatters the scores")
+    new_rows = np.flatnonzero(False if overlap is None else overlap.is_new)
     known = data.take(np.flatnonzero(labelled.has_known_class))
     evaluation = Evaluation(
         model=record.model,
@@ -81,9 +82,7 @@ def evaluate(store: Store, version: StoredVersion, dataset: str, target: str, by
         segments=[segment(label, rows) for label, rows in segments.items()],
         training_rows=None if overlap is None else n_fitted,
         is_training_data=is_training_data,
-        new_rows=segment("new rows", np.flatnonzero(overlap.is_new))
-        if overlap and n_fitted and overlap.is_new.any()
-        else None,
+        new_rows=segment("new rows", new_rows) if n_fitted and len(new_rows) else None,
     )
     if not record.has_reference:
         notes += _supplement(store, version, known, evaluation)

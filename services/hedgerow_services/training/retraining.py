@@ -94,10 +94,8 @@ def _compare(live: LiveVersion, spec: JobSpec, trained: Trained, data: Dataset, 
         copy = _refitted(trained.model, fitted, progress)
     held, name = replace(data, validation=None).take(judged), f"version {record.version}"
     pair = Answers.of(live.stored.model, rows.take(judged)), Answers.of(copy, held)
-    positives, groups = (
-        (_positive(live.stored.model), _positive(trained.model)),
-        held.copies if held.groups is None else held.groups,
-    )
+    positives = _positive(live.stored.model), _positive(trained.model)
+    groups = held.copies if held.groups is None else held.groups
     wanted = deciding_metric(trained.metric, getattr(trained.model, "threshold_", None))
     metric = _shared_metric(wanted, pair, positives)
     old, new = (score(answers, metric, at) or 0.0 for answers, at in zip(pair, positives, strict=True))
@@ -105,10 +103,8 @@ def _compare(live: LiveVersion, spec: JobSpec, trained: Trained, data: Dataset, 
     if lacks_new_rows:
         caveat = f" that favour {name}, which was fitted on them"
     elif overlap is None and _does_better_than_recorded(pair[0], positives[0], metric, record.scores.get(metric)):
-        old, caveat = (
-            record.scores[metric],
-            f"; the table seems to hold the rows of {name}, so its recorded score is used",
-        )
+        old = record.scores[metric]
+        caveat = f"; the table seems to hold the rows of {name}, so its recorded score is used"
         worse_by = _beside_recorded(pair[1], positives[1], metric, old, groups)
     elif overlap is None:
         caveat = f", some of which {name} may have been fitted on"
