@@ -162,6 +162,7 @@ if TYPE_CHECKING:
     def keep_alive(owner: object) -> None: ...
     def skip(pointer: Array, n_items: int) -> Array: ...
     def prefetch(pointer: Array, index: int) -> None: ...
+    def prefetch_to_write(pointer: Array, index: int) -> None: ...
     def word_at(pointer: Array, index: int) -> int: ...
     def local_words(count: int) -> Array: ...
 
@@ -189,21 +190,25 @@ else:
 
         return pointer(pointer, types.intp), generate
 
-    @intrinsic
-    def prefetch(typing_context, pointer, index):
-        """Ask for all of `pointer[index]` to be brought into the cache. The index need not be in range."""
+    def _prefetch(to_write):
+        """Ask for all of `pointer[index]` to be brought into the cache. The index need not be in range.
+
+        A line that is fetched to be written is also taken from any other core that holds it.
+        """
 
         def generate(context, builder, signature, args):
             item = item_address(context, builder, signature.args, args, 0)
             kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
             function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-            read, keep_close, as_data = map(cgutils.int32_t, (0, 3, 1))
-            for line in range(0, context.get_abi_sizeof(context.get_data_type(pointer.dtype)), 64):
+            use, keep_close, as_data = map(cgutils.int32_t, (int(to_write), 3, 1))
+            for line in range(0, context.get_abi_sizeof(context.get_data_type(signature.args[0].dtype)), 64):
                 address = builder.gep(builder.bitcast(item, cgutils.voidptr_t), [cgutils.intp_t(line)])
-                builder.call(function, [address, read, keep_close, as_data])
+                builder.call(function, [address, use, keep_close, as_data])
             return context.get_dummy_value()
 
-        return types.none(pointer, types.intp), generate
+        return intrinsic(lambda _, pointer, index: (types.none(pointer, types.intp), generate))
+
+    prefetch, prefetch_to_write = _prefetch(False), _prefetch(True)
 
     @intrinsic
     def word_at(typing_context, pointer, index):

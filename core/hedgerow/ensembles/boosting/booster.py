@@ -34,7 +34,7 @@ _LEAST_ROUND_VALUES = 20_000  # of the table, for each further thread that takes
 _LEAST_SPLIT_VALUES = 16_000  # that a split sums, for each further thread that shares it: several microseconds' work
 _BIN_VALUES = 8  # that could be summed while one bin is cleared, subtracted and scanned
 _LEAST_SHARED_SCORES = 4096  # a pass over fewer is done before a second thread has fetched them
-_CALL_VALUES = 1 << 26  # of the table and of histograms, that the trees of one call read: some tens of milliseconds
+_CALL_VALUES = 1 << 27  # of the table and of histograms, that the trees of one call read: about a tenth of a second
 _CALL_LEAVES = 1 << 14  # in the trees of one call
 _LEAST_REPORTS = 10
 _MANY_ROWS = 1 << 18  # whose encoding and ranking free tens of megabytes
@@ -79,7 +79,7 @@ class Booster:
         reference, max_leaves = self._growers[0].reference, plan.settings.max_leaves
         tree_values = (len(training) + max_leaves * MAX_BINS) * min(plan.settings.max_tree_features, n_features)
         n_trees = min(_CALL_VALUES // tree_values, _CALL_LEAVES // max_leaves, plan.max_rounds * n_scores)
-        self._trees_per_call = max(n_trees, n_threads)
+        self._trees_per_call = n_threads * max(n_trees // n_threads, 1)  # so that no thread is left without one
         n_leaves, n_categories = self._trees_per_call * max_leaves, int(self._table.features["n_categories"].max())
         scored = (
             self._scored_rows(training, weights, self._table, plan.subsample < 1),
@@ -143,7 +143,8 @@ class Booster:
     @property
     def validation_scores(self) -> Floats:
         """(n_scores, n_rows) raw scores after the last round. Rows of no weight stay at the baseline."""
-        return self._unscaled(self._rounds.contents.validation.scores)
+        scores = self._rounds.contents.validation.scores
+        return self._unscaled(np.log(scores) if self._plan.loss.formula.keeps_odds else scores)
 
     def add_rounds(self, count: int, progress: Progress | None = None) -> None:
         """Run so many more rounds, or fewer if the plan's most are reached or its patience runs out."""
@@ -230,6 +231,7 @@ class Booster:
 
     def _scored_rows(self, data: Dataset, weights: Floats, table: RankedTable, is_sampled: bool) -> state.ScoredRows:
         y, is_weighted = self._scaled(data.y), data.weights is not None
+        start = np.exp(self._baseline) if self._plan.loss.formula.keeps_odds else self._baseline
         counted = np.arange(len(data), dtype=np.int32)[weights > 0]
         return state.ScoredRows(
             table=table,
@@ -242,7 +244,7 @@ class Booster:
             loss_offset=self._plan.loss.offset(y, weights),
             n_counted=len(counted),
             counted=np.tile(counted, 1 + is_sampled),
-            scores=np.repeat(self._baseline[:, None], len(data), axis=1),
+            scores=np.repeat(start[:, None], len(data), axis=1),
             normalisers=np.empty(len(data) if self._plan.loss.formula.kind == state.SOFTMAX else 0),
             chunk_losses=np.zeros(-(-len(data) // state.CHUNK)),
             losses=np.zeros(self._plan.max_rounds),

@@ -143,7 +143,8 @@ class LogLoss(Loss):
 
     @property
     def formula(self) -> Formula:
-        return Formula(LOGISTIC if self.n_classes == 2 else SOFTMAX, _NO_LEVELS, max_step=_MAX_LOG_ODDS_STEP)
+        kind = LOGISTIC if self.n_classes == 2 else SOFTMAX
+        return Formula(kind, _NO_LEVELS, max_step=_MAX_LOG_ODDS_STEP, keeps_odds=True)
 
     def baseline(self, y: Array, weights: Floats) -> Floats:
         totals = np.bincount(y.astype(np.intp), weights, self.n_classes)

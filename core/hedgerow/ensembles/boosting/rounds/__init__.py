@@ -8,5 +8,4 @@ row_samples    the rows of a round
 leaves         the value of each leaf
 scores         adds a tree to the raw scores of training and validation rows
 store          where trees are written until Python collects them
-calls          calling the grower's machine code, so that it is not compiled a second time
 """

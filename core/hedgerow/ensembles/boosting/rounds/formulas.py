@@ -2,9 +2,10 @@
 
 With gradient g and curvature h, a Newton step is a least-squares fit to the targets -g / h under the weights h, so a
 loss only has to give the grower these two. A floor under h cancels in their product, which stays minus the gradient.
-"""
 
-import math
+Under the log loss, rows keep the exponentials of their raw scores, which are called their *odds*. A tree multiplies
+them, so a round takes an exponential for each leaf and none for each row.
+"""
 
 from hedgerow.arrays import Floats
 from hedgerow.compiled.jit import subroutine
@@ -25,7 +26,6 @@ from hedgerow.ensembles.boosting.rounds.state import (
 
 _LEAST_CURVATURE = 1e-10
 _LEAST_PROBABILITY = 1e-15
-_MAX_LOG_LOSS = -math.log(_LEAST_PROBABILITY)
 _HALVINGS = 4  # a product of 2^4 such probabilities is still a normal number
 _MAX_LOG_MEAN = 100.0  # targets are scaled to a mean of 1
 
@@ -33,14 +33,15 @@ _MAX_LOG_MEAN = 100.0  # targets are scaled to a mean of 1
 @subroutine()
 def prepare(rounds: Rounds, rows: ScoredRows, score: int, first: int, count: int, prepared: Floats) -> None:
     """What one score's loss and targets are computed from: each row's probability, mean or residual."""
-    kind, raw, y = rounds.formula.kind, skip(rows.scores, score * rows.n_rows + first), skip(rows.targets, first)
+    kind, y = rounds.formula.kind, skip(rows.targets, first)
+    raw = odds = skip(rows.scores, score * rows.n_rows + first)
     if kind == LOGISTIC:
         for row in range(count):
-            prepared[row] = 1.0 / (1.0 + exp(-raw[row]))
+            prepared[row] = odds[row] / (1.0 + odds[row])
     elif kind == SOFTMAX:
         normalisers = skip(rows.normalisers, first)
         for row in range(count):
-            prepared[row] = exp(raw[row] - normalisers[row])
+            prepared[row] = odds[row] * normalisers[row]
     elif kind == TWEEDIE:
         for row in range(count):
             prepared[row] = exp(_log_mean(raw[row]))
@@ -56,7 +57,7 @@ def write_targets(
     """Fill a chunk's weights and targets for one score's tree. Huber's are the residuals, and are clipped later."""
     formula, rows = rounds.formula, rounds.training
     weights, y = skip(rows.weights, first & rows.weight_mask), skip(rows.targets, first)
-    if formula.kind == LOGISTIC or formula.kind == SOFTMAX:  # as in LogitBoost (Friedman, Hastie and Tibshirani, 2000)
+    if formula.keeps_odds:  # as in LogitBoost (Friedman, Hastie and Tibshirani, 2000)
         labels, label = skip(rows.labels, first), score + (formula.kind == LOGISTIC)
         for row in range(count):
             chance = prepared[row]
@@ -76,7 +77,10 @@ def write_targets(
             curvatures[row], targets[row] = weights[row], level * (residual > 0.0) - (1.0 - level) * (residual < 0.0)
     else:
         for row in range(count):
-            curvatures[row], targets[row] = weights[row], prepared[row]
+            targets[row] = prepared[row]
+        if formula.kind == HUBER or rounds.status[0].n_rounds == 0:  # only the refitting of leaves overwrites them
+            for row in range(count):
+                curvatures[row] = weights[row]
 
 
 @subroutine()
@@ -87,16 +91,15 @@ def total_loss(rounds: Rounds, rows: ScoredRows, first: int, count: int, scratch
     """
     prepared, losses, weights = scratch, skip(scratch, CHUNK), skip(rows.weights, first & rows.weight_mask)
     if rounds.formula.kind == SOFTMAX:
-        _softmax_losses(rounds, rows, first, count, prepared, losses)
-        return _dot(losses, weights, count)
+        _renew_normalisers(rounds, rows, first, count)
+    if rounds.formula.keeps_odds:
+        prepare(rounds, rows, 0, first, count, prepared)
+        return _dot(losses, weights, _log_losses(rounds, rows, first, count, prepared, losses))
     total = 0.0
     for score in range(rounds.n_scores):
         prepare(rounds, rows, score, first, count, prepared)
-        if rounds.formula.kind == LOGISTIC:
-            total += _dot(losses, weights, _logistic_losses(rows, first, count, prepared, losses))
-        else:
-            _losses(rounds, rows, score, first, count, prepared, losses)
-            total += _dot(losses, weights, count)
+        _losses(rounds, rows, score, first, count, prepared, losses)
+        total += _dot(losses, weights, count)
     return total / rounds.n_scores
 
 
@@ -130,11 +133,29 @@ def _losses(
 
 
 @subroutine(inline=True)
-def _logistic_losses(rows: ScoredRows, first: int, count: int, chances: Floats, losses: Floats) -> int:
-    """Returns how many there are. Without weights, up to 16 rows share one: the logarithm of their product."""
-    labels = skip(rows.labels, first)
+def _renew_normalisers(rounds: Rounds, rows: ScoredRows, first: int, count: int) -> None:
+    normalisers = skip(rows.normalisers, first)
     for row in range(count):
-        losses[row] = max(abs(chances[row] + labels[row] - 1.0), _LEAST_PROBABILITY)
+        normalisers[row] = 0.0
+    for score in range(rounds.n_scores):
+        odds = skip(rows.scores, score * rows.n_rows + first)
+        for row in range(count):
+            normalisers[row] += odds[row]
+    for row in range(count):
+        normalisers[row] = 1.0 / normalisers[row]
+
+
+@subroutine(inline=True)
+def _log_losses(rounds: Rounds, rows: ScoredRows, first: int, count: int, chances: Floats, losses: Floats) -> int:
+    """Returns how many there are. Without weights, up to 16 rows share one: the logarithm of their product."""
+    labels, odds, n_rows = skip(rows.labels, first), skip(rows.scores, first), rows.n_rows
+    if rounds.formula.kind == LOGISTIC:
+        for row in range(count):
+            losses[row] = max(abs(chances[row] + labels[row] - 1.0), _LEAST_PROBABILITY)
+    else:
+        normalisers = skip(rows.normalisers, first)
+        for row in range(count):
+            losses[row] = max(odds[labels[row] * n_rows + row] * normalisers[row], _LEAST_PROBABILITY)
     for _ in range(0 if rows.weight_mask else _HALVINGS):
         half, count = count >> 1, (count + 1) >> 1
         for row in range(half):
@@ -142,27 +163,6 @@ def _logistic_losses(rows: ScoredRows, first: int, count: int, chances: Floats, 
     for row in range(count):
         losses[row] = -log(losses[row])
     return count
-
-
-@subroutine(inline=True)
-def _softmax_losses(rounds: Rounds, rows: ScoredRows, first: int, count: int, sums: Floats, losses: Floats) -> None:
-    """Also renews the chunk's normalisers. With a single class, `sums` ends as its probability, which is 1."""
-    highest, scores, labels = skip(rows.normalisers, first), skip(rows.scores, first), skip(rows.labels, first)
-    n_rows = rows.n_rows
-    for row in range(count):
-        highest[row], sums[row] = scores[row], 0.0
-    for score in range(1, rounds.n_scores):
-        raw = skip(scores, score * n_rows)
-        for row in range(count):
-            highest[row] = max(highest[row], raw[row])
-    for score in range(rounds.n_scores):
-        raw = skip(scores, score * n_rows)
-        for row in range(count):
-            sums[row] += exp(raw[row] - highest[row])
-    for row in range(count):
-        highest[row] += log(sums[row])
-    for row in range(count):
-        losses[row] = min(highest[row] - scores[labels[row] * n_rows + row], _MAX_LOG_LOSS)
 
 
 @subroutine(inline=True)

@@ -6,6 +6,7 @@ from hedgerow.compiled.byte_masks import PARTITION_WIDTH, partition_eight
 from hedgerow.compiled.jit import subroutine
 from hedgerow.compiled.pointers import refer, skip
 from hedgerow.compiled.sorting import last_at_most
+from hedgerow.ensembles.boosting.rounds.elementary import exp
 from hedgerow.ensembles.boosting.rounds.row_samples import sampled_rows
 from hedgerow.ensembles.boosting.rounds.state import SCORE_BLOCK, Rounds, ScoredRows
 from hedgerow.ensembles.boosting.rounds.store import own_row, tree_at
@@ -14,6 +15,7 @@ from hedgerow.trees.growth.state import Growth
 from hedgerow.trees.model.tree import Tree
 from hedgerow.trees.predict.general import branch_of, is_inner
 
+_MAX_ODDS = 1e290  # so that neither a step nor a sum over the classes overflows
 _BY_VALUE = 1 << PARTITION_WIDTH  # as a bin's side: each row's own value decides. It lands above a mask of eight.
 
 
@@ -33,7 +35,7 @@ def add_to_scores(rounds: Rounds, growth: Growth, place: Record, part: int, n_pa
                 rows, first, end = skip(growth.samples.rows, node.start), 0, node.size
                 if n_blocks > 1:
                     first, end = _range_of_rows(rows, node.size, first_row, end_row)
-                _add_amount(raw, skip(rows, first), end - first, tree.output[tree.output_start[position]])
+                _add_amount(rounds, raw, skip(rows, first), end - first, tree.output[tree.output_start[position]])
         mirrored = n_blocks - 1 - block  # the rows that were left out descend
         first, end = mirrored * n_left_out // n_blocks, (mirrored + 1) * n_left_out // n_blocks
         _route(rounds, training, tree, n_nodes, score, skip(left_out, first), end - first, thread)
@@ -63,10 +65,17 @@ def _count_leading(rows: Array, size: int, limit: int, are_below: bool) -> int:
 
 
 @subroutine(inline=True)
-def _add_amount(raw: Floats, rows: Array, count: int, amount: float) -> None:
-    while count > 0:  # not a range, which the compiler would turn into slow vector scatters
-        count -= 1
-        raw[rows[count]] += amount
+def _add_amount(rounds: Rounds, raw: Floats, rows: Array, count: int, amount: float) -> None:
+    """The loops are not over ranges, which the compiler would turn into slow vector scatters."""
+    if rounds.formula.keeps_odds:
+        factor = exp(amount)
+        while count > 0:
+            count -= 1
+            raw[rows[count]] = min(max(raw[rows[count]] * factor, 1.0 / _MAX_ODDS), _MAX_ODDS)
+    else:
+        while count > 0:
+            count -= 1
+            raw[rows[count]] += amount
 
 
 @subroutine()
@@ -88,7 +97,7 @@ def _route(
     for node in range(n_nodes):
         start, size = starts[node], sizes[node]
         if not is_inner(tree, node):
-            _add_amount(raw, skip(moved, start), size, tree.output[tree.output_start[node]])
+            _add_amount(rounds, raw, skip(moved, start), size, tree.output[tree.output_start[node]])
             continue
         left, target = tree.child_start[node], start + (count if start < count else -count)  # in the other half
         n_left = 0

@@ -38,6 +38,7 @@ class Formula(NamedTuple):
     levels: Floats  # (n_scores,) the quantile of each score, or for Huber's loss that of delta
     power: float = 0.0  # of Tweedie's variance
     max_step: float = np.inf  # of a leaf, before shrinkage
+    keeps_odds: bool = False  # rows keep the exponentials of their raw scores
 
 
 class ScoredRows(NamedTuple):
@@ -53,8 +54,8 @@ class ScoredRows(NamedTuple):
     loss_offset: float  # the part of the mean loss that no score changes
     n_counted: int  # rows of positive weight
     counted: Array  # those, ascending; for training rows, followed by `row_samples.sampled_rows`
-    scores: Floats  # (n_scores, n_rows) raw. Those of rows of no weight stay at the baseline.
-    normalisers: Floats  # (n_rows,) for the softmax, the logarithm of the sum of the exponentials
+    scores: Floats  # (n_scores, n_rows) raw scores, or their odds. Rows of no weight stay at the baseline.
+    normalisers: Floats  # (n_rows,) for the softmax, one over the sum of each row's odds
     chunk_losses: Floats
     losses: Floats  # (n_rounds,) the mean after each round
 

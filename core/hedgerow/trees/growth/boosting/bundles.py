@@ -10,7 +10,7 @@ The bundles are dealt to the parts in turn. What is summed in what order depends
 from hedgerow.arrays import Array, Floats, Record
 from hedgerow.compiled.jit import subroutine
 from hedgerow.compiled.pointers import skip
-from hedgerow.compiled.simd import LANES, Quad, load_quad, store_quad
+from hedgerow.compiled.simd import LANES, load_quad, splat, store_quad
 from hedgerow.trees.growth.binning.table import RankedTable
 
 BLOCK_BUNDLES = 8
@@ -69,16 +69,26 @@ def pack_block(table: RankedTable, features: Array, starts: Array, step: int, co
 
 @subroutine(inline=True)
 def take_margin(joint: Floats, n_lower: int, n_digits: int, out: Floats) -> None:
-    """Sum a joint histogram (n_digits, n_lower) of quads by its highest digit into `out`, and by the rest in place."""
-    for digit in range(n_digits):
-        store_quad(out, digit * LANES, _sum_quads(skip(joint, digit * n_lower * LANES), n_lower, LANES))
-    for lower in range(n_lower):
-        store_quad(joint, lower * LANES, _sum_quads(skip(joint, lower * LANES), n_digits, n_lower * LANES))
+    """Sum a joint histogram (n_digits, n_lower) of quads by its highest digit into `out`, and by the rest in place.
 
-
-@subroutine(inline=True)
-def _sum_quads(quads: Floats, count: int, step: int) -> Quad:
-    sums, slot, end = load_quad(quads, 0), step, count * step
-    while slot < end:
-        sums, slot = sums + load_quad(quads, slot), slot + step
-    return sums
+    All but its first line is left zero. Two lines are read at a time, so that their sums overlap.
+    """
+    width, zero = n_lower * LANES, splat(0.0)
+    first_sums = second_sums = zero
+    for slot in range(0, width, LANES):
+        first_sums += load_quad(joint, slot)
+    store_quad(out, 0, first_sums)
+    for digit in range(1, n_digits, 2):
+        line, has_second = skip(joint, digit * width), digit + 1 < n_digits
+        first_sums = second_sums = zero
+        for slot in range(0, width, LANES):
+            first, second = load_quad(line, slot), zero
+            store_quad(line, slot, zero)
+            if has_second:
+                second = load_quad(line, width + slot)
+                store_quad(line, width + slot, zero)
+            store_quad(joint, slot, load_quad(joint, slot) + (first + second))
+            first_sums, second_sums = first_sums + first, second_sums + second
+        store_quad(out, digit * LANES, first_sums)
+        if has_second:
+            store_quad(out, (digit + 1) * LANES, second_sums)

@@ -83,12 +83,15 @@ def fill_block(growth: Growth, node: Record, features: Array, starts: Array, cou
         for member in range(count):
             feature = features[starts[member * step]]
             _clear(histogram, boosting.feature_starts[feature], _histogram_end(growth, feature))
-        return _add_samples(growth, node, places, count, columns, False)
+        return _add_samples(growth, node, places, count, columns, False, False)
     _clear(histogram, *block_slots(growth, features, starts, count))
     words = skip(boosting.block_bins, (block * step + part) * table.n_rows)
     if boosting.packs_each_tree and node.parent == NONE:
         pack_block(table, features, starts, step, count, words)
-    sums = _add_samples(growth, node, places, count, words, True)
+    if growth.status[0].has_unit_weights:
+        sums = _add_words(growth, node, places, count, words, True)
+    else:
+        sums = _add_words(growth, node, places, count, words, False)
     for member in range(count):
         first, end = starts[member * step], starts[member * step + 1]
         if end - first > 1:
@@ -99,18 +102,37 @@ def fill_block(growth: Growth, node: Record, features: Array, starts: Array, cou
 
 
 @subroutine(inline=True)
-def _add_samples(growth: Growth, node: Record, given: Array, count: int, source: Array, by_words: bool) -> Quad:
+def _add_words(growth: Growth, node: Record, places: Array, count: int, words: Array, is_unit: bool) -> Quad:
+    """The loop's time goes by its number of instructions, so it is compiled for each count, and tests none."""
+    if count == 1:
+        return _add_samples(growth, node, places, 1, words, True, is_unit)
+    if count == 2:
+        return _add_samples(growth, node, places, 2, words, True, is_unit)
+    if count == 3:
+        return _add_samples(growth, node, places, 3, words, True, is_unit)
+    if count == 4:
+        return _add_samples(growth, node, places, 4, words, True, is_unit)
+    if count == 5:
+        return _add_samples(growth, node, places, 5, words, True, is_unit)
+    if count == 6:
+        return _add_samples(growth, node, places, 6, words, True, is_unit)
+    if count == 7:
+        return _add_samples(growth, node, places, 7, words, True, is_unit)
+    return _add_samples(growth, node, places, BLOCK_BUNDLES, words, True, is_unit)
+
+
+@subroutine(inline=True)
+def _add_samples(
+    growth: Growth, node: Record, given: Array, count: int, source: Array, by_words: bool, is_unit: bool
+) -> Quad:
     """Add the samples to the `count` histograms at the `given` places of `boosting.histograms`.
 
     `source` holds each row's word, which is loaded early as in `histograms._fill`; or else where each histogram's
-    feature starts in the table's own bins.
+    feature starts in the table's own bins. With `is_unit`, every weight is 1 and none is read.
     """
     rows, (weights, targets) = skip(growth.samples.rows, node.start), row_values(growth)
     histograms, bins, sums = growth.boosting.histograms, growth.table.bins, splat(0.0)
     places, own_bins = local_words(BLOCK_BUNDLES), local_words(BLOCK_BUNDLES)
-    weight_mask = -1
-    if growth.status[0].has_unit_weights:  # one row's weight serves for all
-        weights, weight_mask = skip(weights, rows[0]), 0
     for member in range(BLOCK_BUNDLES):
         places[member] = given[member]
     is_scattered = growth.table.n_rows > max(CACHED_ROWS, 3 * node.size)
@@ -118,8 +140,9 @@ def _add_samples(growth: Growth, node: Record, given: Array, count: int, source:
     for sample in range(node.size):
         if is_scattered:
             ahead = rows[sample + AHEAD]
-            prefetch(weights, ahead & weight_mask)
             prefetch(targets, ahead)
+            if not is_unit:
+                prefetch(weights, ahead)
             if by_words:
                 prefetch(source, ahead)
         row, word = rows[sample], next_word
@@ -127,7 +150,7 @@ def _add_samples(growth: Growth, node: Record, given: Array, count: int, source:
             next_word, word_after = word_after, source[rows[sample + 2]]
         for member in range(BLOCK_BUNDLES):
             own_bins[member] = (word >> (8 * member)) & 0xFF if by_words else bins[source[member] + row]
-        moments = moments_of(weights[row & weight_mask], targets[row])
+        moments = moments_of(1.0 if is_unit else weights[row], targets[row])
         sums += moments
         for member in range(BLOCK_BUNDLES):
             if member < count:
@@ -138,17 +161,16 @@ def _add_samples(growth: Growth, node: Record, given: Array, count: int, source:
 @subroutine()
 def _split_joint(growth: Growth, joint: Floats, members: Array, count: int, histogram: Floats) -> None:
     """Give each member of a bundle its margin of their joint histogram, which is left all zero."""
-    columns, starts, n_joint_bins = growth.table.features, growth.boosting.feature_starts, 1
+    columns, starts, n_lower = growth.table.features, growth.boosting.feature_starts, 1
     for member in range(count):
-        n_joint_bins *= count_digits(columns[members[member]])
-    n_lower = n_joint_bins
+        n_lower *= count_digits(columns[members[member]])
     for member in range(count - 1, 0, -1):
         n_digits = count_digits(columns[members[member]])
         n_lower //= n_digits
         take_margin(joint, n_lower, n_digits, skip(histogram, starts[members[member]]))
     for slot in range(0, n_lower * LANES, LANES):
         store_quad(histogram, starts[members[0]] + slot, load_quad(joint, slot))
-    _clear(joint, 0, n_joint_bins * LANES)
+    _clear(joint, 0, n_lower * LANES)
 
 
 @subroutine()

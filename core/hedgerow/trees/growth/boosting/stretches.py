@@ -7,22 +7,29 @@ from hedgerow.arrays import Record
 from hedgerow.compiled.bits import low_bits, popcount, select, trailing_zeros
 from hedgerow.compiled.byte_masks import MASK_WIDTH, PARTITION_WIDTH, bytes_between, partition_eight
 from hedgerow.compiled.jit import subroutine
-from hedgerow.compiled.pointers import skip
+from hedgerow.compiled.pointers import prefetch_to_write, skip
 from hedgerow.trees.growth.binning.cells import prefetch_cell, read_cell
 from hedgerow.trees.growth.binning.table import column_bins, rank_at
-from hedgerow.trees.growth.gather import offsets_in_bins, right_of_bin
+from hedgerow.trees.growth.gather import identity_start, right_of_bin
 from hedgerow.trees.growth.records import CACHED_ROWS, NONE
 from hedgerow.trees.growth.state import Growth
 
 _CELLS_AHEAD = 16 * MASK_WIDTH  # samples
+_PLACES_AHEAD = 2 * MASK_WIDTH
+_LINE_ROWS = 16  # in a cache line
 
 
 @subroutine(inline=True)
 def read_bins(growth: Growth, node: Record, first: int, end: int) -> None:
     """Put in `samples.bins` the bins of the node's `gathered_feature`. A node's rows ascend or descend."""
     rows, out = skip(growth.samples.rows, node.start), skip(growth.samples.bins, node.start)
-    if first < end:
-        bins = column_bins(growth.table, node.gathered_feature, rows[first], rows[end - 1], growth.boosting.column)
+    if first == end:
+        return
+    bins = column_bins(growth.table, node.gathered_feature, rows[first], rows[end - 1], growth.boosting.column)
+    if node.start == identity_start(growth):
+        for offset in range(first, end):
+            out[offset] = bins[offset]
+    else:
         for offset in range(first, end):
             out[offset] = bins[rows[offset]]
 
@@ -45,10 +52,16 @@ def read_values(growth: Growth, node: Record, low: int, high: int, first: int, e
     Returns how many there are.
     """
     rows, values = skip(growth.sorting.rows, place), skip(growth.sorting.values, place)
-    count, node_rows = offsets_in_bins(growth, node, low, high, first, end, rows), skip(growth.samples.rows, node.start)
+    node_rows, cells = skip(growth.samples.rows, node.start), growth.table.cells
+    feature, count = node.gathered_feature, 0
+    for start in range(first, end, MASK_WIDTH):
+        inside = bytes_between(growth.samples.bins, node.start + start, low, high) & low_bits(end - start)
+        while inside:
+            row = rows[count] = node_rows[start + trailing_zeros(inside)]
+            prefetch_cell(cells, feature, row)
+            inside, count = inside & (inside - 1), count + 1
     for position in range(count):
-        row = rows[position] = node_rows[rows[position]]
-        values[position] = read_cell(growth.table.cells, node.gathered_feature, row)
+        values[position] = read_cell(cells, feature, rows[position])
     return count
 
 
@@ -91,6 +104,9 @@ def move_rows(growth: Growth, node: Record, first: int, end: int, right_before: 
     most_left, least_right = left + end - first - n_right - PARTITION_WIDTH, right - n_right + PARTITION_WIDTH
     has_gap = end == node.size
     for offset in range(first, end, MASK_WIDTH):
+        for ahead in range(_PLACES_AHEAD, _PLACES_AHEAD + MASK_WIDTH, _LINE_ROWS):  # another core may hold them
+            prefetch_to_write(rows, left + ahead)
+            prefetch_to_write(rows, right - ahead)
         go_right, stop = growth.boosting.right_masks[offset // MASK_WIDTH], min(sample + MASK_WIDTH, last)
         while sample < stop and (
             sample + 2 * PARTITION_WIDTH <= last if has_gap else left <= most_left and right >= least_right

@@ -129,13 +129,13 @@ def _scan_keys(growth: Growth, candidate: Record, n_keys: int, before: Floats) -
     start, gain = identity_start(growth) if is_unranked else current.start, candidate.gain
     weights, targets = skip(growth.samples.weights, start), skip(growth.samples.targets, start)
     combine(running, before, 0.0, before, width)
-    sums = load_quad(running, 0)
+    sums, is_unit = load_quad(running, 0), growth.status[0].has_unit_weights
     for first in range(0, n_keys - 1, MAX_BINS):
         end, n_cuts = min(first + MAX_BINS, n_keys - 1), 0
         for position in range(first, end):
             offset, key = keys[position] & PAYLOAD_MASK, keys[position] >> KEY_SHIFT
             is_cut = keys[position + 1] >> KEY_SHIFT != key
-            sums += centred_moments(weights[offset], targets[offset], centre, unit)
+            sums += centred_moments(1.0 if is_unit else weights[offset], targets[offset], centre, unit)
             if width > LANES:
                 add_to_class(growth, running, weights[offset], targets[offset])
                 if is_cut:

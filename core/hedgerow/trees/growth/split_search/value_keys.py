@@ -67,8 +67,9 @@ def _sort_listed(growth: Growth, count: int) -> None:
     sorting, (weights, targets) = growth.sorting, row_values(growth)
     keys, rows, values, order, distinct = sorting.keys, sorting.rows, sorting.values, sorting.order, sorting.distinct
     for position in range(count):  # for the scan that follows
-        prefetch(weights, rows[position])
         prefetch(targets, rows[position])
+        if not growth.status[0].has_unit_weights:
+            prefetch(weights, rows[position])
     radix_argsort(values, count, order, keys, sorting.spare, sorting.buckets)
     rank, previous = -1, np.nan
     for position in range(count):
