@@ -17,8 +17,9 @@ from hedgerow.trees.growth.records import INDICATOR
 SHAPE = {"max_leaf_nodes": 40, "min_samples_leaf": 10}
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def bins_of_a_plain_tree(monkeypatch):
+    """For comparing whole trees: boosting gives short columns fewer bins than a plain tree does."""
     monkeypatch.setattr(columns, "_BINS_PER_ROOT", 256.0)
 
 
@@ -41,6 +42,37 @@ def first_tree(X, y, weights=None, **parameters):
     return h.GradientBoostingRegressor(1, learning_rate=1, **SHAPE, **parameters).fit(X, y, weights)
 
 
+def best_gain(column, y, thresholds):
+    """Of the cuts below each threshold, with missing values on either side."""
+    is_below, is_missing = column < thresholds[:, None], np.isnan(column)
+    goes_left = np.vstack([is_below, is_below | is_missing])
+    counts, sums = goes_left.sum(axis=1), goes_left @ (y - y.mean())
+    is_allowed = np.minimum(counts, len(y) - counts) >= SHAPE["min_samples_leaf"]
+    return (sums[is_allowed] ** 2 * len(y) / (counts * (len(y) - counts))[is_allowed]).max(initial=0.0)
+
+
+@pytest.mark.parametrize(("n_dense", "n_sparse"), [(4, 0), (4, 12)])
+def test_with_the_default_bins_no_cut_between_bins_or_inside_its_own_beats_a_split(n_dense, n_sparse):
+    X, y = table(n_dense, n_sparse, 2500)
+    binned = rank_table(X, np.zeros(X.shape[1], np.int32), 256, 1, Progress(), "compressed")
+    starts = [binned.first_value[first:][:count] for first, count in binned.features[["bin_start", "n_bins"]].tolist()]
+    assert len(starts[1]) == int(2 * np.sqrt(2499)) and all(len(each) == 32 for each in starts[n_dense + 1 :: 3])
+    (tree,), rows_of, n_refined = first_tree(X, y).tree_ensemble_.trees, {0: np.arange(len(y))}, 0
+    for node in np.flatnonzero(np.diff(tree.child_start)):
+        rows, test, left = rows_of[node], tree.test_start[node], tree.child_start[node]
+        column, threshold, own_starts = X[rows, tree.feature[test]], tree.threshold[test], starts[tree.feature[test]]
+        goes_right = np.where(np.isnan(column), tree.missing_branch[node], column > threshold) == 1
+        rows_of[left], rows_of[left + 1] = rows[~goes_right], rows[goes_right]
+        gain = sum(len(side) * (y[side].mean() - y[rows].mean()) ** 2 for side in (rows[goes_right], rows[~goes_right]))
+        assert gain * (1 + 1e-9) >= max(best_gain(X[rows, each], y[rows], starts[each]) for each in range(X.shape[1]))
+        bins = np.digitize(column, own_starts)
+        if len(cut_bins := np.intersect1d(bins[column <= threshold], bins[column > threshold])):
+            assert gain == approx(best_gain(column, y[rows], column[bins == cut_bins[0]]))
+            n_refined += 1
+    assert len(rows_of) == 79 and n_refined > 5
+
+
+@pytest.mark.usefixtures("bins_of_a_plain_tree")
 @pytest.mark.parametrize("share_of_rows", [1.0, 0.7])
 @pytest.mark.parametrize(("n_dense", "n_sparse"), [(1, 0), (2, 0), (3, 0), (9, 0), (0, 40), (5, 40)])
 def test_gain_bounds_change_no_split(n_dense, n_sparse, share_of_rows):
@@ -92,6 +124,7 @@ def test_categories_of_two_values_split_as_the_same_numbers_do():
     assert first_tree(frame, y).predict(frame) == approx(h.DecisionTreeRegressor(**SHAPE).fit(X, y).predict(X))
 
 
+@pytest.mark.usefixtures("bins_of_a_plain_tree")
 @pytest.mark.parametrize("max_bins", [256, 3])  # fewer bins than categories make them wide
 def test_the_bounds_of_categories_change_no_split(max_bins):
     X, y = table(3, 0)
@@ -104,6 +137,7 @@ def test_the_bounds_of_categories_change_no_split(max_bins):
     assert first_tree(X, y, max_bins=max_bins).predict(X) == approx(plain.predict(X))
 
 
+@pytest.mark.usefixtures("bins_of_a_plain_tree")
 @pytest.mark.parametrize("n_sparse", [0, 60])
 @pytest.mark.parametrize("seed", range(3))
 def test_a_tree_on_a_sample_of_columns_is_the_best_tree_on_those(n_sparse, seed):
