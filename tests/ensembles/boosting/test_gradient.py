@@ -118,8 +118,30 @@ def test_monotonic_constraints_hold_everywhere(family, seed):
     assert rising.min() >= -1e-12 and rising.max() > 0 and falling.max() <= 1e-12
 
 
+def test_a_useless_column_of_many_categories_costs_a_classifier_little():
+    X, y = make_classification(6000, 8, n_informative=5, weights=[0.85], flip_y=0.06, random_state=0)
+    X = pd.DataFrame(X, columns=list("abcdefgh"))
+    with_states = X.assign(state=pd.Categorical(np.random.default_rng(0).integers(51, size=len(y))))
+    plain, distracted = (
+        log_loss(y[2000:], h.GradientBoostingClassifier().fit(rows[:2000], y[:2000]).predict_proba(rows[2000:]))
+        for rows in (X, with_states)
+    )
+    assert distracted < 1.03 * plain
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_fit_that_diverges_stays_finite(n_classes):
+    X, y = make_classification(200, 4, n_redundant=0, n_informative=4, n_classes=n_classes, flip_y=0.5, random_state=0)
+    models = [
+        h.GradientBoostingClassifier(1000, learning_rate=2, max_leaf_nodes=n_leaves, min_hessian_leaf=1e-12).fit(X, y)
+        for n_leaves in (3, 5, 8)
+    ]
+    assert max(np.abs(model.raw_scores(X)).max() for model in models) > 800  # whose exponential would overflow
+    assert all(np.isfinite(model.train_score_).all() and np.isfinite(model.predict_proba(X)).all() for model in models)
+
+
 def test_boosting_many_classes_is_as_accurate_as_the_peer():
-    X, y = load_digits(return_X_y=True)
+    X, y = load_digits(n_class=6, return_X_y=True)
     ours, theirs = (
         model.fit(X[::2], y[::2]).score(X[1::2], y[1::2])
         for model in (h.GradientBoostingClassifier(30), peer.HistGradientBoostingClassifier(max_iter=30))

@@ -123,7 +123,8 @@ def _add_tree(rounds: Rounds, growth: Growth, score: int, thread: int) -> int:
             _write_chunk_targets(rounds, growth, score, first, prepared)
     elif rounds.formula.kind == HUBER:
         clip_huber_targets(rounds, growth)
-    start_boosted_tree(growth, sampled_rows(rounds), status.n_sampled, rounds.seeds[status.n_rounds] + score)
+    seed = rounds.seeds[status.n_rounds] + score
+    start_boosted_tree(growth, sampled_rows(rounds), status.n_sampled, seed, rounds.formula.keeps_odds)
     outcome = call_at(rounds.grow_address, growth, _WHOLE_TREE)
     if outcome != GROWN:
         return outcome
