@@ -4,6 +4,8 @@ With the points' shares s, the centred kernel matrix K and the indicators T, the
 
     (K + penalty / s) c + b = T,    sum(c) = 0.
 
+A constant added to K changes no solution. The points' variance is added, since centring alone makes K singular.
+
 Scaled by sqrt(s) on both sides, that matrix is A = LL'. To take weight from some points E is to add a diagonal D to A
 there, which is infinite for a point that is left out. By Woodbury's identity, with W = the columns E of L^-1,
 
@@ -46,15 +48,16 @@ class KernelRidge:
         matrix, shares = space.kernel_matrix(n_jobs, progress.part(0, 0.2)), space.distinct.shares
         means, roots = matrix @ shares, np.sqrt(shares)
         overall_mean = shares @ means
+        variance = float(shares @ (np.diagonal(matrix) - means))
 
         def centre_and_weight(block: slice) -> None:
             """The factorisation reads no further than the diagonal's block."""
             part, columns = matrix[block, : block.stop], slice(block.stop)
-            part -= means[columns] + (means[block, None] - overall_mean)
+            part -= means[columns] + (means[block, None] - overall_mean - variance)
             part *= roots[columns] * roots[block, None]
 
         run_parallel(centre_and_weight, row_blocks(len(matrix), PANEL), n_jobs)
-        penalty = ridge * np.trace(matrix) or 1.0
+        penalty = ridge * variance or 1.0
         matrix[np.diag_indices_from(matrix)] += penalty
         factorise(matrix, n_jobs, progress.part(0.2, 1))
         y = space.distinct.y

@@ -75,6 +75,23 @@ def test_n_components_limits_the_projection_only():
     np.testing.assert_array_equal(first.predict_proba(X), full.predict_proba(X))
 
 
+@pytest.mark.parametrize("regularization", [3e-6, 1e-12])
+def test_a_vanishing_ridge_on_a_kernel_of_low_rank_leaves_the_probabilities_as_they_were(regularization):
+    X, y = labelled(400, n_classes=3)
+    small, smaller = (
+        KernelLDA(kernel="poly", degree=2, regularization=ridge, probability=True, random_state=0).fit(X[:200], y[:200])
+        for ridge in (1e-3, regularization)
+    )
+    assert np.abs(smaller.predict_proba(X) - small.predict_proba(X)).mean() < 0.02
+
+
+def test_a_vanishing_ridge_interpolates_the_classes():
+    X, y = labelled(150, 60, n_classes=3)
+    small, smaller = (KernelLDA(regularization=ridge).fit(X[:100], y[:100]) for ridge in (1e-11, 1e-14))
+    np.testing.assert_array_equal(smaller.predict(X), small.predict(X))
+    np.testing.assert_array_equal(smaller.predict(X[:100]), y[:100])
+
+
 def calibrating_models(monkeypatch, model, *rows, **rule):
     """Each model whose answers calibrated this one, with the rows that it answered."""
     models, calibrate = [], KernelLDA._calibrate

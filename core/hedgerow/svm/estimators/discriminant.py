@@ -41,7 +41,10 @@ _SCORE_TOLERANCE = 1e-4  # in standard deviations within a class
 _BLOCK_ROWS = 2048
 _PARTS = 8
 _DOWNDATED_FOLDS = 10
-_DOWNDATED_SHARE = 0.25  # of the points; a fold that changes more of them is quicker to fit afresh
+# A fold that leaves out more of the points is quicker to fit afresh. One that leaves out more of the weight needs its
+# own scaling of the columns.
+_DOWNDATED_SHARE = 0.25
+_LEAST_DOWNDATED_RIDGE = 1e-8  # the condition number is up to its inverse, and a downdate loses as many digits
 LINEAR_LOG_ODDS = 8.0  # log odds beyond which calibration takes their logarithm
 
 # cov(Y, Z), and what turns combinations of the columns of Z into decision functions
@@ -139,7 +142,8 @@ class KernelLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelClassif
         if is_exact and data.validation is None and data.time is None and np.ptp(data.y[counted]):
             distinct, folds = self._distinct_rows(data, counted), weighted.fold_rows(_DOWNDATED_FOLDS, seed)
             removed = np.array([_removed_fractions(distinct, data.row_weights, fitted) for fitted, _ in folds])
-            if (removed > 0).mean(axis=1).max() <= _DOWNDATED_SHARE:
+            changes_few = max(*(removed > 0).mean(axis=1), *(removed @ distinct.shares)) <= _DOWNDATED_SHARE
+            if changes_few and self._ridge(distinct) >= _LEAST_DOWNDATED_RIDGE:
                 order = np.argsort(-(removed > 0).argmax(axis=0), kind="stable")  # the first fold's points come last
                 space = self._kernel_space(data, distinct.reordered(order))
                 with contextlib.suppress(linalg.LinAlgError):  # an indefinite kernel
