@@ -38,7 +38,8 @@ def run(data_dir: Path | None, quick: bool) -> Iterator[Row]:
         settings = Settings(home=Path(name), redis_url=None, warm_up=False)
         with started_redis(settings, appendonly="no"):
             names = _fill(Store(settings), n_models, n_versions)
-            with running_server(settings, token="", predict_token="") as server:
+            # With `processes` it is the real command, and not the tests' server, which counts traffic more often.
+            with running_server(settings, token="", predict_token="", processes=1) as server:
                 yield from _pages(server.http_port, names, f"{n_models} models, {n_versions:,} versions")
                 yield from _upload(server.http_port, names[0], _table_file(Path(name), megabytes))
 
