@@ -186,6 +186,18 @@ def test_the_means_of_many_categories_do_not_flatter_the_score(one_wave):
     assert 1.005 < model.score_ / noise.std() < 1.03
 
 
+@pytest.mark.parametrize("rules", [("groups",), ("time",), ("groups", "time"), ("validation",)], ids=" and ".join)
+def test_many_categories_and_text_tell_many_classes_apart_under_each_rule(quick_auto, one_wave, rules):
+    product = np.random.default_rng(0).integers(120, size=1500)
+    labels, order = product % 20, np.arange(1200)
+    rows = pd.DataFrame(
+        {"code": [f"P{n}" for n in product], "title": [f"a thing of kind k{n % 20} {n}" for n in product]}
+    )
+    given = {"groups": order % 40, "time": order, "validation": (rows[1200:1300], labels[1200:1300])}
+    model = h.AutoClassifier(**QUICK).fit(rows[:1200], labels[:1200], **{rule: given[rule] for rule in rules})
+    assert loads(dumps(model)).score(rows[1300:], labels[1300:]) > 0.95
+
+
 def test_validation_rows_choose_the_blend(one_wave):
     contrary = X[300:500], -X[300:500, 0]
     assert h.AutoRegressor(**QUICK).fit(X[:300], X[:300, 0], validation=contrary).predict(X[500:]).std() < 0.05
