@@ -14,6 +14,7 @@ from sklearn.utils.metaestimators import available_if
 
 from hedgerow.arrays import Array, Floats, Integers, Matrix
 from hedgerow.data.dataset import Dataset
+from hedgerow.data.inputs.frames import is_frame_of_rows
 from hedgerow.data.inputs.matrices import is_float_matrix
 from hedgerow.data.inputs.row_formats import RowFormat, RowFunction, Shortcut
 from hedgerow.data.learning import learn_features
@@ -283,6 +284,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             shortcut = schema.all_numbers and X.shape[1] == schema.width and self._row_shortcut
             if shortcut and (outputs := shortcut.answer_batch(X, self.n_jobs)) is not None:
                 return outputs if isinstance(self, Classifier) else outputs[:, 0]
+        elif type(X) is not np.ndarray and is_frame_of_rows(X) and "schema_" in vars(self) and self._unread_columns:
+            X = self.schema_.without_text(X, self._unread_columns)
         matrix = self.encode(X)
         if matrix.shape[0] == 1 and "_raw_row_function" not in self.__dict__:  # only now, as it packs any trees
             _ = self._raw_row_function
@@ -298,6 +301,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     @cached_property
     def _row_shortcut(self) -> Shortcut | None:
         return None
+
+    @cached_property
+    def _unread_columns(self) -> frozenset[str]:
+        used_features = self._row_shortcut and self._row_shortcut.used_features
+        return self.schema_.unused_categories(used_features) if used_features else frozenset()
 
     @cached_property
     def _raw_row_function(self) -> RowFunction | None:

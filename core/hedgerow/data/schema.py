@@ -9,8 +9,9 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from hedgerow.arrays import Allocate, Floats, Integers, Matrix, dense_rows
+from hedgerow.arrays import Allocate, Array, Floats, Integers, Matrix, dense_rows
 from hedgerow.data.columns.base import Column, Feature
+from hedgerow.data.columns.category import CategoryColumn
 from hedgerow.data.columns.inference import infer_input, is_identifier
 from hedgerow.data.columns.number import NumberColumn
 from hedgerow.data.columns.unlearned import UnlearnedColumn
@@ -26,7 +27,7 @@ from hedgerow.data.inputs.matrices import (
 from hedgerow.data.inputs.named_rows import is_row_list, match_names, rows_to_columns
 from hedgerow.data.inputs.ranges import column_ranges, count_unusual, has_infinity
 from hedgerow.data.inputs.row_formats import RowFormat
-from hedgerow.data.inputs.tables import as_table, is_one_row
+from hedgerow.data.inputs.tables import as_table, frame_as_table, is_one_row
 from hedgerow.data.table import Table, Text, Values
 from hedgerow.data.values.cells import fold
 from hedgerow.errors import InputError, require
@@ -176,6 +177,16 @@ class Schema:
                 if not (encoded := self.inspect_row(row)).unseen:
                     return encoded.matrix
         return self._encode(X, model_name, {}, empty)
+
+    def unused_categories(self, used_features: Callable[[], Array]) -> frozenset[str]:
+        """The named columns of categories that give no used feature. They refuse no text, so it need not be read."""
+        pairs = zip(self.described, self.feature_slices, strict=True) if self.named else ()
+        categories = [(column.name, features) for column, features in pairs if isinstance(column, CategoryColumn)]
+        return frozenset(name for name, features in categories if not used_features()[features].any())
+
+    def without_text(self, frame: Any, unread: frozenset[str]) -> Any:
+        """What `encode` takes in place of a pandas or Polars frame, with the text of these columns as missing."""
+        return frame_as_table(frame, self._is_wanted, unread) or frame
 
     def inspect(self, X: Any) -> Encoded:
         """`encode`, with the unseen categories and counts of the missing and out-of-range cells.

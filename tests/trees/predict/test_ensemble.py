@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -134,6 +135,24 @@ def test_a_wrong_row_is_refused_after_right_ones_have_been_answered():
         (cells[0], "Reshape"),
         (cells[None], "Reshape"),
         (cells.astype(np.complex64), "Complex"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            model.predict(wrong)
+
+
+@pytest.mark.parametrize("missing", ["learned", "surrogate"])
+def test_a_frames_text_that_no_test_reads_changes_no_answer_and_other_faults_are_still_refused(missing):
+    words = np.array(["ash", "elm", "oak", "yew"] * 10)
+    X = pd.DataFrame({"read": words, "echo": np.char.upper(words), "idle": "same", "size": 1.0})
+    model = h.DecisionTreeRegressor(missing=missing, max_depth=1).fit(X, (words == "elm") * 1.0)
+    X.loc[:3, "read"] = None
+    for frame in (X, X.astype({"idle": "category"}), pl.from_pandas(X), X.rename(columns=str.upper)):
+        assert np.array_equal(model.predict(frame), model.predict_encoded(model.encode(frame)))
+    assert "idle" in model._unread_columns and len(model._unread_columns) == 1 + (missing == "learned")
+    for wrong, message in [
+        (X.drop(columns="idle"), "missing column 'idle'"),
+        (X.assign(idle=[[1]] * len(X)), "not a list"),
+        (X.assign(size=np.inf), "infinity"),
     ]:
         with pytest.raises(InputError, match=message):
             model.predict(wrong)

@@ -17,10 +17,25 @@ from hedgerow.arrays import Array
 from hedgerow.data.table import Text, Values, codes_in_use, zoned
 from hedgerow.data.values.cells import as_text
 
+_POLARS_TEXT_TYPES = "String", "Categorical", "Enum"
+
 
 def _is_instance(source: object, library: str, class_name: str) -> bool:
     """Without importing the library, which may not be installed."""
     return isinstance(source, getattr(sys.modules.get(library), class_name, ()))
+
+
+def is_frame_of_rows(source: Any) -> bool:
+    """Whether this is a pandas or Polars frame of several rows."""
+    is_frame = _is_instance(source, "pandas", "DataFrame") or _is_instance(source, "polars", "DataFrame")
+    return is_frame and len(source) > 1
+
+
+def holds_text(native: Any) -> bool:
+    """Whether a column of such a frame has a type of strings or of categories."""
+    if _is_instance(native, "polars", "Series"):
+        return isinstance(native.dtype, tuple(getattr(sys.modules["polars"], name) for name in _POLARS_TEXT_TYPES))
+    return bool(native.dtype.type is str or native.dtype.name == "category")
 
 
 def frame_columns(source: Any) -> list[tuple[object, Any]] | None:

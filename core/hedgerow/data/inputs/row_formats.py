@@ -30,6 +30,8 @@ class Shortcut(NamedTuple):
     """From a format, the owner of the objects that it names, and the number of dimensions that the outputs get."""
     answer_batch: Callable[[Array, int | None], Floats | None]
     """From encoded rows and `n_jobs`, (n_rows, n_outputs). Each block is checked as it is answered, while cached."""
+    used_features: Callable[[], Array] | None = None
+    """It gives a flag for each feature: whether any answer depends on it."""
 
 
 @subroutine(inline=True)

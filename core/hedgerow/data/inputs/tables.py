@@ -3,7 +3,7 @@
 import itertools
 import numbers
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from datetime import date, time, timedelta
 from decimal import Decimal
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from hedgerow.arrays import Array, Integers
-from hedgerow.data.inputs.frames import frame_columns, series_values
+from hedgerow.data.inputs.frames import frame_columns, holds_text, series_values
 from hedgerow.data.table import Table, Text, Values, require_distinct
 from hedgerow.data.values.cells import INFINITE, CellError, as_text
 from hedgerow.data.values.dates import ZONED
@@ -40,6 +40,15 @@ def as_table(source: Any, wanted: Callable[[str], bool] = lambda _: True) -> Tab
     if columns is None:
         return None
     return Table({name: as_values(cells, name) for name, cells in columns.items() if wanted(name)})
+
+
+def frame_as_table(frame: Any, wanted: Callable[[str], bool], unread: Container[str]) -> Table | None:
+    """`as_table` for a pandas or Polars frame. Those of the `unread` columns that hold text are left empty."""
+    if (columns := _named_columns(frame)) is None:
+        return None
+    empty = Text(np.full(len(frame), -1, np.int32), [])
+    kept = {name: empty if name in unread and holds_text(cells) else cells for name, cells in columns.items()}
+    return as_table(kept, wanted)
 
 
 def _named_columns(source: Any) -> Mapping[str, Any] | None:

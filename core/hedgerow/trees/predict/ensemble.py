@@ -114,7 +114,7 @@ class TreeEnsemble:
                 return sums if link is IDENTITY else link.apply(sums).reshape(len(rows), -1)
             return None
 
-        return Shortcut(for_row, answer_batch)
+        return Shortcut(for_row, answer_batch, lambda: self.summary.is_used)
 
     def sum_selected(self, matrix: Matrix, n_jobs: int | None, selected: Array) -> Floats:
         """(n_rows, n_outputs): the sum over the trees with `selected[tree, row]`."""

@@ -18,7 +18,7 @@ _MEASURED_DEPTHS = 64
 class EnsembleSummary(NamedTuple):
     n_nodes: Array  # per tree
     columns: Array  # per tree, the one output column of all its leaves, or SEVERAL_COLUMNS
-    is_used: Array  # per feature, whether a node tests it
+    is_used: Array  # per feature, whether a test reads it
     mean_outputs: Floats  # the sum of the trees' outputs, each averaged over its training weight
     depth: int
     median_depth: int  # by which half of the training weight has reached a leaf
@@ -55,7 +55,7 @@ def _measure(
 ) -> tuple[int, ...]:
     """One tree's figures, in the order in which `summary_of` names them. They bound what packing writes.
 
-    It also sets `is_used` for the features of its binary tests, adds each leaf's share of the training weight to
+    It also sets `is_used` for the features that its tests read, adds each leaf's share of the training weight to
     `weight_by_depth`, and adds that share of its outputs to `means`.
     """
     tree = refer(source)
@@ -78,10 +78,14 @@ def _measure(
         is_fractional = tree.missing_branch[node] == EVERY_BRANCH
         if is_binary and feature != LINEAR_FEATURE and not (is_fractional and category_counts[feature] > 0):
             n_fractional += is_fractional
-            is_used[feature] = True
             n_bits += (category_counts[feature] + 1) * (category_counts[feature] > 0)
         else:
             n_others += 1
     for test in range(len(tree.feature)):
-        n_linear += tree.feature[test] == LINEAR_FEATURE
+        if tree.feature[test] == LINEAR_FEATURE:
+            n_linear += 1
+            for term in range(tree.term_start[test], tree.term_start[test + 1]):
+                is_used[tree.term_index[term]] = True
+        else:
+            is_used[tree.feature[test]] = True
     return len(tree.weight), column, depth, n_bits, n_listed, n_others, n_fractional, n_linear
