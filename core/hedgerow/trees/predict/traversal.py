@@ -41,12 +41,10 @@ _MOST_FETCHED_FOR_A_ROW = 32  # nodes; of a tree that is larger still, most line
 _NODES_IN_A_LINE = 4
 _LEAST_CROWNED_ROWS, _MOST_CROWN_SLOTS_FOR_A_TREE = 32, 4  # otherwise writing the columns costs more than it saves
 _MOST_FIRST_STEPS = 64.0
-_KEYS_WORTH_A_CELL, _PLAIN_KEYS_WORTH_A_CELL = 2, 3  # are written in the time that a step loses by making its own
+_KEYS_WORTH_A_CELL, _PLAIN_KEYS_WORTH_A_CELL = 2, 8  # are written in the time that a step loses by making its own
 _TILE_ARRAY = _TILE + _INTERLEAVED
 _TILE_WORDS = 3 * _TILE_ARRAY
-_NUMBERS, _NARROW, _WIDE, _WIDE_RUNS = range(4)  # the tests that a step must be ready for
-_KEYS, _ONE_ROW, _CELLS = range(3)  # what steps read: the keys of many rows, those of one, or the cells themselves
-_OFFSET, _IF_MISSING, _N_CATEGORIES, _CELL_WORDS = 0, 1, 2, 4  # what a step that makes its own key knows of a slot
+_NUMBERS, _NARROW, _NARROW_CELLS, _WIDE, _WIDE_RUNS = range(5)  # the tests that a step must be ready for
 
 
 class _Tile(NamedTuple):
@@ -70,18 +68,13 @@ def add_outputs(scorer: QuickScorer, rows: View, selected: Array, tree_stride: i
     is_wide = len(scorer.slots) > _MOST_CROWN_SLOTS_FOR_A_TREE * n_trees
     n_crowned = 0 if is_wide or n_rows < _LEAST_CROWNED_ROWS or len(selected) else n_rows
     reads_cells = _reads_cells(packed, rows)
-    all_keys = np.empty(max_keys(packed) * (_CELL_WORDS if reads_cells else n_rows), np.int64)
-    is_tied = np.empty(n_rows, np.bool_)
+    all_keys, is_tied = np.empty(0 if reads_cells else n_rows * max_keys(packed), np.int64), np.empty(n_rows, np.bool_)
     memory, has_missing = quickscorer.new_columns(scorer, n_crowned), False
     columns = refer(memory)
     for row in range(0, n_crowned, ROWS):
         group, flags = _group_at(scorer, columns, row), skip(refer(is_tied), row)
         has_missing |= quickscorer.write_columns(scorer, rows, row, min(ROWS, n_rows - row), group, flags)
-    if reads_cells:
-        keys_per_row, slot_mask = rows.row_step, SLOT_MASK
-        _describe_cells(packed, rows, refer(all_keys))
-    else:
-        keys_per_row, slot_mask = _write_all_keys(packed, rows, refer(all_keys))
+    keys_per_row, slot_mask = (1, 0) if reads_cells else _write_all_keys(packed, rows, refer(all_keys))
     max_trees = min(_TILE // max_rows, n_trees)
     _set_offsets(tile, max_trees, max_rows, keys_per_row)
     for tree in range(0, n_trees, max_trees):
@@ -97,10 +90,10 @@ def add_outputs(scorer: QuickScorer, rows: View, selected: Array, tree_stride: i
             if max_trees == 1 and tree + 1 < n_trees:
                 _prefetch_tree(packed, tree + 1, row, shape[1], n_rows)
             if reads_cells:
-                _finish_from_cells(packed, refer(all_keys), _rows_from(rows, row), tile, n_active, n_steps)
+                _finish_from_cells(packed, _rows_from(rows, row), tile, n_active, n_steps)
             else:
                 keys = skip(refer(all_keys), row * keys_per_row)
-                _finish(packed, keys, slot_mask, tile, n_active, n_steps, _KEYS)
+                _finish(packed, keys, slot_mask, tile, n_active, n_steps, False)
             tile_sums = skip(refer(sums), row * n_sums + tree * tree_stride)
             add_leaves(packed, tile.cursors, tree, shape, tile_sums, n_sums, tree_stride)
     keep_alive((all_keys, is_tied, memory))
@@ -113,7 +106,7 @@ def add_row_outputs(packed: PackedTrees, row: View, keys: Array, sums: Floats, n
     for tree in range(0, len(packed.roots), _TILE):
         shape = min(_TILE, len(packed.roots) - tree), 1
         n_active = _start_at_roots(tile, skip(packed.roots, tree), shape, packed.all_selected)
-        _finish(packed, keys, slot_mask, tile, n_active, packed.median_depth, _ONE_ROW)
+        _finish(packed, keys, slot_mask, tile, n_active, packed.median_depth, True)
         add_leaves(packed, tile.cursors, tree, shape, sums, n_sums, 0)
 
 
@@ -176,36 +169,23 @@ def _write_all_keys(packed: PackedTrees, rows: View, keys: Array) -> tuple[int, 
 
 @subroutine(inline=True)
 def _finish(
-    packed: PackedTrees, keys: Array, slot_mask: int, tile: _Tile, n_active: int, n_steps: int, source: int
+    packed: PackedTrees, keys: Array, slot_mask: int, tile: _Tile, n_active: int, n_steps: int, is_one_row: bool
 ) -> None:
     """`_traverse`, compiled for each kind of test."""
     if packed.most_categories == 0:
-        _traverse(packed, keys, NO_VIEW, slot_mask, tile, n_active, n_steps, _NUMBERS, source)
+        _traverse(packed, keys, NO_VIEW, slot_mask, tile, n_active, n_steps, _NUMBERS, is_one_row)
     elif packed.wide.block_bytes == 0:
-        _traverse(packed, keys, NO_VIEW, slot_mask, tile, n_active, n_steps, _NARROW, source)
+        _traverse(packed, keys, NO_VIEW, slot_mask, tile, n_active, n_steps, _NARROW, is_one_row)
     elif not packed.wide.has_runs:
-        _traverse(packed, keys, NO_VIEW, slot_mask, tile, n_active, n_steps, _WIDE, source)
+        _traverse(packed, keys, NO_VIEW, slot_mask, tile, n_active, n_steps, _WIDE, is_one_row)
     else:
-        _traverse(packed, keys, NO_VIEW, slot_mask, tile, n_active, n_steps, _WIDE_RUNS, source)
+        _traverse(packed, keys, NO_VIEW, slot_mask, tile, n_active, n_steps, _WIDE_RUNS, is_one_row)
 
 
 @subroutine(inline=True)
-def _finish_from_cells(packed: PackedTrees, slots: Array, rows: View, tile: _Tile, n_active: int, n_steps: int) -> None:
-    """`_finish` without keys, from what `_describe_cells` wrote. A pair's `key_starts` is then its row's offset."""
-    if packed.most_categories == 0:
-        _traverse(packed, slots, rows, SLOT_MASK, tile, n_active, n_steps, _NUMBERS, _CELLS)
-    else:
-        _traverse(packed, slots, rows, SLOT_MASK, tile, n_active, n_steps, _NARROW, _CELLS)
-
-
-@subroutine(inline=True)
-def _describe_cells(packed: PackedTrees, rows: View, slots: Array) -> None:
-    """For each first and second slot: where its cell is in a row, the key of a missing number, and its categories."""
-    for slot in range(len(packed.used)):
-        for is_second in range(2):
-            words = skip(slots, _CELL_WORDS * (slot + is_second * packed.second_slots))
-            words[_OFFSET] = column_of(rows, packed.used, slot) * rows.column_step
-            words[_IF_MISSING], words[_N_CATEGORIES] = is_second - 1, packed.category_counts[slot]
+def _finish_from_cells(packed: PackedTrees, rows: View, tile: _Tile, n_active: int, n_steps: int) -> None:
+    """`_finish` without keys. A pair's `key_starts` is then its row."""
+    _traverse(packed, tile.active, rows, packed.second_slots - 1, tile, n_active, n_steps, _NARROW_CELLS, False)
 
 
 @subroutine(inline=True)
@@ -326,7 +306,7 @@ def _traverse(
     n_active: int,
     n_steps: int,
     test_kinds: int,
-    source: int,
+    is_one_row: bool,
 ) -> None:
     """Advance the active pairs some levels at a time until all are at leaves. A step toward a leaf moves nowhere."""
     nodes, wide = packed.nodes, packed.wide
@@ -338,15 +318,15 @@ def _traverse(
         for first in range(0, n_active, _INTERLEAVED):
             for lane in range(_INTERLEAVED):
                 pair = tile.active[first + lane]
-                cursors[lane], key_starts[lane] = tile.cursors[pair], 0 if source == _ONE_ROW else tile.key_starts[pair]
+                cursors[lane], key_starts[lane] = tile.cursors[pair], 0 if is_one_row else tile.key_starts[pair]
             for _ in range(n_steps - 1):
                 for lane in range(_INTERLEAVED):
                     node = skip(nodes, cursors[lane])
-                    key = _key(keys, rows, key_starts[lane], node[INFO], slot_mask, test_kinds, source)
+                    key = _key(packed, keys, rows, key_starts[lane], node[INFO], slot_mask, test_kinds)
                     cursors[lane] += NODE_WORDS * move_of(node[INFO], _is_right(node, key, wide, test_kinds))
             for lane in range(_INTERLEAVED):
                 node, pair = skip(nodes, cursors[lane]), tile.active[first + lane]
-                key = _key(keys, rows, key_starts[lane], node[INFO], slot_mask, test_kinds, source)
+                key = _key(packed, keys, rows, key_starts[lane], node[INFO], slot_mask, test_kinds)
                 is_right = _is_right(node, key, wide, test_kinds)
                 move = move_of(node[INFO], is_right)
                 tile.cursors[pair] = cursors[lane] + NODE_WORDS * select(move != 0, move, int(is_right))
@@ -356,16 +336,14 @@ def _traverse(
 
 
 @subroutine(inline=True)
-def _key(keys: Array, rows: View, start: int, info: int, slot_mask: int, test_kinds: int, source: int) -> int:
-    """The key that a node tests: from the row's keys that begin at `start`, or made from a cell of the row there."""
-    if source != _CELLS:
-        return int(keys[start + (info & slot_mask)])
-    slot = skip(keys, _CELL_WORDS * (info & SLOT_MASK))
-    value = float_at(rows.address + start, slot[_OFFSET], rows.item_size)
-    number = select(value == value, number_key(value), slot[_IF_MISSING])
-    if test_kinds == _NUMBERS:
-        return int(number)
-    return int(select(slot[_N_CATEGORIES] > 0, category_key(category_of(value, slot[_N_CATEGORIES]), 0), number))
+def _key(packed: PackedTrees, keys: Array, rows: View, start: int, info: int, slot_mask: int, test_kinds: int) -> int:
+    """The key that a node tests: from the row's keys that begin at `start`, or made from a cell of row `start`."""
+    slot = info & slot_mask
+    if test_kinds != _NARROW_CELLS:
+        return int(keys[start + slot])
+    value, n_categories = cell_at(rows, start, column_of(rows, packed.used, slot)), packed.category_counts[slot]
+    number = select(value == value, number_key(value), select(info & packed.second_slots != 0, 0, -1))
+    return int(select(n_categories > 0, category_key(category_of(value, n_categories), 0), number))
 
 
 @subroutine(inline=True)
@@ -374,7 +352,7 @@ def _is_right(node: Array, key: int, wide: CategoryBlocks, test_kinds: int) -> b
     threshold, if_number = node[THRESHOLD], (node[INFO] << (63 - IS_NUMBER_SHIFT)) >> 63  # all ones, or none
     if test_kinds == _NUMBERS:
         return bool(np.uint64(key) > np.uint64(threshold))
-    if test_kinds == _NARROW:  # for a category, this asks whether key & threshold is above zero
+    if test_kinds <= _NARROW_CELLS:  # for a category, this asks whether key & threshold is above zero
         return bool(np.uint64(key & (threshold | if_number)) > np.uint64(threshold & if_number))
     bit = right_bit(wide, threshold, key, test_kinds == _WIDE_RUNS, if_number)
     return bool(np.uint64((key & if_number) | (bit & ~if_number)) > np.uint64(threshold & if_number))
