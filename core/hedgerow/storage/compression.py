@@ -54,26 +54,32 @@ class CompressedArrays:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        """`of` the groups of all the parts, which keep their planes unless the whole has another type or a palette."""
+        """`of` the groups of all the parts, which keep their planes unless the whole has a wider type or a palette."""
         groups = [(part, group) for part in parts for group in range(len(part.lengths))]
-        planes = [part._planes(group) for part, group in groups]
         lengths = np.concatenate([part.lengths for part in parts])
 
-        def joined_arrays(name: str, n_numbers: int) -> _CompressedArray:
-            def expanded(step: int) -> list[Array]:
-                return [part.expand(group, [name])[name] for part, group in groups[::step]]
+        def expanded(name: str, step: int) -> list[Array]:
+            return [part.expand(group, [name])[name] for part, group in groups[::step]]
 
-            dtype = parts[0].dtypes[name]
-            is_kept = all(part.dtypes[name] == dtype and name not in part.palettes for part in parts)
-            if is_kept and np.dtype(dtype).kind == "f":
-                some = np.concatenate(expanded(3))  # too many distinct values in a third are too many in the whole
-                is_kept = len(some) > 0 and _palette(some, n_numbers) is None
-            if is_kept:
-                return _CompressedArray(dtype, None, [each[name] for each in planes])
-            return _compressed(expanded(1))
+        def may_have_palette(name: str, n_numbers: int) -> bool:
+            some = np.concatenate(expanded(name, 3))  # too many distinct values in a third are too many in the whole
+            return not len(some) or _palette(some, n_numbers) is not None
 
-        totals = zip(parts[0].dtypes, lengths.sum(axis=0).tolist(), strict=True)
-        return cls._assembled({name: joined_arrays(name, total) for name, total in totals}, lengths)
+        by_name, planes = {}, [part._planes(group) for part, group in groups]
+        for name, n_numbers in zip(parts[0].dtypes, lengths.sum(axis=0).tolist(), strict=True):
+            dtype = np.result_type(*{part.dtypes[name] for part in parts})
+            has_palette = any(name in part.palettes for part in parts)
+            if has_palette or (dtype.kind == "f" and may_have_palette(name, n_numbers)):
+                by_name[name] = _compressed(expanded(name, 1))
+                continue
+            kept = [
+                own[name]
+                if part.dtypes[name] == dtype.name
+                else _deflated_planes(part.expand(group, [name])[name].astype(dtype))
+                for (part, group), own in zip(groups, planes, strict=True)
+            ]
+            by_name[name] = _CompressedArray(dtype.name, None, kept)
+        return cls._assembled(by_name, lengths)
 
     @classmethod
     def _assembled(cls, by_name: dict[str, _CompressedArray], lengths: Array) -> Self:
@@ -106,7 +112,7 @@ def _compressed(groups: Sequence[Array]) -> _CompressedArray:
     numbers, palette = np.concatenate(groups), None
     if numbers.dtype.kind == "f" and (found := _palette(numbers, len(numbers))):
         palette, numbers = found
-    pieces = np.split(numbers.view(np.uint8).reshape(-1, numbers.itemsize), np.cumsum(list(map(len, groups)))[:-1])
+    pieces = np.split(numbers, np.cumsum(list(map(len, groups)))[:-1])
     return _CompressedArray(numbers.dtype.name, palette, run_parallel(_deflated_planes, pieces, None))
 
 
@@ -115,12 +121,12 @@ def _palette(numbers: Array, n_in_all: int) -> tuple[Array, Array] | None:
 
 
 def _deflated_planes(numbers: Array) -> list[Array]:
-    """Of (n_numbers, n_planes) bytes. A plane starts with the bits that all its bytes have, and those that vary.
+    """A plane starts with the bits that all its bytes have, and those that vary.
 
     Where at most one varies, as in most planes, only that bit of each byte is kept.
     """
     planes = []
-    for plane in np.ascontiguousarray(numbers.T):
+    for plane in np.ascontiguousarray(numbers.view(np.uint8).reshape(-1, numbers.itemsize).T):
         common = int(np.bitwise_and.reduce(plane))
         varying = int(np.bitwise_or.reduce(plane)) & ~common
         kept = np.packbits(plane & varying) if varying.bit_count() <= 1 else plane

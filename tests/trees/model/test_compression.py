@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 import hedgerow as h
 from hedgerow.model_file import dumps, loads
+from hedgerow.storage.compression import CompressedArrays
 from hedgerow.storage.narrowing import narrowest
 from hedgerow.trees.model import compression
 from hedgerow.trees.model.bit_arrays import bit_floats, bit_integers, plain_items
@@ -77,6 +78,18 @@ def test_trees_that_were_compressed_in_parts_give_the_same_bytes(model, group_no
     if group_nodes == 4:  # each tree is a group, so none is compressed again
         monkeypatch.delattr(compression, "_residuals")
     assert dumps(forest) == expected
+
+
+def test_parts_of_narrower_types_are_widened_as_they_are_joined():
+    noise = np.random.default_rng(0).normal(size=50)
+    values = [np.arange(50, dtype=np.uint8), noise, np.arange(50, dtype=np.uint16) * 999]
+    groups = [{"mixed": values[place], "whole": values[2 * (place == 1)]} for place in range(3)]
+    joined, whole = (
+        CompressedArrays.joined([CompressedArrays.of([group]) for group in groups]),
+        CompressedArrays.of(groups),
+    )
+    assert joined.dtypes == whole.dtypes == {"mixed": "float64", "whole": "uint16"}
+    assert joined.content.tobytes() == whole.content.tobytes()
 
 
 def table(kind):
