@@ -1,4 +1,4 @@
-"""Test workers that are forked from one process, since importing and loading compiled code takes each one seconds."""
+"""Test workers and servers that are forked from one process, since their imports would take each one seconds."""
 
 import multiprocessing
 import os
@@ -9,10 +9,15 @@ from contextlib import suppress
 from importlib import import_module
 
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["tests.support.preloaded"])
+_FORKS.set_forkserver_preload(["tests.support.preloaded", "tests.support.server"])
 
 
-class _Forked(_FORKS.Process):
+class Forked(_FORKS.Process):
+    """It has the part of `Popen` that the tests use."""
+
+    def poll(self):
+        return self.exitcode
+
     def wait(self, seconds=None):
         self.join(seconds)
         return self.exitcode
@@ -22,7 +27,7 @@ class ForkedWorker:
     """Like a `Service` that is started once. `prepare` is called in it first."""
 
     def __init__(self, environment, prepare=None):
-        self.process = _Forked(target=_work, args=[environment, prepare])
+        self.process = Forked(target=_work, args=[environment, prepare])
         self.process.start()
 
     @property

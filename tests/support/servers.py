@@ -1,7 +1,6 @@
 """Real server processes for the tests, and the small models that they serve."""
 
 import json
-import multiprocessing
 import os
 import subprocess
 import sys
@@ -23,27 +22,13 @@ import hedgerow
 from hedgerow_services import Client
 from hedgerow_services.store.store import Store
 from hedgerow_services.v1.prediction_pb2 import PredictRequest
+from tests.support.forking import Forked
 from tests.support.processes import PATIENCE, eventually, free_port
 
 TOKEN, PREDICT_TOKEN = "manage-8f3a1c", "predict-52be07"
 AUTHORISED = [("authorization", f"Bearer {TOKEN}")]
 ROW = {"size": 0.5, "count": 2, "colour": "red", "ripe": True}
 COMMAND = [sys.executable, "-m", "hedgerow_services.serving"]
-
-_FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["tests.support.server"])
-
-
-class _Forked(_FORKS.Process):
-    """A server that skips its imports, which take seconds. It has the part of `Popen` that the tests use."""
-
-    def poll(self):
-        return self.exitcode
-
-    def wait(self, seconds):
-        self.join(seconds)
-        assert self.exitcode is not None
-        return self.exitcode
 
 
 def _serve(environment, log_file):
@@ -52,7 +37,7 @@ def _serve(environment, log_file):
 
 @dataclass
 class Server:
-    process: subprocess.Popen | _Forked
+    process: subprocess.Popen | Forked
     environment: dict
     store: Store
     log_file: Path
@@ -110,7 +95,7 @@ def running_server(settings, client_options=None, wait=True, **overrides):
         if "processes" in overrides:  # a supervisor starts its own
             process = subprocess.Popen(COMMAND, env=environment, stderr=log)
         else:
-            (process := _Forked(target=_serve, args=[environment, log_file])).start()
+            (process := Forked(target=_serve, args=[environment, log_file])).start()
     server = Server(process, environment, Store(settings), log_file)
     try:
         with server.client(**client_options or {}) as client:
@@ -119,7 +104,7 @@ def running_server(settings, client_options=None, wait=True, **overrides):
         yield server
     finally:
         process.terminate()
-        process.wait(60)
+        assert process.wait(60) is not None
 
 
 def fruit(n_rows=300, seed=0):
