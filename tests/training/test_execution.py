@@ -12,8 +12,9 @@ from tests.support.processes import eventually
 
 
 def await_part_for_the_leader(fleet, held):
+    """The leader may take it at once, so the sign is that the helper has been sent away."""
     with fleet.store.connection.client() as client:
-        eventually(lambda: client.exists(f"hedgerow:leader-parts:{held.job}") or held.record.is_final)
+        eventually(lambda: client.keys(f"hedgerow:helper-backoff:{held.job}:*") or held.record.is_final)
 
 
 def spare_the_leader(held):

@@ -9,6 +9,7 @@ import warnings
 from numba.core.dispatcher import Dispatcher
 
 from hedgerow.catalogue import ALGORITHMS
+from hedgerow.data.inputs.tables import as_table
 from hedgerow.data.training_input import make_dataset
 from hedgerow.selection.recipe import Recipe
 from hedgerow.selection.training import train
@@ -38,8 +39,9 @@ if __name__ == "__main__":
     (idle := threading.Event()).set()
     with warnings.catch_warnings(action="error", category=UserWarning):  # it would land in a running job's notes
         warm_up.warm_up(idle)
+    frame, kinds, prices = fruit(120)
+    table = as_table(frame)  # as the client does
     warmed = kernels_in_memory()
-    table, kinds, prices = fruit(120)
     for algorithm, entry in ALGORITHMS.items():
         for target in [kinds == "pear", prices][: 2 if entry.regressor else 1]:
             data = make_dataset(table, target, classify=target is not prices)
