@@ -33,10 +33,17 @@ def usable_memory() -> UsableMemory:
     return UsableMemory(min(totals), max(0, min(availables)))
 
 
+def memory_shortage(n_bytes: float) -> str | None:
+    """None if so much can be taken now, and otherwise the words for that, to follow the name of the work."""
+    if n_bytes > _LEAST_CHECKED_BYTES and n_bytes > (available := usable_memory().available):
+        return f"needs about {n_bytes / 2**30:,.1f} GiB of memory, and {available / 2**30:,.1f} GiB are free"
+    return None
+
+
 def require_memory(n_bytes: int) -> None:
     """Raise `MemoryError` unless so much can be taken. Past a container's limit, the kernel would kill the process."""
-    if n_bytes > _LEAST_CHECKED_BYTES and n_bytes > usable_memory().available:
-        raise MemoryError(f"{n_bytes / 1e6:,.0f} MB are needed, which is more than is free")
+    if shortage := memory_shortage(n_bytes):
+        raise MemoryError(f"this {shortage}")
 
 
 def return_freed_memory() -> None:

@@ -15,7 +15,7 @@ import hedgerow
 from hedgerow.catalogue import ALGORITHMS, Algorithm
 from hedgerow.estimator import Classifier, estimator
 from hedgerow.selection.work import Runner
-from hedgerow.svm.memory import require_memory
+from hedgerow.svm.memory import require_fit_memory
 
 
 @estimator
@@ -80,7 +80,7 @@ class Centroids(Classifier):
         if self.spares_leader and Path(self.folder, f"leader-{os.getppid()}").exists():
             return
         if self.fault == "refuse":
-            require_memory(2**70, "the fit", "try a larger machine")
+            require_fit_memory(2**70, "the fit", "try a larger machine")
         if self.fault == "memory":
             raise MemoryError
         if self.fault == "warn":

@@ -25,7 +25,7 @@ from hedgerow.kernels.simd import PANEL
 from hedgerow.progress import Progress
 from hedgerow.svm.cholesky import factorise, factorise_damped, inverse_columns
 from hedgerow.svm.kernel_values.space import KernelSpace
-from hedgerow.svm.memory import require_memory
+from hedgerow.svm.memory import require_fit_memory
 from hedgerow.threads import row_blocks, run_parallel
 
 _REMEDY = "approximate the kernel by setting n_landmarks, to 500 for example"
@@ -44,7 +44,7 @@ class KernelRidge:
     @classmethod
     def build(cls, space: KernelSpace, ridge: float, n_jobs: int | None, progress: Progress) -> Self:
         """The penalty is `ridge` times the points' variance. Raises `LinAlgError` for an indefinite kernel."""
-        require_memory(8.5 * len(space) ** 2, f"an exact fit of {len(space):,} rows", _REMEDY)
+        require_fit_memory(8.5 * len(space) ** 2, f"an exact fit of {len(space):,} rows", _REMEDY)
         matrix, shares = space.kernel_matrix(n_jobs, progress.part(0, 0.2)), space.distinct.shares
         means, roots = matrix @ shares, np.sqrt(shares)
         overall_mean = shares @ means
@@ -81,7 +81,8 @@ class KernelRidge:
 
     def _downdate(self, tail: Floats, points: Integers, odds: Floats, n_jobs: int | None, progress: Progress) -> None:
         """Change L^-1 sqrt(s) T, from the first of the `points` on. `odds` is their kept weight over the removed."""
-        require_memory(8.0 * len(points) * (len(tail) + len(points)), f"calibrating {len(self.space):,} rows", _REMEDY)
+        needed = 8.0 * len(points) * (len(tail) + len(points))
+        require_fit_memory(needed, f"calibrating {len(self.space):,} rows", _REMEDY)
         columns = inverse_columns(self.factor[points[0] :, points[0] :], points - points[0], n_jobs, progress)
         gram = columns.T @ columns
         gram[np.diag_indices_from(gram)] += odds / self.penalty

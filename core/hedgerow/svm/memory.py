@@ -1,14 +1,10 @@
-"""Refuse work that the machine's memory cannot hold."""
+"""Refuse a fit that the machine's memory cannot hold."""
 
 from hedgerow.errors import InsufficientMemoryError
-from hedgerow.memory import usable_memory
-
-_ALWAYS_AVAILABLE = 2**27
+from hedgerow.memory import memory_shortage
 
 
-def require_memory(n_bytes: float, what: str, remedy: str) -> None:
-    if n_bytes > _ALWAYS_AVAILABLE and n_bytes > (available := usable_memory().available):
-        raise InsufficientMemoryError(
-            f"{what} needs about {n_bytes / 2**30:,.1f} GiB of memory, "
-            f"and {available / 2**30:,.1f} GiB are free: {remedy}"
-        )
+def require_fit_memory(n_bytes: float, what: str, remedy: str) -> None:
+    """The settings are the cause, so the error is the user's, and a search passes on to its next candidate."""
+    if shortage := memory_shortage(n_bytes):
+        raise InsufficientMemoryError(f"{what} {shortage}: {remedy}")

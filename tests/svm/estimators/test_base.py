@@ -12,10 +12,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss, recall_score
 from sklearn.utils.estimator_checks import check_estimator
 
-from hedgerow import SVC, SVR, InputError, KernelLDA, LinearSVC, LinearSVR, catalogue
+from hedgerow import SVC, SVR, InputError, KernelLDA, LinearSVC, LinearSVR, catalogue, memory
 from hedgerow.memory import UsableMemory
 from hedgerow.model_file import dumps, loads
-from hedgerow.svm import memory
 from tests.svm.reference import KERNELS, labelled
 
 CLASSIFIERS = [SVC, LinearSVC, KernelLDA]

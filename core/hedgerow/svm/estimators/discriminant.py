@@ -30,7 +30,7 @@ from hedgerow.svm.estimators.classifier import HeldOutModels, KernelClassifier
 from hedgerow.svm.kernel_ridge import KernelRidge
 from hedgerow.svm.kernel_values.nystroem import Nystroem
 from hedgerow.svm.kernel_values.space import KernelSpace
-from hedgerow.svm.memory import require_memory
+from hedgerow.svm.memory import require_fit_memory
 from hedgerow.svm.predict.decision_functions import DecisionFunctions, Hyperplanes
 from hedgerow.svm.preprocessing.distinct_rows import DistinctRows
 from hedgerow.threads import row_blocks, run_parallel
@@ -221,7 +221,7 @@ class KernelLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelClassif
     ) -> tuple[Floats, Floats, Floats]:
         """cov(Y, Z), and the weights and offsets of Z. Without a ridge, collinear columns are merely kept solvable."""
         width, remedy = rows.shape[1], "lower the rank with n_landmarks"
-        require_memory(8.0 * (_PARTS + 4) * width**2, f"the covariance of {width:,} features", remedy)
+        require_fit_memory(8.0 * (_PARTS + 4) * width**2, f"the covariance of {width:,} features", remedy)
         shares, labels = distinct.shares, np.searchsorted(self.fitted_classes_, distinct.y)
         indicators = _scaled_indicators(self._priors(distinct.y, shares))
         mean, blocks = np.einsum("i,ij->j", shares, rows), row_blocks(len(rows), _BLOCK_ROWS)

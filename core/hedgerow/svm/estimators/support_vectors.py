@@ -17,7 +17,7 @@ from hedgerow.progress import Progress
 from hedgerow.svm.dual.solver import SolverLimits, solve_dual
 from hedgerow.svm.estimators.base import KernelMethod
 from hedgerow.svm.kernel_values.space import KernelSpace
-from hedgerow.svm.memory import require_memory
+from hedgerow.svm.memory import require_fit_memory
 from hedgerow.svm.predict.decision_functions import KernelExpansion, PrecomputedExpansion
 from hedgerow.svm.preprocessing.distinct_rows import DistinctRows
 from hedgerow.svm.preprocessing.moments import DENSE_SHARE
@@ -75,7 +75,7 @@ class SupportVectorMachine(KernelMethod):
         )
         if self.kernel != "precomputed":
             remedy = f"lower cache_size, or approximate the kernel with {alternative}(kernel=..., n_landmarks=500)"
-            require_memory(needed, f"an exact fit of {n_points:,} rows", remedy)
+            require_fit_memory(needed, f"an exact fit of {n_points:,} rows", remedy)
         return self._kernel_space(data, distinct)
 
     def _solve(

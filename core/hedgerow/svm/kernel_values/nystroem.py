@@ -10,7 +10,7 @@ from hedgerow.arrays import Array, Floats, Integers
 from hedgerow.csr import CSRArrays
 from hedgerow.progress import Progress
 from hedgerow.svm.kernel_values.space import KernelSpace
-from hedgerow.svm.memory import require_memory
+from hedgerow.svm.memory import require_fit_memory
 from hedgerow.svm.predict.decision_functions import KernelExpansion, PrecomputedExpansion
 from hedgerow.threads import row_blocks, run_parallel
 
@@ -35,7 +35,7 @@ class Nystroem:
         """Landmarks are drawn without replacement, in proportion to weight."""
         n_landmarks = min(n_landmarks, len(space))
         needed = 4.0 * n_landmarks * (len(space) + 8 * n_landmarks)
-        require_memory(needed, f"{len(space):,} rows with {n_landmarks:,} landmarks", "lower n_landmarks")
+        require_fit_memory(needed, f"{len(space):,} rows with {n_landmarks:,} landmarks", "lower n_landmarks")
         sampling_keys = np.random.default_rng(seed).exponential(size=len(space)) / space.distinct.weights
         landmarks = np.sort(np.argpartition(sampling_keys, n_landmarks - 1)[:n_landmarks])
         values = space.values_with(landmarks)

@@ -16,7 +16,7 @@ from hedgerow.kernels.defaults import KernelDefaults, resolve
 from hedgerow.kernels.evaluator import KernelEvaluator
 from hedgerow.progress import Progress
 from hedgerow.svm.kernel_values.rows import KernelRows
-from hedgerow.svm.memory import require_memory
+from hedgerow.svm.memory import require_fit_memory
 from hedgerow.svm.predict.decision_functions import KernelExpansion, PrecomputedExpansion
 from hedgerow.svm.preprocessing.distinct_rows import DistinctRows
 from hedgerow.svm.preprocessing.feature_map import FeatureMap
@@ -42,7 +42,7 @@ class KernelSpace:
     ) -> Self:
         n_points = len(distinct.rows)
         if kernel is None:
-            require_memory(8.0 * n_points**2, f"a copy of the kernel matrix of {n_points:,} rows", "use fewer rows")
+            require_fit_memory(8.0 * n_points**2, f"a copy of the kernel matrix of {n_points:,} rows", "use fewer rows")
             values = np.asarray(data.X[np.ix_(distinct.rows, distinct.rows)], np.float64)
             return cls(distinct, KernelRows.of(KernelEvaluator(None), values, None, n_jobs), None, None, None, None)
         raw = data.X
