@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import log_loss
+from threadpoolctl import threadpool_limits
 
 import hedgerow as h
 from hedgerow.catalogue import ALGORITHMS
@@ -168,3 +169,15 @@ def test_text_of_the_training_rows_is_kept_only_where_it_is_also_a_category():
     )
     assert X["review"][0].encode() not in pickle.dumps(alone)
     assert X["review"][0].encode() in pickle.dumps(repeated)
+
+
+def test_learned_features_do_not_depend_on_the_threads_of_blas():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(15_000, size=60_000)  # BLAS divides only a long sum
+    X, y = {"code": [f"S{code}" for code in codes]}, rng.normal(size=15_000)[codes] + rng.normal(size=len(codes))
+
+    def features(n_threads):
+        with threadpool_limits(n_threads):
+            return learn_features(make_dataset(X, y, classify=False), Progress()).X
+
+    np.testing.assert_array_equal(features(1), features(2))

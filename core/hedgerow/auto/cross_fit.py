@@ -164,6 +164,7 @@ class _Curve:
         return max(self.n_steps / self._member.max_steps, self.n_steps / (self.n_steps + 20))
 
 
+@serial_blas()
 def table_of(source: Source, plan: FoldPlan, n_jobs: int | None, progress: Progress) -> FoldedTable:
     return source.cached(plan, lambda rows: FoldedTable.of(rows, plan, n_jobs, progress))
 

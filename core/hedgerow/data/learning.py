@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from hedgerow.arrays import Floats, Integers
+from hedgerow.blas import serial_blas
 from hedgerow.data.columns import many_categories, text
 from hedgerow.data.columns.base import Column
 from hedgerow.data.columns.unlearned import UnlearnedColumn
@@ -73,6 +74,7 @@ def _cache_key(keep_all_common: bool) -> str:
     return f"learned features, keep_all_common={keep_all_common}"
 
 
+@serial_blas()  # a long sum rounds differently on several threads
 def _learned(data: Dataset, progress: Progress, keep_all_common: bool) -> Dataset:
     fitting = functools.cache(functools.partial(CrossFitting.of, data.for_cross_fitting()))
 

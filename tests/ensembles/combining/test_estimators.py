@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 from pytest import approx
+from scipy import optimize
 from sklearn.base import clone
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import hedgerow as h
 from hedgerow.model_file import dumps, loads
@@ -111,3 +113,23 @@ def test_only_the_ratios_of_voting_weights_matter(unit):
     X, y = naive.mixed_table(0, 100, 3)
     plain, extreme = (h.VotingClassifier(MEMBERS, weights=[each] * 3, random_state=0) for each in (1.0, unit))
     assert np.array_equal(extreme.fit(X, y).predict_proba(X), plain.fit(X, y).predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    ("stacker", "solver"),
+    [
+        (h.StackingClassifier(MEMBERS[:2]), "minimize"),
+        (h.StackingRegressor([("tree", h.DecisionTreeRegressor())]), "nnls"),
+    ],
+)
+def test_a_blend_is_solved_on_one_thread_of_blas(monkeypatch, stacker, solver):
+    solve, seen = getattr(optimize, solver), set()
+
+    def watched(*arguments, **options):
+        seen.update(library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas")
+        return solve(*arguments, **options)
+
+    monkeypatch.setattr(optimize, solver, watched)
+    with threadpool_limits(2):
+        stacker.fit(*naive.mixed_table(0, 200, 3))
+    assert seen == {1}

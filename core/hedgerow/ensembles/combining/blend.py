@@ -12,6 +12,7 @@ from scipy import optimize
 from scipy.special import log_softmax
 
 from hedgerow.arrays import Array, Floats
+from hedgerow.blas import serial_blas
 from hedgerow.errors import require
 from hedgerow.links import SOFTMAX
 from hedgerow.storage.tags import stored_record
@@ -28,6 +29,7 @@ class Blend:
             require(numbers.dtype == np.float64 and numbers.ndim == 1 and np.isfinite(numbers).all(), "a blend")
 
     @classmethod
+    @serial_blas()
     def of_values(cls, values: Floats, y: Floats, row_weights: Floats) -> Self:
         """From (n_rows, n_members) values."""
         means, mean = np.average(values, axis=0, weights=row_weights), np.average(y, weights=row_weights)
@@ -36,6 +38,7 @@ class Blend:
         return cls(weights, np.array([mean - weights @ means]))
 
     @classmethod
+    @serial_blas()
     def of_scores(cls, scores: Floats, y: Array, row_weights: Floats) -> Self:
         """From (n_rows, n_members, n_classes) log-odds. A prior worth one row pulls towards their plain mean."""
         n_rows, n_members, n_classes = scores.shape
