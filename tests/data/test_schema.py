@@ -10,6 +10,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
+from hedgerow.data.columns.base import UNSEEN
+from hedgerow.data.columns.category import CategoryColumn
+from hedgerow.data.inputs.tables import as_table
+from hedgerow.data.preparation import Roles, prepare
 from hedgerow.data.schema import Schema
 from hedgerow.data.training_input import make_dataset
 from hedgerow.errors import InputError
@@ -118,3 +122,21 @@ def test_a_time_zone_changes_no_clock():
     schema = Schema.infer(pd.DataFrame({"at": moments}))
     elsewhere = moments.dt.tz_localize("Asia/Tokyo")
     assert_array_equal(schema.encode(pd.DataFrame({"at": elsewhere})), schema.encode(pd.DataFrame({"at": moments})))
+
+
+@pytest.mark.parametrize("trained", [np.float32, np.float64])
+def test_a_fraction_is_the_same_category_in_either_precision(trained):
+    fractions = np.array([0.1, 1 / 3, 0.5, 2.7])
+    table = as_table({"dose": fractions.astype(trained), "y": np.arange(4) / 2})
+    schema = prepare(table, "y", Roles(categorical=["dose"])).data.schema
+    for cells in (fractions, fractions.astype(np.float32), fractions.astype(str)):
+        forms = [{"dose": cells}, pl.DataFrame({"dose": cells}), pd.DataFrame({"dose": pd.Categorical(cells)})]
+        for rows in (*forms, [{"dose": cell} for cell in cells]):
+            assert schema.encode(rows)[:, 0].tolist() == [0, 1, 2, 3]
+        assert schema.encode({"dose": cells[0]}).tolist() == [[0]]
+
+
+def test_numbers_that_merely_round_alike_in_float32_are_different_categories():
+    column = CategoryColumn("x", ("40.712776", "16777217", "0.1", "0.1000000001"))
+    for text in ("40.712777", "16777216", str(float(np.float32(0.1)))):
+        assert column.read_text(text) == UNSEEN

@@ -105,7 +105,10 @@ class CategoryColumn(Column):
         if key in self._by_key:
             return self._by_key[key]
         meaning = _meaning(text)
-        return UNSEEN if meaning is None else self._by_meaning.get(meaning, UNSEEN)
+        if meaning in self._by_meaning:
+            return self._by_meaning[meaning]
+        # One of the two may have been rounded to float32. Two numbers that merely round alike stay apart.
+        return self._by_float32.get(meaning, self._by_meaning.get(_fraction_in_float32(meaning), UNSEEN))
 
     @cached_property
     def _by_key(self) -> dict[Hashable, float]:
@@ -114,6 +117,10 @@ class CategoryColumn(Column):
     @cached_property
     def _by_meaning(self) -> dict[Hashable, float]:
         return _unique_positions(map(_meaning, self.listed))
+
+    @cached_property
+    def _by_float32(self) -> dict[Hashable, float]:
+        return _unique_positions(_fraction_in_float32(_meaning(category)) for category in self.listed)
 
 
 @stored_record("BooleanColumn")
@@ -153,6 +160,14 @@ def _meaning(text: str) -> Hashable:
         return "instant", read_date(text, None).instant
     except ValueError:
         return None
+
+
+def _fraction_in_float32(meaning: Hashable) -> float | None:
+    """The nearest float32 to a number, unless that is whole: the code 16777217 is not the code 16777216."""
+    if not isinstance(meaning, float) or meaning.is_integer():
+        return None
+    nearest = float(np.float32(meaning))
+    return None if nearest.is_integer() else nearest
 
 
 def _unique_positions(keys: Iterable[Hashable]) -> dict[Hashable, float]:
