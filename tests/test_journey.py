@@ -42,9 +42,10 @@ def outputs(model, rows):
 
 
 @pytest.mark.parametrize(("algorithm", "task"), CASES)
-def test_the_answers_are_the_same_all_the_way(client, tmp_path, algorithm, task):
+def test_the_answers_are_the_same_all_the_way(client, tmp_path, stopped_clock, algorithm, task):
     parameters = {"n_estimators": 100} if algorithm == "boosting" else {}  # or else its job would choose its own
-    fitted = build(algorithm, task, {"random_state": 3, **parameters}).fit(TRAINING, TARGETS[task])
+    limits = {"time_budget": 3600} if algorithm == "auto" else {}  # the worker's clock runs, and must not end the fit
+    fitted = build(algorithm, task, {"random_state": 3, **parameters, **limits}).fit(TRAINING, TARGETS[task])
     expected = outputs(fitted, NEW)
     assert fitted.score(NEW, TRUTH[task]) > {"classification": 0.5, "regression": 0.3}[task]  # guessing: 1/3 and 0
 
@@ -52,7 +53,8 @@ def test_the_answers_are_the_same_all_the_way(client, tmp_path, algorithm, task)
     np.testing.assert_array_equal(outputs(hedgerow.load(tmp_path / "model"), NEW), expected)
 
     name = f"journey-{algorithm}-{task}"
-    job = client.train(TRAINING.assign(y=TARGETS[task]), "y", name, algorithm=algorithm, parameters=parameters, seed=3)
+    table = TRAINING.assign(y=TARGETS[task])
+    job = client.train(table, "y", name, algorithm=algorithm, parameters=parameters, seed=3, **limits)
     version = client.describe(name)
     assert (job.version, version.algorithm, version.task) == (1, algorithm, task)
     np.testing.assert_array_equal(outputs(loads(client.export(name)), NEW), expected)
