@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy import sparse, stats
 
-from hedgerow import DecisionTreeClassifier
+from hedgerow import DecisionTreeClassifier, DecisionTreeRegressor
 from hedgerow.data.inputs.tables import as_table, as_values
 from hedgerow.data.preparation import Roles, prepare
 from hedgerow.data.training_input import make_dataset
@@ -16,6 +16,7 @@ from hedgerow.evaluation.fitted_rows import digest_rows, find_overlap
 from hedgerow.evaluation.labelled import class_positions, read_labelled
 from hedgerow.evaluation.segments import segments_of
 from hedgerow.evaluation.uncertainty import loss_difference, scores_with_intervals
+from hedgerow.model_file import dumps, loads
 from hedgerow.selection.metrics import Answers, all_scores
 
 
@@ -117,3 +118,21 @@ def test_segments_hold_every_row_once():
     for label, values in cases.items():
         found = segments_of("by", as_values(values))
         assert label in found and np.array_equal(np.sort(np.concatenate(list(found.values()))), np.arange(len(values)))
+
+
+@pytest.mark.parametrize(
+    ("trained", "later", "seconds"),
+    [
+        (["45:10", "1:02:03"], ["45:10", "50:00"], [2710, 3000]),
+        (["45:10", "1:02:03"], ["12:30", "20:00"], [750, 1200]),
+        (["45:10", "1:02:03"], ["2710", "3000"], [2710, 3000]),
+        (["45:10", "50:00"], ["45:10", "1:02:03"], [162_600, 3723]),
+        (["12:30", "20:00"], ["45:10", "1:02:03"], [162_600, 3723]),
+        (["0:45:10", "1:02:03"], ["45:10", "1:02:03"], [2710, 3723]),
+    ],
+)
+def test_a_target_of_durations_is_read_as_it_was_in_training(trained, later, seconds):
+    data = prepare(as_table({"x": [5, 7], "took": trained}), "took", Roles("regression")).data
+    model = loads(dumps(DecisionTreeRegressor().fit_encoded(data)))
+    labelled = read_labelled(model, as_table({"x": [5, 7], "time": later}), None, "time", Roles())
+    assert labelled.data.y.tolist() == seconds

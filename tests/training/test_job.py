@@ -104,6 +104,19 @@ def test_a_monotonic_constraint_is_recorded_and_repeated_as_it_binds_the_positiv
     assert plan_retraining(fleet.store, "monotonic", {"positive_class": "yes"}).spec.parameters == given
 
 
+def test_retraining_refuses_a_table_that_would_read_the_targets_minutes_as_hours(fleet):
+    def races(*times):
+        return {"a": np.arange(60) % 7 / 2, "y": list(times) * 30}
+
+    options = {"model": "races", "algorithm": "cart", "task": "regression"}
+    live = fleet.run(races("45:10", "1:02:03"), **options)
+    assert model_of(fleet, live).predict({"a": 1})[0] < 3723
+    refused = fleet.ended(submit(fleet.store, races("45:10", "50:00"), retrains=1, **options))
+    assert refused.state == "failed" and "write all three parts" in refused.error
+    for times in (("0:45:10", "0:50:00"), ("45:10", "1:10:00")):
+        assert fleet.run(races(*times), retrains=1, **options).comparison.live_score < 1000
+
+
 def test_a_damaged_file_is_not_imported(fleet):
     content = fleet.store.models.content(fleet.run(model="whole"))
     with pytest.raises(ModelFileError):

@@ -14,11 +14,12 @@ from hedgerow.data.dataset import Dataset
 from hedgerow.data.leakage.leaks import leak_notes
 from hedgerow.data.leakage.validation import with_validation
 from hedgerow.data.schema import Schema
-from hedgerow.data.table import Table, Values
+from hedgerow.data.table import Table, Text, Values
 from hedgerow.data.targets.exposure import Sign, require_exposure, require_sign
 from hedgerow.data.targets.task import Target, infer_target
 from hedgerow.data.training_input import make_dataset
 from hedgerow.data.values.cells import CellError, find_column, fold, match_column
+from hedgerow.data.values.durations import has_two_readings
 from hedgerow.errors import InputError
 from hedgerow.tasks import Task
 
@@ -103,6 +104,8 @@ def prepare(
             schema=schema,
             empty=empty,
         )
+    if reader.is_time_span and isinstance(values, Text) and any(map(has_two_readings, values.used_values())):
+        data = replace(data, schema=replace(data.schema, span_target=reader.column))
     if data.classes is not None:
         data = _with_class_order(data, class_order)
     if validation is not None:

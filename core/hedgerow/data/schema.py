@@ -54,6 +54,7 @@ class Schema:
     named: bool
     described: tuple[Column, ...] = ()  # empty for a plain matrix of numbers, which may be millions wide
     ranges: Floats | None = field(default=None, compare=False)  # (2, n_features): least and greatest in training
+    span_target: Column | None = None  # what read the target, if that held values of two readings, such as 45:10
 
     def __post_init__(self) -> None:
         require(isinstance(self.width, int) and self.width > 0 and isinstance(self.named, bool), "the schema's size")
@@ -64,6 +65,7 @@ class Schema:
             and len(self.described) in (self.width, self.width * self.named),
             "the schema's columns",
         )
+        require(isinstance(self.span_target, Column | None), "the reader of its target")
         if self.ranges is not None:
             require(self.ranges.dtype == np.float64 and self.ranges.shape == (2, len(self.features)), "the ranges")
 

@@ -48,7 +48,7 @@ def read_labelled(model: Estimator, table: Table, matrix: Matrix | None, target:
         y = np.where(positions < 0, len(model.classes_), positions)[is_present]
         notes += _unknown_class_notes(target, values, positions, model.classes_)
     else:
-        reader = target_reader(target, values, Roles("regression"))
+        reader = target_reader(target, values, Roles("regression")).as_in_training(schema.span_target)
         y, is_present = reader.read(values)
         exposure = checked_amounts(reader, values, columns, Roles(exposure=roles.exposure))
     if not len(rows := np.flatnonzero(is_present)):

@@ -20,7 +20,7 @@ from hedgerow_services.training.cost import useful_helpers
 from hedgerow_services.training.heartbeat import Heartbeat
 from hedgerow_services.training.inheritance import inherited_settings, naming_the_source
 from hedgerow_services.training.recipes import recipe_of
-from hedgerow_services.training.retraining import compare_with_live, read_live_version
+from hedgerow_services.training.retraining import compare_with_live, read_live_version, require_same_reading
 from hedgerow_services.training.sharing import POLL_SECONDS, PartExecutor, SharingRunner, collecting_warnings, offer
 from hedgerow_services.training.tables import training_rows
 from hedgerow_services.training.versions import new_version
@@ -86,6 +86,8 @@ def _train(
     layout = _layout(heartbeat)  # before any helper can settle it
     _have_helpers_load(store, heartbeat, call_helpers)
     data, notes = heartbeat.retry(training_rows, store.datasets, spec, layout)
+    if spec.retrains is not None and data.schema.span_target:
+        require_same_reading(heartbeat.retry(read_live_version, store, spec), spec)
     watch.lap("load")
     progress.report(0.02, "fitting")
     runner = SharingRunner(Source(lambda: data), layout.threads, heartbeat, call_helpers)

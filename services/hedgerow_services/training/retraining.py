@@ -16,7 +16,7 @@ from sklearn.base import clone
 from hedgerow.arrays import Array, Integers
 from hedgerow.auto.estimators import Auto
 from hedgerow.data.dataset import Dataset
-from hedgerow.data.preparation import Roles
+from hedgerow.data.preparation import Roles, target_reader
 from hedgerow.data.table import Table
 from hedgerow.errors import InputError
 from hedgerow.estimator import Classifier, Estimator
@@ -65,6 +65,20 @@ def read_live_version(store: Store, spec: JobSpec) -> LiveVersion | str:
     except (NotFoundError, ModelFileError) as error:
         return str(error)
     return LiveVersion(stored, *read_table(store.datasets, store.datasets.get(spec.dataset)))
+
+
+def require_same_reading(live: LiveVersion | str, spec: JobSpec) -> None:
+    """Refuse a table whose target would make the new version's answers 60 times the live one's, or a 60th."""
+    if isinstance(live, str):
+        return
+    values = live.table.columns[spec.target]
+    own = target_reader(spec.target, values, Roles("regression"))
+    trained = own.as_in_training(live.stored.model.schema_.span_target)
+    if not np.allclose(own.read(values)[0], trained.read(values)[0]):
+        raise InputError(
+            f"this table and that of version {spec.retrains} disagree on whether a value of {spec.target!r} such as "
+            "45:10 is hours and minutes, or minutes and seconds: write all three parts, as in 0:45:10"
+        )
 
 
 def compare_with_live(

@@ -1,6 +1,7 @@
 """A table's target column as labels or numbers, and the task that it implies."""
 
-from typing import Literal, NamedTuple
+from dataclasses import replace
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from hedgerow.tasks import Task
 
 _MOST_NUMBERED_CLASSES = 20
 _HIGHEST_RATING = 10
+_TIME_SPANS = ("duration", "time")
 
 
 class Target(NamedTuple):
@@ -22,6 +24,16 @@ class Target(NamedTuple):
     column: Column  # reads the target of further rows, such as validation rows
     label_type: Literal["number", "integer", "boolean", "text"]
     notes: list[str]
+
+    @property
+    def is_time_span(self) -> bool:
+        return self.column.kind in _TIME_SPANS
+
+    def as_in_training(self, span_target: Column | None) -> Self:
+        """Only a whole column shows whether 45:10 has hours, so a model's own column decides that for further rows."""
+        if span_target is None or not self.is_time_span:
+            return self
+        return self._replace(column=replace(span_target, name=self.column.name))
 
     def read(self, values: Values) -> tuple[Array, Array]:
         """The labels or numbers of the rows that have a target, and a mask of those rows."""
@@ -51,7 +63,7 @@ def infer_target(name: str, values: Values, task: Task | None = None, *, merge: 
     values = blank_missing_words(values, kept) if merge else values
     column, notes = infer_column(name, values, merge=merge, categorical=bool(kept))
     notes += [f"took {word!r} as a class of {name!r} (--missing {word} skips those rows)" for word in kept]
-    is_time_span = column.kind in ("duration", "time")
+    is_time_span = column.kind in _TIME_SPANS
     if is_time_span and (task == "regression" or (not task and len(to_text(values).values) > _MOST_NUMBERED_CLASSES)):
         return Target("regression", column, "number", [f"the target {name!r} is predicted in seconds"])
     if task == "regression":

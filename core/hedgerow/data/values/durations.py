@@ -84,6 +84,11 @@ def counts_months_or_years(text: str) -> bool:
     return _CALENDAR_SPAN.search(text) is not None
 
 
+def has_two_readings(text: str) -> bool:
+    """Whether text could be hours and minutes, or minutes and seconds, as 45:10 could."""
+    return text.count(":") == 1 and parse_duration(text) != parse_duration(text, minutes_first=True)
+
+
 def proves_minutes_first(texts: Iterable[str]) -> bool:
     """A stopwatch writes 59:10 and then 1:02:03, where a clock keeps to one form."""
     return {text.count(":") for text in texts} >= {1, 2}
