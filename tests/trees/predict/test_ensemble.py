@@ -2,6 +2,7 @@
 
 import pickle
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -15,7 +16,7 @@ from sklearn.base import clone
 import hedgerow as h
 from hedgerow.errors import InputError
 from hedgerow.model_file import dumps, loads
-from hedgerow.trees.predict import categories
+from hedgerow.trees.predict import categories, ensemble
 from tests.trees import naive
 
 MODELS = [
@@ -244,3 +245,22 @@ def test_a_large_forest_answers_its_first_few_rows_without_packing_itself():
     first = forest.predict(X[:5])
     assert "_packed" not in vars(forest.tree_ensemble_)
     assert np.array_equal(first, forest.predict(X)[:5])
+
+
+def test_threads_that_meet_gaps_together_build_one_predictor(monkeypatch):
+    X, y = naive.mixed_table(0, 300, 0)
+    forest = h.RandomForestRegressor(3, missing="fractional", random_state=0).fit(X.iloc[:, :2], y)
+    build, built, second_has_begun = ensemble.TreeEnsemble._general.func, [], threading.Event()
+    builders = []
+
+    def without_a_lock(trees):  # as `cached_property` is from Python 3.12 on
+        if not built:
+            builders.append(threading.current_thread())
+            second_has_begun.set() if len(builders) > 1 else second_has_begun.wait(0.1)
+            built.append(build(trees))
+        return built[0]
+
+    monkeypatch.setattr(ensemble.TreeEnsemble, "_general", property(without_a_lock))
+    monkeypatch.setattr(ensemble, "thread_count", lambda n_jobs: 2)
+    forest.predict_encoded(np.full((5000, 2), np.nan))
+    assert len(builders) == 1

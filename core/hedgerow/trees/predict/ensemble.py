@@ -1,6 +1,7 @@
 """Trees that predict together. Every tree model, a single tree included, predicts through this class."""
 
 import itertools
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -142,11 +143,14 @@ class TreeEnsemble:
         (n_rows, width), sums = matrix.shape, np.empty((matrix.shape[0], start.size))
         is_fractional = self.summary.has_fractional_nodes  # then each block has the predictor that its rows need
         block_rows = 0 if is_fractional else (self._packed or self._general).block_rows  # built before the threads
+        building = threading.Lock()  # or each thread would expand the trees to build the same predictor
 
         def fill(block: slice) -> None:
             rows, block_sums = matrix[block], sums[block]
             block_sums[:] = 0.0 if start is self._zeros else start  # a number is spread far faster than a short row
-            predictor = self._general if is_fractional and _has_missing(rows) else self._packed or self._general
+            is_shared = is_fractional and _has_missing(rows)
+            with building:
+                predictor = self._general if is_shared else self._packed or self._general
             predictor.add_outputs(rows, selected[:, block].copy(), tree_stride, block_sums, checks)
             if divisor != 1.0:
                 block_sums /= divisor
