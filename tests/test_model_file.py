@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 from sklearn.base import clone
+from sklearn.metrics import accuracy_score, r2_score
 
 import hedgerow as h
 from hedgerow import model_file
@@ -117,6 +118,19 @@ def test_the_files_of_every_format_give_the_answers_that_they_gave_when_written(
         for name, answers in recorded["answers"].items():
             model = h.load(folder / f"{name}.hedgerow")
             assert model.predict_encoded(model.encode(recorded["rows"])) == pytest.approx(np.array(answers), rel=1e-4)
+
+
+def test_the_out_of_bag_outputs_of_format_1_still_give_their_scores():
+    y = np.arange(30) // 4 % 3  # the target that both were fitted to
+    classifier, regressor = (h.load(FIXTURES / f"format-1/out-of-bag-{of}.hedgerow") for of in ("classes", "numbers"))
+    assert accuracy_score(y, classifier.oob_decision_function_.argmax(axis=1)) == classifier.oob_score_
+    assert r2_score(y, regressor.oob_prediction_) == pytest.approx(regressor.oob_score_)
+    assert not hasattr(classifier, "oob_prediction_") and not hasattr(regressor, "oob_decision_function_")
+
+
+def test_the_columns_of_a_wide_table_add_little_to_a_file():
+    wide = np.random.default_rng(0).integers(9, size=(20, 1000)).astype(float)
+    assert len(model_file.dumps(h.RandomForestClassifier(2, random_state=0).fit(wide, Y[:20]))) < 20 * 1000
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4", "i8", "i4"])

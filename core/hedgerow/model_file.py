@@ -1,9 +1,10 @@
-"""The model file: a safetensors container with a JSON description and a checksum of both."""
+"""The model file: a safetensors container of a model's arrays and its deflated JSON, with a checksum of both."""
 
 import hashlib
 import json
 import os
 import uuid
+import zlib
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -20,6 +21,7 @@ from hedgerow.storage.migrations import FORMAT_VERSION, require_readable
 from hedgerow.storage.state import flatten, rebuild
 
 _DESCRIPTION = "description"
+_MODEL = "model"
 _CHECKSUM = "checksum"
 
 
@@ -40,9 +42,10 @@ def _tensors(model: Estimator) -> dict[str, Array]:
         raise InputError(f"only Hedgerow models can be saved, not a {type(model).__name__}")
     model.require_fitted()
     arrays: list[Array] = []
-    description = json.dumps({"format": FORMAT_VERSION, "model": flatten(model, arrays)}, separators=(",", ":"))
+    tree = json.dumps(flatten(model, arrays), separators=(",", ":"))
     tensors = {str(position): array for position, array in enumerate(arrays)}
-    tensors[_DESCRIPTION] = np.frombuffer(description.encode(), np.uint8)
+    tensors[_DESCRIPTION] = np.frombuffer(json.dumps({"format": FORMAT_VERSION}).encode(), np.uint8)
+    tensors[_MODEL] = np.frombuffer(zlib.compress(tree.encode()), np.uint8)
     tensors[_CHECKSUM] = np.frombuffer(_checksum(tensors), np.uint8)
     return tensors
 
@@ -65,7 +68,8 @@ def loads(content: bytes) -> Estimator:
     try:
         description = json.loads(tensors[_DESCRIPTION].tobytes())
         require_readable(description["format"])
-        model = rebuild(description["model"], lambda position: tensors[str(position)], description["format"])
+        tree = description[_MODEL] if description["format"] == 1 else json.loads(zlib.decompress(tensors[_MODEL].data))
+        model = rebuild(tree, lambda position: tensors[str(position)], description["format"])
     except ModelFileError:
         raise
     except Exception as error:  # a description that passes the checksum can still be malformed in any way

@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import zlib
 
 import pytest
 import safetensors.numpy
@@ -28,7 +29,7 @@ def tags_in(node):
 
 
 def tags_of_file(content):
-    return set(tags_in(json.loads(safetensors.numpy.load(content)["description"].tobytes())))
+    return set(tags_in(json.loads(zlib.decompress(safetensors.numpy.load(content)["model"]))))
 
 
 def test_the_files_of_the_current_format_are_written_again_with_every_tag_that_they_had():

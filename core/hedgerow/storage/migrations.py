@@ -33,7 +33,31 @@ def _column_by_kind(record: StoredRecord) -> StoredRecord:
     return StoredRecord(tag, {"name": old["name"], **fields}, None)
 
 
-MIGRATIONS: dict[int, dict[str, Callable[[StoredRecord], StoredRecord]]] = {1: {"Column": _column_by_kind}}
+def _compressed_scores(record: StoredRecord) -> StoredRecord:
+    """Format 1 had the conformity scores as a plain array."""
+    return record._replace(fields=record.fields | {"surprises": _compressed_floats(record.fields["surprises"])})
+
+
+def _compressed_out_of_bag(record: StoredRecord) -> StoredRecord:
+    """Format 1 had the out-of-bag outputs as a plain array, under one name for classes and another for numbers."""
+    state = dict(record.state or {})
+    for name in state.keys() & {"oob_decision_function_", "oob_prediction_"}:
+        state["oob_outputs_"] = _compressed_floats(state.pop(name))
+    return record._replace(state=state)
+
+
+def _compressed_floats(values: Any) -> Any:
+    from hedgerow.storage.compressed_floats import CompressedFloats  # not for those who only read tables
+
+    return CompressedFloats.of(values)
+
+
+_BAGGED = [
+    family + task for family in ("Bagging", "RandomForest", "ExtraTrees") for task in ("Classifier", "Regressor")
+]
+MIGRATIONS: dict[int, dict[str, Callable[[StoredRecord], StoredRecord]]] = {
+    1: {"Column": _column_by_kind, "Intervals": _compressed_scores, **dict.fromkeys(_BAGGED, _compressed_out_of_bag)}
+}
 """For each earlier format, by tag: the step that makes of its record one of the next format."""
 
 

@@ -10,8 +10,10 @@ from sklearn.base import clone
 
 import hedgerow as h
 from hedgerow.model_file import dumps, loads
+from hedgerow.storage.compressed_floats import CompressedFloats
 from hedgerow.storage.compression import CompressedArrays
 from hedgerow.storage.narrowing import narrowest
+from hedgerow.storage.state import flatten, rebuild
 from hedgerow.trees.model import compression
 from hedgerow.trees.model.bit_arrays import bit_floats, bit_integers, plain_items
 from hedgerow.trees.model.joined import BitPackedTrees
@@ -52,6 +54,26 @@ def test_bit_arrays_of_any_width_keep_every_bit():
         assert np.array_equal(plain_items(bit_integers(items), 3, 200), items[3:])
     for items in (rng.choice([0.0, -0.0, np.inf], 200), rng.choice([0.1, 5e-324], 200), rng.normal(size=200)):
         assert plain_items(bit_floats(items), 3, 200).tobytes() == items[3:].tobytes()
+
+
+def test_compressed_floats_keep_every_bit_and_ascending_ones_take_less_room():
+    noise, sizes = np.random.default_rng(0).normal(size=3000), []
+    extremes = np.array([-np.inf, -1e300, -5e-324, 0.0, 1e300, np.inf])
+    for values in (noise, np.sort(noise), extremes, np.empty(0), np.where(noise > 1, np.nan, 0.25).reshape(-1, 3).T):
+        stored = []
+        restored = rebuild(flatten(CompressedFloats.of(values), stored), stored.__getitem__).values
+        assert (restored.shape, restored.tobytes()) == (values.shape, values.tobytes())
+        sizes.append(sum(array.nbytes for array in stored))
+    assert sizes[1] < 0.9 * sizes[0]
+
+
+def test_the_last_of_a_leafs_probabilities_takes_little_room():
+    X, y = table("numbers")
+    weights = np.random.default_rng(0).exponential(size=len(y))
+    trees = h.ExtraTreesClassifier(5, min_samples_leaf=9, random_state=0).fit(X, y > 0, weights).tree_ensemble_.trees
+    certain = [tree._replace(output=np.ones_like(tree.output)) for tree in trees]
+    whole, rest = (compression.CompressedTrees.of(each).residuals.content.nbytes for each in (trees, certain))
+    assert whole - rest < 5 * sum(len(tree.output) for tree in trees)
 
 
 def held_bytes(model):
@@ -105,7 +127,7 @@ def assert_stored_in_half_and_loaded_in_one_and_a_half_times_its_plain_arrays(fo
     columns = dict(Columns(forest.tree_ensemble_.trees))
     plain = 0 if kind == "whole numbers" else columns.pop("threshold").nbytes  # format 1 kept whole midpoints
     plain += sum(narrowest(column).nbytes for column in columns.values())
-    plain += forest.intervals_.conformity_scores.nbytes if hasattr(forest, "intervals_") else 0
+    plain += forest.intervals_.conformity_scores.values.nbytes if hasattr(forest, "intervals_") else 0
     loaded, matrix = loads(content := dumps(forest)), forest.encode(X[:50])
     assert np.array_equal(loaded.predict_encoded(matrix), forest.predict_encoded(matrix))
     assert np.array_equal(loaded.explain(X[:2]).values, forest.explain(X[:2]).values)
@@ -122,6 +144,16 @@ def test_a_forest_takes_little_room(kind, n_classes, leaf_size):
     forest = (h.RandomForestClassifier if n_classes else h.RandomForestRegressor)(30, random_state=0, n_jobs=1)
     forest.set_params(min_samples_leaf=leaf_size).fit(X, y)
     assert_stored_in_half_and_loaded_in_one_and_a_half_times_its_plain_arrays(forest, X, kind)
+
+
+def test_a_loaded_forest_expands_its_out_of_bag_outputs_only_when_they_are_read():
+    X, y = table("numbers")
+    forest = h.RandomForestClassifier(15, oob_score=True, random_state=0).fit(X, y.argsort().argsort() * 30 // len(y))
+    loaded = loads(content := dumps(forest))
+    assert held_bytes(loaded) < forest.oob_decision_function_.nbytes / 2
+    assert dumps(loaded) == dumps(pickle.loads(pickle.dumps(loaded))) == content
+    np.testing.assert_array_equal(loaded.oob_decision_function_, forest.oob_decision_function_, strict=True)
+    assert not hasattr(loaded.set_params(oob_score=False).fit(X[:20], y[:20] > 0), "oob_decision_function_")
 
 
 @pytest.mark.parametrize("options", [{"oblique": True}, {"missing": "surrogate"}, {"missing": "fractional"}], ids=str)

@@ -21,6 +21,7 @@ from hedgerow.estimator import Classifier, Regressor, estimator
 from hedgerow.intervals.base import Intervals
 from hedgerow.parameters import Count, Share
 from hedgerow.progress import Progress
+from hedgerow.storage.compressed_floats import CompressedFloats
 from hedgerow.threads import run_on_threads, shrinking_batches, thread_count
 from hedgerow.trees.estimators import DecisionTree, DecisionTreeClassifier
 from hedgerow.trees.model.tree import as_vote
@@ -138,8 +139,21 @@ class Bagged(MemberAverage):
         without_heaviest = self.n_estimators * (1.0 - weights.max() / weights.sum()) ** self._n_drawn_rows(weights)
         return bool(without_heaviest >= _FEWEST_WITHOUT_A_ROW and not data.is_copied.any())
 
+    @property
+    def oob_decision_function_(self) -> Floats:
+        return self._out_of_bag_attribute("oob_decision_function_", Classifier)
+
+    @property
+    def oob_prediction_(self) -> Floats:
+        return self._out_of_bag_attribute("oob_prediction_", Regressor)
+
+    def _out_of_bag_attribute(self, name: str, kind: type) -> Floats:
+        if not (isinstance(self, kind) and "oob_outputs_" in vars(self)):
+            raise AttributeError(f"only a {kind.__name__.lower()} that was fitted with oob_score=True has {name}")
+        return self.oob_outputs_.values
+
     def out_of_bag_outputs(self, *, keep: bool) -> Floats:
-        outputs: Floats = self.oob_decision_function_ if isinstance(self, Classifier) else self.oob_prediction_
+        outputs = self.oob_outputs_.values
         if not keep:
             self.oob_score = False
             for name in [name for name in self.get_state() if name.startswith("oob_")]:
@@ -312,10 +326,7 @@ class Bagged(MemberAverage):
                 found.replace_answers(rows, small.predict_encoded(data.X[rows]))
             answers, self.oob_score_ = found.answers_and_score(data)
             found.warn_of_unscored(self.weighted(data).row_weights)
-            if isinstance(self, Classifier):
-                self.oob_decision_function_ = answers
-            else:
-                self.oob_prediction_ = answers[:, 0]
+            self.oob_outputs_: CompressedFloats = CompressedFloats.of(answers if data.n_classes else answers[:, 0])
         progress.report(1.0, "fitted")
 
     def _calibrated(self, fitted: list[_FittedMember], data: Dataset, seed: int, progress: Progress) -> Intervals:

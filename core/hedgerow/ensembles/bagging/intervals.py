@@ -22,6 +22,7 @@ from hedgerow.errors import InputError, require
 from hedgerow.intervals.base import Intervals
 from hedgerow.intervals.bounds import UNBOUNDED, Bounds, require_bounds, target_bounds
 from hedgerow.progress import Progress
+from hedgerow.storage.compressed_floats import CompressedFloats
 from hedgerow.storage.tags import stored_record
 from hedgerow.threads import row_blocks
 from hedgerow.trees.model.tree import Tree
@@ -38,13 +39,13 @@ _NAN_OR_ZERO = np.array([np.nan, 0.0])
 @stored_record("Intervals", stored_as={"conformity_scores": "surprises"})
 @dataclass(frozen=True, eq=False)
 class SpreadIntervals(Intervals):
-    conformity_scores: Floats  # ascending
+    conformity_scores: CompressedFloats  # ascending
     least_spread: float  # added to every spread, so that trees which agree by chance do not promise certainty
     bounds: Bounds = UNBOUNDED  # release 0.1.0 stored none
 
     def __post_init__(self) -> None:
         scores = self.conformity_scores
-        require(scores.dtype == np.float64 and scores.ndim == 1, "the calibration of intervals")
+        require(isinstance(scores, CompressedFloats) and len(scores.shape) == 1, "the calibration of intervals")
         require_bounds(self.bounds)
 
     @classmethod
@@ -53,7 +54,7 @@ class SpreadIntervals(Intervals):
         out_of_bag = np.ascontiguousarray(~np.isnan(by_tree))
         counts = np.count_nonzero(out_of_bag, axis=1)
         if not (usable := counts >= 2).any():
-            return cls(np.empty(0), 0.0)
+            return cls(CompressedFloats.of(np.empty(0)), 0.0)
         out_of_bag[~usable] = False
         means, spreads = _means_and_spreads(by_tree.ravel()[np.flatnonzero(out_of_bag)], counts[usable])
         errors = targets[usable] - means
@@ -61,11 +62,11 @@ class SpreadIntervals(Intervals):
         least_spread = float(share * (np.median(spreads) or np.abs(errors).mean())) or 1.0
         fractions, exponents = np.frexp(np.sort(errors / (spreads + least_spread)))
         scores = np.ldexp(fractions.astype(np.float32).astype(np.float64), exponents)  # stored in half the bytes
-        return cls(scores, least_spread, bounds)
+        return cls(CompressedFloats.of(scores), least_spread, bounds)
 
     def ends(self, model: Any, matrix: Matrix, coverage: float) -> Floats:
         """They are as wide as the calibration rows can tell, at most."""
-        if not len(scores := self.conformity_scores):
+        if not len(scores := self.conformity_scores.values):
             raise InputError("too few rows were out of bag to calibrate intervals: fit with more trees or rows")
         outside = max(math.floor((len(scores) + 1) * (1.0 - coverage) / 2.0), 1)
         quantiles = np.array([min(scores[outside - 1], 0.0), max(scores[-outside], 0.0)])

@@ -70,13 +70,15 @@ def _residuals(columns: Mapping[str, Array]) -> dict[str, Array]:
     """What is left of the columns, given the usual tree.
 
     In that, an inner node has one test, no output, and the weight of its children. A leaf has one output, and a
-    probability is a whole count over the leaf's weight. Lists of classes and of categories ascend in small steps.
+    probability is a whole count over the leaf's weight, or else the last of several is what the others leave of 1.
+    Lists of classes and of categories ascend in small steps.
     """
     n_children, n_outputs, n_terms = columns["child_start"], columns["output_start"], columns["term_start"]
     weights, outputs, is_inner = columns["weight"], columns["output"], n_children > 0
     inner, differences = np.flatnonzero(is_inner), np.empty(len(weights))
     _toggle_sums(columns["n_nodes"], n_children, weights, weights, differences)
     codes = _output_codes(outputs, weights.repeat(n_outputs))
+    is_kept, lasts = _uncounted(codes, n_outputs)
     residuals = {
         "n_nodes": columns["n_nodes"],
         "n_children": n_children,
@@ -92,7 +94,8 @@ def _residuals(columns: Mapping[str, Array]) -> dict[str, Array]:
         "term_value": columns["term_value"],
         "output_step": _steps(columns["output_index"], n_outputs),
         "output_code": codes,
-        "output": outputs[codes == _NO_COUNT],
+        "output": outputs[is_kept],
+        "last_output": outputs[lasts].view(np.int64) ^ _remainder_bits(outputs, n_outputs, lasts),
     }
     return {name: narrowest(array) for name, array in residuals.items()}
 
@@ -108,7 +111,9 @@ def _restored(residuals: Mapping[str, Array]) -> dict[str, Array]:
     _toggle_sums(n_nodes, n_children, weights, weights, weights)
     output_index = _summed_steps(residuals["output_step"], n_outputs)
     outputs = _coded_outputs(residuals["output_code"], weights.repeat(n_outputs))
-    outputs[residuals["output_code"] == _NO_COUNT] = residuals["output"]
+    is_kept, lasts = _uncounted(residuals["output_code"], n_outputs)
+    outputs[is_kept] = residuals["output"]
+    outputs[lasts] = (residuals["last_output"] ^ _remainder_bits(outputs, n_outputs, lasts)).view(np.float64)
     return {
         "n_nodes": n_nodes,
         "child_start": n_children,
@@ -137,6 +142,23 @@ def _output_codes(outputs: Floats, weights: Floats) -> Array:
 def _coded_outputs(codes: Array, weights: Floats) -> Floats:
     with np.errstate(all="ignore"):  # a node may have no weight
         return np.where(codes == _WHOLE_WEIGHT, 1.0, (codes - 1) / weights)
+
+
+def _uncounted(codes: Array, n_outputs: Array) -> tuple[Array, Array]:
+    """Of the outputs without a count: flags of those kept whole, and the positions of those that end a longer list."""
+    is_kept, lasts = codes == _NO_COUNT, n_outputs.cumsum()[n_outputs > 1] - 1
+    lasts = lasts[is_kept[lasts]]
+    is_kept[lasts] = False
+    return is_kept, lasts
+
+
+def _remainder_bits(outputs: Floats, n_outputs: Array, lasts: Array) -> Array:
+    """For each of `lasts`, the bits of 1 less the other outputs of its node, which are added in order."""
+    if not len(lasts):
+        return lasts
+    nodes, others = np.arange(len(n_outputs)).repeat(n_outputs), outputs.copy()
+    others[lasts] = 0.0
+    return (1.0 - np.bincount(nodes, others)[nodes[lasts]]).view(np.int64)
 
 
 def _steps(items: Array, sizes: Array) -> Array:
