@@ -11,7 +11,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from hedgerow_services.client.async_connection import AsyncConnection
 from hedgerow_services.client.client import Client
-from hedgerow_services.client.exchange import exchange
+from hedgerow_services.client.exchange import empty_request, exchange
 from hedgerow_services.client.prediction import Extras, Prediction
 from hedgerow_services.client.prediction_stream import PredictionStream
 from hedgerow_services.errors import HedgerowError
@@ -97,7 +97,7 @@ class AsyncClient:
         if names_files(rows):  # reading them would hold up the loop
             options: dict[str, Any] = {"key": key, "timeout": timeout, "first_row": first_row, "reading": reading}
             return await self._run(self._blocking.predict, model, rows, **options, **extras)
-        return await exchange(self._connection, model, rows, extras, key, timeout, first_row, reading)
+        return await exchange(self._connection, empty_request(model, extras, first_row, key), rows, timeout, reading)
 
     @_documented_as_in_client
     async def predict_stream(

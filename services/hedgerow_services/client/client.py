@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, TYPE_CHECKING, Any, Unpack
 
 from hedgerow_services.client.connection import run_blocking
-from hedgerow_services.client.exchange import batch_key, exchange
+from hedgerow_services.client.exchange import batch_key, empty_request, exchange
 from hedgerow_services.client.prediction import Extras, Prediction
 from hedgerow_services.client.prediction_stream import PredictionStream
 from hedgerow_services.client.uploads import UploadCalls
 from hedgerow_services.errors import HedgerowError
 from hedgerow_services.files.options import OnError, OutputFormat, Reading
 from hedgerow_services.files.sources.names import Paths
+from hedgerow_services.store.names import check_name
 
 if TYPE_CHECKING:
     from hedgerow_services.client.file_prediction import FilePrediction
@@ -84,7 +85,8 @@ class Client(UploadCalls):
         >>> answer.predictions[0], answer.probabilities.shape, answer.notes
         ('Adelie', (344, 3), [])
         """
-        return run_blocking(exchange(self._connection, model, rows, extras, key, timeout, first_row, reading))
+        request = empty_request(model, extras, first_row, key)
+        return run_blocking(exchange(self._connection, request, rows, timeout, reading))
 
     def predict_stream(
         self, model: str, batches: Iterable[Any], *, key: str = "", **extras: Unpack[Extras]
@@ -184,6 +186,8 @@ class Client(UploadCalls):
     ) -> dict[str, Any]:
         """Tell how two versions' answers to a file differ, and score both if the file has the target.
 
+        The rows count neither as traffic nor toward drift.
+
         Parameters
         ----------
         name : str
@@ -209,4 +213,5 @@ class Client(UploadCalls):
         """
         from hedgerow_services.client.comparison import compare_versions
 
-        return compare_versions(self, f"{name}@{first}", f"{name}@{second}", file, reading)
+        references = f"{check_name(name)}@{first}", f"{name}@{second}"
+        return compare_versions(self, self._connection, references, file, reading)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, Unpack
 
 import numpy as np
 
@@ -19,15 +19,16 @@ from hedgerow.evaluation.labelled import class_positions
 from hedgerow.selection.metrics import Answers, all_scores
 from hedgerow.selection.objective import Objective, unlike_metrics
 from hedgerow.selection.positive_class import default_position, find_label
+from hedgerow_services.client.connection import Connection, run_blocking
+from hedgerow_services.client.exchange import empty_request, exchange
 from hedgerow_services.client.file_prediction import FilePredictor
-from hedgerow_services.client.prediction import Prediction
+from hedgerow_services.client.models import ModelCalls
+from hedgerow_services.client.prediction import Extras, Prediction
 from hedgerow_services.client.row_source import named_columns
 from hedgerow_services.files import Reading, read_batches
 from hedgerow_services.files.sources.names import Paths
 from hedgerow_services.store.records import VersionRecord
-
-if TYPE_CHECKING:
-    from hedgerow_services.client.client import Client
+from hedgerow_services.wire import Rows
 
 _EXAMPLES = 10
 _OF_THE_POSITIVE_CLASS = ("f1", "precision", "recall", "average_precision")
@@ -46,12 +47,26 @@ class _ScoringColumns(NamedTuple):
         return cls(second.target or first.target, second.exposure or first.exposure, weight)
 
 
-def compare_versions(client: "Client", first: str, second: str, file: Paths, reading: Reading | None) -> dict[str, Any]:
+class _UncountedPredictions:
+    """A file that is tried on two versions is no traffic, and would pass for drift or hide it."""
+
+    def __init__(self, client: ModelCalls, connection: Connection) -> None:
+        self.signature, self._connection = client.signature, connection
+
+    def predict(self, model: str, rows: Rows, *, first_row: int = 0, **extras: Unpack[Extras]) -> Prediction:
+        request = empty_request(model, extras, first_row)
+        request.uncounted = True
+        return run_blocking(exchange(self._connection, request, rows, None, None))
+
+
+def compare_versions(
+    client: ModelCalls, connection: Connection, references: tuple[str, str], file: Paths, reading: Reading | None
+) -> dict[str, Any]:
     """The changed answers, with each version's scores where the file has the target."""
-    predictors = [FilePredictor(client, first, file), FilePredictor(client, second, file)]
+    predictors = [FilePredictor(_UncountedPredictions(client, connection), each, file) for each in references]
     records = [client.describe(each.reference) for each in predictors]
     if records[0].task != records[1].task:
-        raise InputError(f"{first} does {records[0].task} and {second} does {records[1].task}")
+        raise InputError(f"{references[0]} does {records[0].task} and {references[1]} does {records[1].task}")
     scoring, width = _ScoringColumns.of(*records), max(record.width for record in records)
     predictions: list[list[Array]] = [[], []]
     scored: list[list[Answers]] = [[], []]

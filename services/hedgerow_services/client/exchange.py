@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -29,49 +30,45 @@ _NO_ROWS = "there are no rows to predict"
 
 
 async def exchange(
-    connection: BaseConnection,
-    model: str,
-    source: Any,
-    extras: Extras,
-    key: str,
-    timeout: float | None,
-    first_row: int,
-    reading: Reading | None,
+    connection: BaseConnection, request: PredictRequest, source: Any, timeout: float | None, reading: Reading | None
 ) -> Prediction:
-    """Split the rows into parts, and join the answers. Every part is answered by the same version."""
+    """Split the rows into parts, and join the answers. Every part is answered by the same version.
+
+    `request` is an `empty_request`, which this changes.
+    """
     deadline = Deadline(timeout, connection.timeout)
-    if (request := _plain_row_request(empty_request(model, extras, first_row, key), source)) is not None:
-        return read_prediction(await connection.call_each("Predict", [request], deadline))
-    sender = _PartSender(connection, deadline, model, extras, key or batch_key())
+    if (whole := _plain_row_request(request, source)) is not None:
+        return read_prediction(await connection.call_each("Predict", [whole], deadline))
+    request.key = request.key or batch_key()
+    sender = _PartSender(connection, deadline, request)
     if names_files(source):
-        return await _predict_file(sender, source, first_row, reading)
+        return await _predict_file(sender, source, reading)
     try:
         rows, named = prediction_rows(source)
     except InputError:  # perhaps in a column that the model has no use for
-        rows, named = prediction_rows(source, await sender.signature(), first_row)
-    return read_prediction(await sender.responses(rows, named, first_row))
+        rows, named = prediction_rows(source, await sender.signature(), request.first_row)
+    return read_prediction(await sender.responses(rows, named))
 
 
 class _PartSender:
-    """Sends rows in parts, which become smaller if the server asks for that."""
+    """Sends consecutive rows in parts, which become smaller if the server asks for that."""
 
-    def __init__(self, connection: BaseConnection, deadline: Deadline, model: str, extras: Extras, key: str) -> None:
-        self._connection, self._deadline = connection, deadline
-        self._model, self._extras, self._key = model, extras, key
-        self._part_rows = _EXPLAINED_PART_ROWS if extras.get("contributions") or extras.get("paths") else PART_ROWS
+    def __init__(self, connection: BaseConnection, deadline: Deadline, request: PredictRequest) -> None:
+        self._connection, self._deadline, self._request = connection, deadline, request
+        self._part_rows = _EXPLAINED_PART_ROWS if request.extras.contributions or request.extras.paths else PART_ROWS
 
     async def signature(self) -> Any:
-        request = ModelRequest(model=self._model, key=self._key)
+        request = ModelRequest(model=self._request.model, key=self._request.key)
         [signature] = await self._connection.call_each("GetSignature", [request], self._deadline)
         return signature
 
     def pin(self, model: str, version: int) -> None:
-        self._model = f"{model}@{version}"
+        self._request.model = f"{model}@{version}"
 
-    async def responses(self, rows: Rows | Array, named: bool, first_row: int) -> list[PredictResponse]:
+    async def responses(self, rows: Rows | Array, named: bool) -> list[PredictResponse]:
         """All from one version."""
         while True:
-            parts = _parts(empty_request(self._model, self._extras, first_row, self._key), rows, named, self._part_rows)
+            parts = _parts(copy(self._request), rows, named, self._part_rows)
             try:
                 responses = await self._connection.call_each("Predict", parts, self._deadline)
             except LimitError as error:
@@ -80,11 +77,12 @@ class _PartSender:
                 self._part_rows = error.max_rows
                 continue
             if len({response.version for response in responses}) == 1:
+                self._request.first_row += len(rows)
                 return responses
             self.pin(responses[-1].model, responses[-1].version)  # an alias moved meanwhile
 
 
-async def _predict_file(sender: _PartSender, file: Paths, first_row: int, reading: Reading | None) -> Prediction:
+async def _predict_file(sender: _PartSender, file: Paths, reading: Reading | None) -> Prediction:
     """The file is read once, since a pipe cannot be read again."""
     from hedgerow_services.files import read_batches
 
@@ -95,8 +93,7 @@ async def _predict_file(sender: _PartSender, file: Paths, first_row: int, readin
     for rows, new_notes, _ in read_batches(file, kinds, signature.width, reading):
         notes += new_notes
         if len(rows):
-            responses += await sender.responses(rows, True, first_row)
-            first_row += len(rows)
+            responses += await sender.responses(rows, True)
     if not responses:
         raise InputError(_NO_ROWS)
     return replace(read_prediction(responses), file_notes=notes)
@@ -109,10 +106,10 @@ def batch_key() -> str:
 
 def single_request(model: str, source: Any, extras: Extras, signature: Any = None, key: str = "") -> bytes:
     """All the rows in one request, as a stream sends them."""
-    if (request := _plain_row_request(empty_request(model, extras, 0, key), source)) is not None:
-        return request
-    [request] = _parts(empty_request(model, extras, 0, key), *prediction_rows(source, signature), 2**31, 2**40)
-    return request
+    request = empty_request(model, extras, 0, key)
+    if (whole := _plain_row_request(request, source)) is None:
+        [whole] = _parts(request, *prediction_rows(source, signature), 2**31, 2**40)
+    return whole
 
 
 def empty_request(model: str, extras: Extras, first_row: int, key: str = "") -> PredictRequest:
@@ -128,7 +125,6 @@ def _plain_row_request(request: PredictRequest, row: Any) -> bytes | None:
     """The request for a dictionary of cells that JSON holds exactly, which needs no columns made; else None."""
     if type(row) is not dict or not row:
         return None
-    request.packed = True
     fields = request.rows.add().fields
     try:
         for name, cell in row.items():
@@ -141,9 +137,11 @@ def _plain_row_request(request: PredictRequest, row: Any) -> bytes | None:
             elif cell is None:
                 fields[name].SetInParent()
             else:
-                return None
-    except (TypeError, UnicodeEncodeError):  # a name that is not text, or text that is not Unicode
+                raise TypeError
+    except (TypeError, UnicodeEncodeError):  # also for a name that is not text, or text that is not Unicode
+        request.ClearField("rows")
         return None
+    request.packed = True
     return request.SerializeToString()
 
 

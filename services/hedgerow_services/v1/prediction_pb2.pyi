@@ -65,7 +65,7 @@ class Label(_message.Message):
     def __init__(self, text: _Optional[str] = ..., integer: _Optional[int] = ..., number: _Optional[float] = ..., boolean: _Optional[bool] = ...) -> None: ...
 
 class PredictRequest(_message.Message):
-    __slots__ = ("model", "rows", "matrix", "table", "id", "extras", "packed", "by_position", "first_row", "compact", "key")
+    __slots__ = ("model", "rows", "matrix", "table", "id", "extras", "packed", "by_position", "first_row", "compact", "uncounted", "key")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     ROWS_FIELD_NUMBER: _ClassVar[int]
     MATRIX_FIELD_NUMBER: _ClassVar[int]
@@ -76,6 +76,7 @@ class PredictRequest(_message.Message):
     BY_POSITION_FIELD_NUMBER: _ClassVar[int]
     FIRST_ROW_FIELD_NUMBER: _ClassVar[int]
     COMPACT_FIELD_NUMBER: _ClassVar[int]
+    UNCOUNTED_FIELD_NUMBER: _ClassVar[int]
     KEY_FIELD_NUMBER: _ClassVar[int]
     model: str
     rows: _containers.RepeatedCompositeFieldContainer[_struct_pb2.Struct]
@@ -87,8 +88,9 @@ class PredictRequest(_message.Message):
     by_position: bool
     first_row: int
     compact: bool
+    uncounted: bool
     key: str
-    def __init__(self, model: _Optional[str] = ..., rows: _Optional[_Iterable[_Union[_struct_pb2.Struct, _Mapping]]] = ..., matrix: _Optional[_Union[_rows_pb2.Array, _Mapping]] = ..., table: _Optional[_Union[_rows_pb2.RowGroup, _Mapping]] = ..., id: _Optional[str] = ..., extras: _Optional[_Union[Extras, _Mapping]] = ..., packed: _Optional[bool] = ..., by_position: _Optional[bool] = ..., first_row: _Optional[int] = ..., compact: _Optional[bool] = ..., key: _Optional[str] = ...) -> None: ...
+    def __init__(self, model: _Optional[str] = ..., rows: _Optional[_Iterable[_Union[_struct_pb2.Struct, _Mapping]]] = ..., matrix: _Optional[_Union[_rows_pb2.Array, _Mapping]] = ..., table: _Optional[_Union[_rows_pb2.RowGroup, _Mapping]] = ..., id: _Optional[str] = ..., extras: _Optional[_Union[Extras, _Mapping]] = ..., packed: _Optional[bool] = ..., by_position: _Optional[bool] = ..., first_row: _Optional[int] = ..., compact: _Optional[bool] = ..., uncounted: _Optional[bool] = ..., key: _Optional[str] = ...) -> None: ...
 
 class Extras(_message.Message):
     __slots__ = ("decision_function", "interval", "paths", "contributions", "quantiles")

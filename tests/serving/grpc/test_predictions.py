@@ -20,6 +20,7 @@ from hedgerow_services.client.exchange import single_request
 from hedgerow_services.errors import InputError, NotFoundError
 from hedgerow_services.v1.prediction_pb2 import PredictRequest
 from hedgerow_services.wire import read_array
+from tests.support.processes import eventually
 from tests.support.servers import ROW, TOKEN, ask_in_json, fruit, fruit_forest, served, unique_name
 
 
@@ -127,6 +128,15 @@ def test_a_comparison_takes_a_class_for_the_same_whatever_its_type(client, tmp_p
         client.import_model(name, hedgerow.DecisionTreeClassifier().fit(rows, labels))
     rows.to_csv(file := tmp_path / "rows.csv", index=False)
     assert client.compare(name, 1, 2, file)["changes"] == [{"from": 1, "to": False, "rows": 2}]
+
+
+def test_a_comparison_counts_neither_as_traffic_nor_toward_drift(client, tmp_path):
+    name, (table, kinds, _) = served(client, fruit_forest()), fruit()
+    client.evaluate(name, table, target=kinds)  # which gives it a reference
+    table.to_csv(file := tmp_path / "rows.csv", index=False)
+    assert client.compare(name, 1, 1, file)["rows"] == len(table)
+    client.predict(name, table[:2])
+    assert eventually(lambda: client.drift(name).rows) == client.traffic(name).versions[0].rows == 2
 
 
 def test_the_scores_of_three_pairs_are_not_named_after_the_three_classes(client, tmp_path):

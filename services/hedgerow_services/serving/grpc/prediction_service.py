@@ -57,6 +57,8 @@ class PredictionService:
     async def predict(self, payload: bytes, _: object) -> bytes:
         request = _parse_request(payload)
         model = self._models.ready(request.model, request.key) or await self._models.route(request.model, request.key)
+        if request.uncounted:
+            model = model.uncounted()
         extras = _read_extras(request.extras) if request.HasField("extras") else None
         if (n_named := len(request.rows)) > 1:
             self._predictor.check_size(model, n_named, extras)  # before the work of reading them
