@@ -66,7 +66,7 @@ def preview(
     A file that cannot be read raises its error. What a job would refuse of one that can is its `problem`.
     """
     spec = JobSpec.checked(model="", dataset="", target=target or "", **options)
-    rows, notes, *_ = _read(file["path"], json.dumps(reading), tuple(columns_read_as_written(spec)))
+    rows, notes, *_ = _read(file["path"], json.dumps(reading), tuple(columns_read_as_written(spec)), target)
     table = named_columns(rows)
     names = list(table.columns)
     usual = (name for name in names if fold(name) in _TARGET_NAMES)
@@ -97,9 +97,9 @@ def preview(
 
 
 @lru_cache(1)
-def _read(path: str, reading: str, as_written: tuple[str, ...]) -> FileTable:
-    """Kept, since each change of the target asks again."""
-    return read_table(path, Reading(**json.loads(reading)), as_written)
+def _read(path: str, reading: str, as_written: tuple[str, ...], target: str | None) -> FileTable:
+    """Kept, since each change of the form asks again."""
+    return read_table(path, Reading(**json.loads(reading)), as_written, target)
 
 
 def _columns(table: Table, target: str | None, spec: JobSpec, prepared: Prepared | None) -> list[dict[str, Any]]:
