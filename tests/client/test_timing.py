@@ -185,6 +185,32 @@ def test_a_closed_client_says_so(method):
         asyncio.run(on_the_loop(f"127.0.0.1:{free_port()}", method, *CALLS[method], is_closed=True))
 
 
+@pytest.mark.parametrize("method", ["predict", "predict_stream"])
+@pytest.mark.parametrize("is_cancelled", [False, True])
+def test_closing_the_asyncio_client_fails_a_call_under_way_and_does_not_cancel_its_task(method, is_cancelled):
+    has_arrived = threading.Event()
+
+    async def one_row():
+        yield {"x": 1}
+
+    async def call(client):
+        if method == "predict":
+            return await client.predict("m", {"x": 1})
+        return await anext(client.predict_stream("m", one_row()))
+
+    async def close_meanwhile(address):
+        async with AsyncClient(address) as client:
+            task = asyncio.create_task(call(client))
+            assert await asyncio.to_thread(has_arrived.wait, 30)
+            if is_cancelled:
+                task.cancel()
+        [error] = await asyncio.gather(task, return_exceptions=True)
+        assert task.cancelled() if is_cancelled else str(error) == "the client was closed"
+
+    with scripted_server(lambda *given: has_arrived.set() or silent(*given)) as address:
+        asyncio.run(close_meanwhile(address))
+
+
 def test_waiting_for_jobs_holds_up_no_other_call_of_the_asyncio_client():
     is_cancelled = threading.Event()
 

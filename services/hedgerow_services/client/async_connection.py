@@ -1,7 +1,8 @@
 """Calls that travel on an event loop."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterable
+from collections.abc import AsyncGenerator, AsyncIterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import grpc
@@ -34,7 +35,7 @@ class AsyncConnection(BaseConnection):
 
         sending = asyncio.create_task(send())
         try:
-            with watchdog.guarding(lambda: loop.call_soon_threadsafe(call.cancel)):
+            with self._failing_if_closed(), watchdog.guarding(lambda: loop.call_soon_threadsafe(call.cancel)):
                 watchdog.start_waiting()
                 async for response in call:
                     watchdog.is_waiting = False  # the caller's own time does not count
@@ -52,7 +53,18 @@ class AsyncConnection(BaseConnection):
         return self._method(method)(request, timeout=seconds, metadata=self.target.metadata)
 
     async def _response(self, call: Any) -> Any:
-        return await call
+        with self._failing_if_closed():
+            return await call
 
     async def _pause(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
+
+    @contextmanager
+    def _failing_if_closed(self) -> Iterator[None]:
+        """Closing a channel cancels its calls, which would look to their tasks as if they had been cancelled."""
+        try:
+            yield
+        except asyncio.CancelledError as cancellation:
+            if self._is_closed and not ((task := asyncio.current_task()) and task.cancelling()):
+                raise self._error(cancellation) from None
+            raise
