@@ -223,6 +223,18 @@ def test_an_error_in_predicting_names_its_cause_and_leaves_no_output(hedgerow, p
     assert "--keep" in hedgerow("predict", penguins, PENGUINS, "--kep", "a", status=2).err
 
 
+def test_answers_never_replace_the_rows_that_they_answer(hedgerow, penguins, tmp_path):
+    Path("rows.csv").write_bytes(PENGUINS.read_bytes())
+    error = hedgerow("predict", penguins, PENGUINS, "rows.csv", "-o", tmp_path / "rows.csv", status=1).err
+    assert "would replace" in error and Path("rows.csv").read_bytes() == PENGUINS.read_bytes()
+
+
+def test_an_argument_that_is_not_utf_8_or_a_name_with_a_version_gets_one_line(hedgerow, penguins):
+    assert "'caf\\udce9' is not valid" in hedgerow("annotate", penguins, "--note", "caf\udce9", status=1).err
+    for command in (["promote", "m@2", 2], ["compare", "m@2", 1, 2, PENGUINS]):
+        assert "'m@2' cannot name a model" in hedgerow(*command, status=1).err
+
+
 def test_algorithms_lists_parameters_with_their_defaults(hedgerow):
     assert {"forest", "svm", "auto"} <= hedgerow("algorithms", "--json").json.keys()
     assert hedgerow("algorithms", "svm", "--json").json["regression"]["C"] == 1

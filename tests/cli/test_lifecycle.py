@@ -1,5 +1,7 @@
 """Life after launch, through the command, on a real stack."""
 
+import time
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -119,6 +121,18 @@ def test_drift_names_fresh_changes_by_their_effect_and_nothing_else(hedgerow, la
     assert "6h" in hedgerow("drift", name, "--since", "yesterday", status=1).err
     assert hedgerow("traffic", name, "--json").json["versions"][0]["rows"] == 34_000
     assert "34000" in hedgerow("traffic", name).out.split()
+
+
+@pytest.mark.parametrize("command", ["drift", "traffic"])
+def test_a_time_without_a_zone_is_the_callers_and_not_the_servers(hedgerow, penguins, monkeypatch, command):
+    try:
+        with monkeypatch.context() as patch:
+            patch.setenv("TZ", "FAR-13")  # thirteen hours ahead of UTC
+            time.tzset()
+            since = hedgerow(command, penguins, "--since", "2026-03-01T13:00", "--json").json["since"]
+    finally:
+        time.tzset()
+    assert since == pd.Timestamp("2026-03-01T00:00Z").timestamp()
 
 
 def test_retraining_repeats_the_job_and_promotes_only_what_is_no_worse(hedgerow, launch, name):

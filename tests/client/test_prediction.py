@@ -75,3 +75,24 @@ def test_notes_name_a_changed_column_in_a_batch_of_any_size(client, stream):
         small, empty = answer.notes
         assert "'size' is far smaller" in small and f"'colour' is empty in all {len(answer.predictions):,}" in empty
     assert client.predict(name, changed[:1]).notes == client.predict(name, ROW | {"size": None}).notes == []
+
+
+def test_no_rows_and_rows_in_place_of_a_file_are_named_as_such(client, model, tmp_path):
+    with pytest.raises(InputError, match="no rows"):
+        client.predict(model, [])
+    with pytest.raises(InputError, match="must be a path"):
+        client.predict_file(model, fruit()[0], tmp_path / "answers.csv")
+
+
+def test_one_column_may_be_named_without_a_list(client, stack, model, tmp_path):
+    fruit(4)[0].assign(code=["1.1", "1.10"] * 2).to_csv(file := tmp_path / "rows.csv", index=False)
+    client.predict_file(model, file, output := tmp_path / "answers.csv", keep="code")
+    assert output.read_text().startswith("code,prediction")
+    dataset = client.upload(file, ignore="size", as_written="code").dataset
+    [rows] = stack.store.datasets.row_groups(stack.store.datasets.get(dataset))
+    assert "size" not in rows.columns and rows.columns["code"].values == ["1.1", "1.10"]
+
+
+def test_a_long_signed_address_is_not_quoted_where_a_local_file_is_looked_for(client, model):
+    with pytest.raises(InputError, match="does not know its target"):
+        client.evaluate(model, f"https://127.0.0.1:1/rows.csv?signature={'s' * 5000}")

@@ -75,7 +75,7 @@ def run(arguments: Sequence[str]) -> int:
         return 0
     except KeyboardInterrupt:
         return 130
-    except (CycloptsError, HedgerowError, OSError) as error:
+    except (CycloptsError, HedgerowError, OSError, UnicodeEncodeError) as error:
         message = _explain(error)
         for argument in arguments:  # a wrong command line is quoted
             message = message.replace(argument, without_credentials(argument)) if "://" in argument else message
@@ -90,6 +90,8 @@ def _explain(error: Exception) -> str:
     if isinstance(error, UnknownCommandError) and error.unused_tokens:
         names = (name for name in make_app() if not name.startswith("-"))
         return unknown_name("command", error.unused_tokens[0], names) + " `hedgerow --help` lists them all"
+    if isinstance(error, UnicodeEncodeError):  # an argument in another encoding than the system's
+        return f"{without_credentials(error.object)!r:.100} is not valid {error.encoding} text"
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     return str(error)

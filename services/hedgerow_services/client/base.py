@@ -1,6 +1,7 @@
 """What each group of a client's methods builds on: its one connection."""
 
 import os
+from collections.abc import Iterable
 from typing import Any, Self
 
 from grpc_health.v1 import health_pb2
@@ -9,6 +10,11 @@ from hedgerow_services.client.channel import GrpcTarget
 from hedgerow_services.client.connection import Connection
 from hedgerow_services.errors import HedgerowError
 from hedgerow_services.messages import record_fields
+
+
+def name_list(names: Iterable[str]) -> list[str]:
+    """A string is one name, and not its letters."""
+    return [names] if isinstance(names, str) else list(names)
 
 
 class BaseClient:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, TYPE_CHECKING, Any, Unpack
 
+from hedgerow_services.client.base import name_list
 from hedgerow_services.client.connection import run_blocking
 from hedgerow_services.client.exchange import batch_key, empty_request, exchange
 from hedgerow_services.client.prediction import Extras, Prediction
@@ -143,7 +144,8 @@ class Client(UploadCalls):
         file : path, address or list of them
             The rows, from wherever `train` reads them; "-" for standard input.
         output : path or binary file
-            Where to write a row of answers for each row. A path is replaced only once the answers are whole.
+            Where to write a row of answers for each row. A path is replaced only once the answers are whole,
+            and is refused if `file` names it too.
         key : str, optional
             As in `predict`. Without it, a canary gets its share of whole files.
         output_format : {"csv", "jsonl", "json", "parquet"}, optional
@@ -172,7 +174,7 @@ class Client(UploadCalls):
         from hedgerow_services.client.file_prediction import FilePredictor
 
         return FilePredictor(self, model, file, key or batch_key()).write(
-            output, output_format, keep, reading, on_error, with_version, extras
+            output, output_format, name_list(keep), reading, on_error, with_version, extras
         )
 
     def compare(

@@ -17,12 +17,13 @@ from hedgerow_services.client.answer_frame import answer_frame
 from hedgerow_services.client.notes import row_notes
 from hedgerow_services.client.prediction import Extras, Prediction
 from hedgerow_services.client.refusals import refused_rows
+from hedgerow_services.client.row_source import is_local_file
 from hedgerow_services.files import Reading, read_batches
 from hedgerow_services.files.blocks import REASON, ROW
 from hedgerow_services.files.destination import destination
 from hedgerow_services.files.options import OnError, OutputFormat
 from hedgerow_services.files.output import format_of, write_frames
-from hedgerow_services.files.sources.names import Paths, source_name
+from hedgerow_services.files.sources.names import Paths, listed, names_files, source_name
 from hedgerow_services.messages import Signature
 from hedgerow_services.wire import Rows, SparseRows
 
@@ -66,6 +67,8 @@ class FilePredictor:
     """Answers a file's batches in order. It pins a version, so that a promotion meanwhile cannot mix answers."""
 
     def __init__(self, client: Answering, model: str, file: Paths, key: str = "") -> None:
+        if not names_files(file):
+            raise InputError("the file must be a path or a list of paths; `predict` takes rows that are in memory")
         self._file = file
         self._client, self.signature = client, client.signature(model, key=key)
         self.reference = f"{self.signature.model}@{self.signature.version}"
@@ -112,12 +115,17 @@ class FilePredictor:
             raise InputError(unknown_name("value of on_error", str(on_error), get_args(OnError)))
         with ExitStack() as stack:
             if isinstance(output, str | os.PathLike):
+                self._require_other_file(Path(output))
                 output_format = output_format or format_of(Path(output))
                 output = stack.enter_context(destination(Path(output)))
             batches = self._answered_batches(reading, keep, on_error == "keep", extras)
             write_frames(self._frames(batches, with_version), output, output_format or "csv")
         n_rows = self.n_rows + self._n_errors
         return FilePrediction(self.signature.model, self.signature.version, n_rows, self.notes, self._n_errors)
+
+    def _require_other_file(self, output: Path) -> None:
+        if output.is_file() and any(is_local_file(each) and output.samefile(each) for each in listed(self._file)):
+            raise InputError(f"{output}: the answers would replace the rows that they answer: name another output")
 
     def _frames(self, batches: Iterator[_Batch], with_version: bool) -> Iterator[pl.DataFrame]:
         """Batches without any answer wait for the first that has one, which shows the columns."""

@@ -43,6 +43,8 @@ def prediction_rows(source: Any, signature: Any = None, first_row: int = 0) -> t
 
     Without, the `InputError` for a cell that cannot be sent, or for rows that differ in their keys, may be needless.
     """
+    if isinstance(source, list) and not source:
+        return Table({}), True
     if signature is None:
         if is_row_list(source) and any(row.keys() != source[0].keys() for row in source):
             raise InputError("the rows differ in their keys")

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from hedgerow.interop.formats import file_format
-from hedgerow_services.client.base import BaseClient
+from hedgerow_services.client.base import BaseClient, name_list
 from hedgerow_services.client.channel import PART_BYTES
 from hedgerow_services.errors import InputError
 from hedgerow_services.messages import Signature, record_fields
-from hedgerow_services.store.names import LIVE, check_alias
+from hedgerow_services.store.names import LIVE, check_alias, check_name
 from hedgerow_services.store.records import AliasChange, ModelRecord, Pruning, VersionRecord
 from hedgerow_services.v1 import models_pb2
 from hedgerow_services.v1.prediction_pb2 import ModelRequest
@@ -137,7 +137,7 @@ class ModelCalls(BaseClient):
         2
         """
         options = {"force": force, "share": share, "shadow": shadow, "reason": reason}
-        return self._change("Promote", models_pb2.PromoteRequest, f"{name}@{version}", alias, **options)
+        return self._change("Promote", models_pb2.PromoteRequest, f"{check_name(name)}@{version}", alias, **options)
 
     def rollback(self, name: str, *, alias: str = LIVE, reason: str = "") -> AliasChange:
         """End an alias's canary or shadow, or else point it back at the version that it had before.
@@ -305,7 +305,7 @@ class ModelCalls(BaseClient):
         >>> client.annotate("penguins@1", note="The first survey", add_tags=["approved"]).tags
         ['approved']
         """
-        added, removed = ([tags] if isinstance(tags, str) else tags for tags in (add_tags, remove_tags))
+        added, removed = name_list(add_tags), name_list(remove_tags)
         request = models_pb2.AnnotateRequest(model=model, note=note, add_tags=added, remove_tags=removed)
         return VersionRecord(**self._call("Annotate", request))
 

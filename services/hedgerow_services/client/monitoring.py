@@ -1,5 +1,8 @@
 """A client's calls on how a model has done since its launch."""
 
+from contextlib import suppress
+from datetime import datetime
+
 from hedgerow_services.client.base import BaseClient
 from hedgerow_services.store.monitoring_records import Drift, Evaluation, ModelTraffic
 from hedgerow_services.v1.monitoring_pb2 import PeriodRequest
@@ -47,7 +50,7 @@ class MonitoringCalls(BaseClient):
         >>> client.drift("penguins", since="6h").drifted
         []
         """
-        return Drift(**self._call("GetDrift", PeriodRequest(model=model, since=since)))
+        return Drift(**self._call("GetDrift", _period(model, since)))
 
     def traffic(self, model: str, *, since: str | None = None) -> ModelTraffic:
         """Tell each version's calls, errors and latency on all servers, and how a shadow's answers compare.
@@ -68,4 +71,11 @@ class MonitoringCalls(BaseClient):
         --------
         >>> calls = {each.version: each.calls for each in client.traffic("penguins", since="7d").versions}
         """
-        return ModelTraffic(**self._call("GetTraffic", PeriodRequest(model=model, since=since)))
+        return ModelTraffic(**self._call("GetTraffic", _period(model, since)))
+
+
+def _period(model: str, since: str | None) -> PeriodRequest:
+    """A time without a zone is given this machine's, since the server would take it for one in its own."""
+    with suppress(ValueError, OverflowError):
+        since = since and datetime.fromisoformat(since.strip()).astimezone().isoformat()
+    return PeriodRequest(model=model, since=since)

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from hedgerow import catalogue
 from hedgerow.errors import unknown_name
+from hedgerow_services.client.base import name_list
 from hedgerow_services.client.evaluation_data import evaluation_rows, only_other_column
 from hedgerow_services.client.inputs import part_bytes
 from hedgerow_services.client.jobs import OnProgress
@@ -255,7 +256,8 @@ class UploadCalls(Manager):
         >>> table.rows, "island" in table.columns
         (344, False)
         """
-        return self._upload(RowSource(rows, reading, [*as_written, *ignore]).without(ignore), on_upload)
+        ignore = name_list(ignore)
+        return self._upload(RowSource(rows, reading, [*name_list(as_written), *ignore]).without(ignore), on_upload)
 
     def _upload(self, table: Rows, on_upload: OnUpload | None) -> DatasetRecord:
         def groups() -> Iterator[bytes]:
