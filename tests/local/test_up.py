@@ -76,7 +76,9 @@ def test_starting_a_service_runs_no_fork_handler():
 import os
 from hedgerow_services.local.processes import Service
 os.register_at_fork(before=lambda: print("forked", flush=True))
-Service("echo", ["echo", "started"]).run()
+service = Service("echo", ["echo", "started"])
+service.start()
+service.await_stop(60)
 """
     ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
     assert (ended.stdout, ended.stderr) == ("", "started\n")

@@ -35,16 +35,11 @@ class Service:
             start_new_session=True,
         )
 
-    def run(self) -> None:
-        """Start the program, and wait for it to end."""
-        self.start()
-        self.await_stop(None)
-
     def ask_to_stop(self) -> None:
         if self.process is not None:
             self.process.terminate()
 
-    def await_stop(self, patience: float | None) -> None:
+    def await_stop(self, patience: float) -> None:
         if self.process is not None:
             with suppress(subprocess.TimeoutExpired):
                 self.process.wait(patience)
