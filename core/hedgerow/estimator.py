@@ -29,6 +29,7 @@ from hedgerow.intervals.base import Intervals
 from hedgerow.parameters import Seed, check_parameters, parameter_names
 from hedgerow.progress import Progress, ProgressHook
 from hedgerow.storage.tags import stored_record
+from hedgerow.threads import default_jobs
 
 Class = TypeVar("Class", bound=type)
 
@@ -147,9 +148,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         before = dict(vars(self))
         try:
             progress, share = progress or Progress(), 0.0 if data.schema.is_learned else _SHARE_OF_LEARNING_FEATURES
-            data = self.learn_features(data, progress.part(0.0, share))
-            self._start_fit(data)
-            self._fit(data, progress.part(share, 1.0))
+            with default_jobs(self.n_jobs):
+                data = self.learn_features(data, progress.part(0.0, share))
+                self._start_fit(data)
+                self._fit(data, progress.part(share, 1.0))
             self._summarise_columns(data)
         except BaseException:
             self.__dict__ = before
@@ -180,7 +182,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def encode(self, X: Any) -> Matrix:
         if "schema_" not in self.__dict__:
             self.require_fitted()
-        return self.schema_.encode(X, type(self).__name__)
+        if self.n_jobs is None:  # spares one row the cost of the context
+            return self.schema_.encode(X, type(self).__name__)
+        with default_jobs(self.n_jobs):
+            return self.schema_.encode(X, type(self).__name__)
 
     def predict_encoded(self, matrix: Matrix) -> Floats:
         """(n_rows, n_classes) probabilities, or scores where there are none; for regression, (n_rows,) values."""

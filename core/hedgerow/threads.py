@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar, cast
 
 import joblib
@@ -17,6 +18,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _in_parallel = threading.local()
+_default_jobs: ContextVar[int | None] = ContextVar("default_jobs", default=None)
 
 
 def _allowed_threads() -> int:
@@ -52,13 +54,27 @@ os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """Threads for `n_jobs`, never more than may run: None and -1 mean all, -2 all but one. In `run_parallel`, one."""
+    """Threads for `n_jobs`, never more than may run: -1 means all, -2 all but one. In `run_parallel`, one.
+
+    None means what `default_jobs` says, and outside it all.
+    """
+    n_jobs = n_jobs or _default_jobs.get()
     if n_jobs == 1 or getattr(_in_parallel, "active", False):
         return 1
     allowed = _allowed_threads()
     if not n_jobs:
         return allowed
     return min(int(n_jobs), allowed) if n_jobs > 0 else max(1, allowed + 1 + int(n_jobs))
+
+
+@contextmanager
+def default_jobs(n_jobs: int | None) -> Iterator[None]:
+    """Within the block, work that has no `n_jobs` of its own, such as encoding, takes this one."""
+    token = _default_jobs.set(n_jobs or _default_jobs.get())
+    try:
+        yield
+    finally:
+        _default_jobs.reset(token)
 
 
 def run_parallel(work: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None) -> list[Result]:

@@ -8,7 +8,9 @@ from sklearn.metrics import log_loss
 from threadpoolctl import threadpool_limits
 
 import hedgerow as h
+from hedgerow import threads
 from hedgerow.catalogue import ALGORITHMS
+from hedgerow.data.columns import text
 from hedgerow.data.learning import encoded_by, learn_features
 from hedgerow.data.training_input import make_dataset
 from hedgerow.model_file import dumps, loads
@@ -181,3 +183,19 @@ def test_learned_features_do_not_depend_on_the_threads_of_blas():
             return learn_features(make_dataset(X, y, classify=False), Progress()).X
 
     np.testing.assert_array_equal(features(1), features(2))
+
+
+@pytest.mark.parametrize(("n_jobs", "expected"), [(1, 1), (3, 3), (None, 8)])
+def test_text_is_encoded_on_no_more_threads_than_the_model_may_use(monkeypatch, n_jobs, expected):
+    counts = []
+
+    def counted(work, items, asked):
+        counts.append(threads.thread_count(asked))
+        return [work(item) for item in items]
+
+    monkeypatch.setattr(threads, "_allowed_threads", lambda: 8)
+    monkeypatch.setattr(text, "run_parallel", counted)
+    (X, y), validation = reviews(200), reviews(100, seed=1)
+    h.DecisionTreeClassifier(n_jobs=n_jobs).fit(X, y, validation=validation).predict(X)
+    assert len(counts) >= 2 and set(counts) == {expected}
+    assert threads.thread_count(None) == 8
