@@ -223,9 +223,10 @@ def test_an_error_in_predicting_names_its_cause_and_leaves_no_output(hedgerow, p
     assert "--keep" in hedgerow("predict", penguins, PENGUINS, "--kep", "a", status=2).err
 
 
-def test_answers_never_replace_the_rows_that_they_answer(hedgerow, penguins, tmp_path):
+@pytest.mark.parametrize("source", ["rows.csv", "r*.csv", ".", "file://rows.csv"])
+def test_answers_never_replace_the_rows_that_they_answer(hedgerow, penguins, tmp_path, source):
     Path("rows.csv").write_bytes(PENGUINS.read_bytes())
-    error = hedgerow("predict", penguins, PENGUINS, "rows.csv", "-o", tmp_path / "rows.csv", status=1).err
+    error = hedgerow("predict", penguins, PENGUINS, source, "-o", tmp_path / "rows.csv", status=1).err
     assert "would replace" in error and Path("rows.csv").read_bytes() == PENGUINS.read_bytes()
 
 

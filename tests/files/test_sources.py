@@ -93,6 +93,12 @@ def test_sparse_files_join_at_the_widest(folder):
     assert rows.to_csr().toarray().tolist() == [[2, 0, 0], [0, 0, 3]] and cells(rows.columns.columns["label"]) == [1, 0]
 
 
+def test_an_empty_name_is_not_the_current_folder(folder):
+    (folder / "1.csv").write_text("a,b\n1,2\n")
+    assert "is empty" in refusal("") and "is empty" in refusal(["1.csv", ""])
+    assert "names no file" in refusal("file://") and "names no file" in refusal("sqlite:///")
+
+
 def test_a_name_with_brackets_is_a_file_before_it_is_a_pattern(folder):
     (folder / "sales[1].csv").write_text("a,b\n1,2\n")
     assert column("sales[1].csv") == [1]

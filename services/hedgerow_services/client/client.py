@@ -145,7 +145,7 @@ class Client(UploadCalls):
             The rows, from wherever `train` reads them; "-" for standard input.
         output : path or binary file
             Where to write a row of answers for each row. A path is replaced only once the answers are whole,
-            and is refused if `file` names it too.
+            and is refused if `file` includes it.
         key : str, optional
             As in `predict`. Without it, a canary gets its share of whole files.
         output_format : {"csv", "jsonl", "json", "parquet"}, optional

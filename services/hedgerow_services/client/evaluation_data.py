@@ -1,11 +1,12 @@
 """What an evaluation uploads: only the version's columns, its target and the column to divide the scores by."""
 
+import os
 from collections.abc import Iterator
 from typing import Any
 
 from hedgerow.data.table import Table
 from hedgerow.data.values.cells import find_column, fold
-from hedgerow_services.client.row_source import VALUES_TARGET, RowSource, is_local_file, named_columns, with_target
+from hedgerow_services.client.row_source import VALUES_TARGET, RowSource, named_columns, with_target
 from hedgerow_services.files.options import Reading
 from hedgerow_services.files.sources.names import listed, names_files
 from hedgerow_services.store.records import VersionRecord
@@ -14,7 +15,8 @@ from hedgerow_services.wire import Rows
 
 def only_other_column(record: VersionRecord, rows: Any, reading: Reading | None) -> str:
     """The one column of the rows that is not an input, or "". A stream is not looked at, since that would use it up."""
-    if names_files(rows) and not all(map(is_local_file, listed(rows))):
+    # `Path.is_file` would raise for a long address, and quote its signature or password.
+    if names_files(rows) and not all(map(os.path.isfile, listed(rows))):
         return ""
     inputs = {fold(column.name) for column in record.columns}
     others = [name for name in RowSource(rows, reading, []).names if fold(name) not in inputs]

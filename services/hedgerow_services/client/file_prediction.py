@@ -17,13 +17,13 @@ from hedgerow_services.client.answer_frame import answer_frame
 from hedgerow_services.client.notes import row_notes
 from hedgerow_services.client.prediction import Extras, Prediction
 from hedgerow_services.client.refusals import refused_rows
-from hedgerow_services.client.row_source import is_local_file
 from hedgerow_services.files import Reading, read_batches
 from hedgerow_services.files.blocks import REASON, ROW
 from hedgerow_services.files.destination import destination
 from hedgerow_services.files.options import OnError, OutputFormat
 from hedgerow_services.files.output import format_of, write_frames
-from hedgerow_services.files.sources.names import Paths, listed, names_files, source_name
+from hedgerow_services.files.sources.locations import includes_file
+from hedgerow_services.files.sources.names import Paths, names_files, source_name
 from hedgerow_services.messages import Signature
 from hedgerow_services.wire import Rows, SparseRows
 
@@ -124,7 +124,7 @@ class FilePredictor:
         return FilePrediction(self.signature.model, self.signature.version, n_rows, self.notes, self._n_errors)
 
     def _require_other_file(self, output: Path) -> None:
-        if output.is_file() and any(is_local_file(each) and output.samefile(each) for each in listed(self._file)):
+        if includes_file(self._file, output):
             raise InputError(f"{output}: the answers would replace the rows that they answer: name another output")
 
     def _frames(self, batches: Iterator[_Batch], with_version: bool) -> Iterator[pl.DataFrame]:

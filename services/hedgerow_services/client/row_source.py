@@ -1,6 +1,5 @@
 """A caller's rows, from which an upload takes only the columns that it needs."""
 
-import os
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -61,11 +60,6 @@ class RowSource:
         """For a target that is given as values."""
         if VALUES_TARGET in self.names:
             raise InputError(f"the target is given as values, but the rows also have a column named {VALUES_TARGET!r}")
-
-
-def is_local_file(source: str) -> bool:
-    """`Path.is_file` would raise for a long address, and quote its signature or password."""
-    return os.path.isfile(source)  # noqa: PTH113
 
 
 def column_list(given: Iterable[str], names: Collection[str]) -> list[str]:

@@ -72,6 +72,8 @@ def locate(source: Paths, stack: ExitStack) -> list[Location]:
     """Each can be opened more than once while `stack` is open."""
     locations = []
     for given in listed(source):
+        if not given:  # as from an unset variable. As a path it would be the current folder.
+            raise InputError("the name of a file is empty")
         with errors_named(source_name(given)):
             locations += _locate(given, stack)
     if not locations:
@@ -79,16 +81,36 @@ def locate(source: Paths, stack: ExitStack) -> list[Location]:
     return locations
 
 
-def _locate(given: str, stack: ExitStack) -> list[Location]:
+def includes_file(source: Paths, file: Path) -> bool:
+    """Whether reading `source` would read this file. Nothing is opened, so a pipe keeps its content."""
+    for given in listed(source) if file.is_file() else ():
+        with errors_named(source_name(given)):
+            if (path := _local_path(given)) and any(map(file.samefile, _expanded(path))):
+                return True
+    return False
+
+
+def _local_path(given: str) -> str | None:
+    """None for standard input, and for what is not on this machine."""
+    scheme, rest = _scheme_and_rest(given)
+    by_scheme = {"": given, "file": unquote(rest), "sqlite": rest.removeprefix("/")}
+    return None if given == STANDARD_INPUT else by_scheme.get(scheme)
+
+
+def _scheme_and_rest(given: str) -> tuple[str, str]:
     scheme = _SCHEME.match(given)
-    if scheme is None:
-        return _local(given, stack)
-    rest = given[scheme.end() :]
-    match scheme[1].lower().partition("+")[0]:
-        case "file":
-            return _local(unquote(rest), stack)
-        case "sqlite":
-            return _local(rest.removeprefix("/"), stack)
+    return (scheme[1].lower().partition("+")[0], given[scheme.end() :]) if scheme else ("", given)
+
+
+def _locate(given: str, stack: ExitStack) -> list[Location]:
+    if given == STANDARD_INPUT:
+        return [_from_pipe(given, sys.stdin.buffer, stack)]
+    if path := _local_path(given):
+        return [_file_or_pipe(each, stack) for each in _expanded(path)]
+    scheme, rest = _scheme_and_rest(given)
+    match scheme:
+        case "file" | "sqlite":
+            raise InputError("the address names no file")
         case "postgres" | "postgresql":
             return [Location(f"postgresql://{rest}", is_postgresql=True)]
         case "http" | "https":
@@ -100,22 +122,23 @@ def _locate(given: str, stack: ExitStack) -> list[Location]:
     raise InputError("an address must start with s3://, https://, http://, postgresql:// or sqlite://")
 
 
-def _local(given: str, stack: ExitStack) -> list[Location]:
+def _expanded(given: str) -> list[str]:
+    """The files and pipes that a path stands for: itself, those of a folder, or those that match a pattern."""
     path = Path(given)
-    if given == STANDARD_INPUT:
-        return [_from_pipe(given, sys.stdin.buffer, stack)]
-    if path.is_file():
-        return [Location(given)]
     if path.is_dir():
         inside = (each.relative_to(path).as_posix() for each in path.rglob("*") if each.is_file())
-        return [Location(str(path / name)) for name in _tables(inside)]
+        return [str(path / name) for name in _tables(inside)]
     if path.exists():
-        return [_from_pipe(given, stack.enter_context(path.open("rb")), stack)]
+        return [given]
     if not _WILDCARD.search(given):
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
     matches = _matches(glob.glob(given, recursive=True))  # noqa: PTH207
-    found = {each.address: each for match in matches for each in _local(match, stack)}
-    return list(found.values())
+    return list(dict.fromkeys(each for match in matches for each in _expanded(match)))
+
+
+def _file_or_pipe(given: str, stack: ExitStack) -> Location:
+    path = Path(given)
+    return Location(given) if path.is_file() else _from_pipe(given, stack.enter_context(path.open("rb")), stack)
 
 
 def _from_pipe(given: str, pipe: IO[bytes], stack: ExitStack) -> Location:
