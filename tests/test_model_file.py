@@ -144,3 +144,10 @@ def test_an_array_of_mostly_one_value_comes_back_the_same(dtype, n_distinct):
     restored = rebuild(flatten(array.T, stored), stored.__getitem__)
     np.testing.assert_array_equal(restored, array.T, strict=True)
     assert (sum(each.nbytes for each in stored) < 3 * array.size) == (n_distinct < 2**16)
+
+
+def test_a_whole_file_is_not_called_damaged_because_memory_runs_out(monkeypatch):
+    content = model_file.dumps(h.DecisionTreeClassifier().fit(X, Y))
+    monkeypatch.setattr(model_file, "rebuild", lambda *_: bytearray(2**60))
+    with pytest.raises(MemoryError):
+        model_file.loads(content)

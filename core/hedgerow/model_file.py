@@ -70,7 +70,7 @@ def loads(content: bytes) -> Estimator:
         require_readable(description["format"])
         tree = description[_MODEL] if description["format"] == 1 else json.loads(zlib.decompress(tensors[_MODEL].data))
         model = rebuild(tree, lambda position: tensors[str(position)], description["format"])
-    except ModelFileError:
+    except (ModelFileError, MemoryError):
         raise
     except Exception as error:  # a description that passes the checksum can still be malformed in any way
         raise ModelFileError(f"the model is damaged: {error}") from error
