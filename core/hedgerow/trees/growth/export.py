@@ -3,9 +3,9 @@
 from hedgerow.arrays import Array, Floats
 from hedgerow.compiled.bits import select
 from hedgerow.compiled.jit import kernel, subroutine
-from hedgerow.compiled.pointers import refer
+from hedgerow.compiled.pointers import prefetch, refer
 from hedgerow.trees.growth.partition.routing import resolve_threshold
-from hedgerow.trees.growth.records import HEAVIEST_BRANCH
+from hedgerow.trees.growth.records import AHEAD, HEAVIEST_BRANCH
 from hedgerow.trees.growth.state import Growth
 from hedgerow.trees.model.tree import LINEAR_FEATURE, Tree
 
@@ -43,6 +43,7 @@ def _order_nodes(growth: Growth, tree: Tree, gains: Floats, impurities: Floats) 
     order, n_ordered, n_tests, n_outputs = growth.tree.export_order, 1, 0, 0
     order[0], tree.child_start[0], tree.test_start[0], tree.output_start[0] = 0, 1, 0, 0
     for position in range(growth.status[0].n_nodes):
+        prefetch(growth.tree.nodes, order[min(position + AHEAD, n_ordered - 1)])
         node = growth.tree.nodes[order[position]]
         n_ordered = _append_range(order, n_ordered, node.first_child, node.n_children, 2)
         n_tests = _append_range(tree.term_start, n_tests, node.first_test, node.n_tests, 1)
