@@ -41,8 +41,9 @@ def test_rows_of_one_group_count_as_one_and_a_sample_stands_for_many_rows():
 
 def test_a_perfect_score_on_few_rows_is_still_uncertain():
     y = np.arange(20) % 2
-    found = scores_with_intervals(Answers(y, np.ones(20), np.eye(2)[y], y, True), 1)["accuracy"]
-    assert found.low == pytest.approx(stats.binomtest(20, 20).proportion_ci(method="wilson").low, abs=0.03)
+    found = scores_with_intervals(Answers(y, np.ones(20), np.eye(2)[y], y, True), 1)
+    wilson = stats.binomtest(20, 20).proportion_ci(method="wilson")
+    assert found["accuracy"].low == pytest.approx(wilson.low, abs=0.03) and found["log_loss"] == (0, None, None)
     assert scores_with_intervals(errors(np.ones(2)), 1)["rmse"] == (1, None, None)
 
 

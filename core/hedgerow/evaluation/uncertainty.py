@@ -21,7 +21,7 @@ _MOST_ROWS = 50_000  # of more, a sample gives the variance
 
 class Estimate(NamedTuple):
     value: float
-    low: float | None = None  # both None if the rows are too few to tell
+    low: float | None = None  # both None if the rows cannot tell
     high: float | None = None
 
 
@@ -76,11 +76,15 @@ def _jackknife(
 
 def _interval(
     metric: str, value: float, error: float, reach: float, answers: Answers, positive: int
-) -> tuple[float, float]:
-    """Within the metric's bounds: symmetric in the logarithm for a loss, and Wilson's interval for a share."""
+) -> tuple[float, ...]:
+    """Within the metric's bounds: symmetric in the logarithm for a loss, and Wilson's interval for a share.
+
+    A loss of zero has none, since rows without an error do not show how large one can be.
+    """
     if metric == "r2" or not METRICS[metric].higher_is_better:
-        loss = 1 - value if metric == "r2" else value
-        factor = math.exp(min(reach * error / loss, 20)) if loss > 0 else 1.0
+        if (loss := 1 - value if metric == "r2" else value) <= 0:
+            return ()
+        factor = math.exp(min(reach * error / loss, 20))
         return (1 - loss * factor, 1 - loss / factor) if metric == "r2" else (loss / factor, loss * factor)
     if error > 1e-12 and 0 < value < 1:
         n = value * (1 - value) / error**2

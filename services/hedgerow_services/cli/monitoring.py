@@ -55,7 +55,7 @@ def evaluation_lines(found: "Evaluation") -> list[str]:
 
 
 def _interval(score: "Score") -> str:
-    return "too few rows" if score.low is None else f"{score.low:.4g} to {score.high:.4g}"
+    return "unknown" if score.low is None else f"{score.low:.4g} to {score.high:.4g}"
 
 
 def evaluations(model: str, /, *, as_json: AsJson = False) -> None:

@@ -216,7 +216,7 @@ def _shared_metric(wanted: str, pair: tuple[Answers, Answers], positives: tuple[
 def _does_better_than_recorded(answers: Answers, positive: int, metric: str, recorded: float | None) -> bool:
     """Whether a version does better on these rows, beyond noise, than it did on rows that were held out from it."""
     found, loss = scores_with_intervals(answers, positive, [metric])[metric], METRICS[metric].loss
-    return recorded is not None and found.low is not None and max(loss(found.low), loss(found.high)) < loss(recorded)
+    return recorded is not None and max(loss(each) for each in found if each is not None) < loss(recorded)
 
 
 def _beside_recorded(
@@ -224,9 +224,10 @@ def _beside_recorded(
 ) -> Estimate | None:
     """By how much the answers are worse than a recorded score, which is taken to be as uncertain as theirs."""
     found, loss = scores_with_intervals(answers, positive, [metric], groups)[metric], METRICS[metric].loss
+    value, is_perfect = loss(found.value) - loss(recorded), found.value == int(METRICS[metric].higher_is_better)
     if found.low is None or found.high is None:
-        return None
-    value, reach = loss(found.value) - loss(recorded), math.sqrt(2) * (found.high - found.low) / 2
+        return Estimate(value, value, 0.0) if is_perfect else None  # no score is better
+    reach = math.sqrt(2) * (found.high - found.low) / 2
     return Estimate(value, value - reach, value + reach)
 
 
