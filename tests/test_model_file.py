@@ -1,5 +1,7 @@
 import json
 import pickle
+import tracemalloc
+import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +11,7 @@ from sklearn.base import clone
 from sklearn.metrics import accuracy_score, r2_score
 
 import hedgerow as h
-from hedgerow import model_file
+from hedgerow import memory, model_file
 from hedgerow.storage.compression import CompressedArrays
 from hedgerow.storage.migrations import FORMAT_VERSION
 from hedgerow.storage.state import flatten, rebuild
@@ -151,3 +153,34 @@ def test_a_whole_file_is_not_called_damaged_because_memory_runs_out(monkeypatch)
     monkeypatch.setattr(model_file, "rebuild", lambda *_: bytearray(2**60))
     with pytest.raises(MemoryError):
         model_file.loads(content)
+
+
+@pytest.fixture
+def little_memory(monkeypatch):
+    """256 MB seem to be free, and the test may not take half of that."""
+    monkeypatch.setattr(memory, "usable_memory", lambda: memory.UsableMemory(2**30, 2**28))
+    tracemalloc.start()
+    yield
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 2**27
+
+
+def deflated_repeats(byte, wbits):
+    """268 MB of one byte, in 261 kB."""
+    compressor = zlib.compressobj(wbits=wbits)
+    first, later = (compressor.compress(byte * 2**20) + compressor.flush(zlib.Z_FULL_FLUSH) for _ in range(2))
+    return first + later * 255
+
+
+def test_json_that_expands_beyond_the_free_memory_is_refused_before_it_takes_that(content, little_memory):
+    spaces = np.frombuffer(deflated_repeats(b" ", zlib.MAX_WBITS), np.uint8)
+    with pytest.raises(MemoryError, match="GiB are free"):
+        model_file.loads(sealed(safetensors.numpy.load(content) | {"model": spaces}))
+
+
+@pytest.mark.parametrize(("length", "error"), [(2**28, MemoryError), (10, h.ModelFileError), (-1, h.ModelFileError)])
+def test_an_array_expands_neither_beyond_the_free_memory_nor_beyond_its_length(length, error, little_memory):
+    plane = np.frombuffer(b"\0\xff" + deflated_repeats(b"\0", -zlib.MAX_WBITS), np.uint8)
+    with pytest.raises(error):
+        CompressedArrays({"bytes": "uint8"}, {}, np.array([[length]]), plane, np.array([0, len(plane)])).expand(0)

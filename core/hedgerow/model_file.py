@@ -17,12 +17,15 @@ import hedgerow
 from hedgerow.arrays import Array
 from hedgerow.errors import InputError, ModelFileError, require
 from hedgerow.estimator import Estimator
+from hedgerow.memory import require_memory
 from hedgerow.storage.migrations import FORMAT_VERSION, require_readable
 from hedgerow.storage.state import flatten, rebuild
 
 _DESCRIPTION = "description"
 _MODEL = "model"
 _CHECKSUM = "checksum"
+_PIECE_BYTES = 1 << 15
+_PARSING_BYTES = 16  # for each byte of JSON
 
 
 def dumps(model: Estimator) -> bytes:
@@ -68,7 +71,7 @@ def loads(content: bytes) -> Estimator:
     try:
         description = json.loads(tensors[_DESCRIPTION].tobytes())
         require_readable(description["format"])
-        tree = description[_MODEL] if description["format"] == 1 else json.loads(zlib.decompress(tensors[_MODEL].data))
+        tree = description[_MODEL] if description["format"] == 1 else _parsed(tensors[_MODEL])
         model = rebuild(tree, lambda position: tensors[str(position)], description["format"])
     except (ModelFileError, MemoryError):
         raise
@@ -128,6 +131,15 @@ def load(path: str | os.PathLike[str]) -> Any:
     ['yes']
     """
     return loads(Path(path).read_bytes())
+
+
+def _parsed(deflated: Array) -> Any:
+    """Deflated JSON can grow a thousandfold, so it is inflated in pieces, while there is memory to parse it."""
+    inflater, text = zlib.decompressobj(), bytearray()
+    for start in range(0, len(deflated), _PIECE_BYTES):
+        text += inflater.decompress(deflated[start : start + _PIECE_BYTES].data)
+        require_memory(_PARSING_BYTES * len(text))
+    return json.loads(text)
 
 
 def _checksum(tensors: dict[str, Array]) -> bytes:

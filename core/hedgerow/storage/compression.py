@@ -10,6 +10,7 @@ import numpy as np
 
 from hedgerow.arrays import Array
 from hedgerow.errors import require
+from hedgerow.memory import require_memory
 from hedgerow.storage.palette import palette_of
 from hedgerow.storage.tags import stored_record
 from hedgerow.threads import run_parallel
@@ -17,6 +18,7 @@ from hedgerow.threads import run_parallel
 _RAW_DEFLATE = -zlib.MAX_WBITS  # the file has a checksum of its own
 _LEAST_REPEATS = 8  # of the average value, for a palette
 _SAMPLED_BYTES = 2048
+_EXPANDING_BYTES = 24  # for each number: its planes, those side by side, and its value
 # The chance that two bytes of a plane are equal. Below the first, coding gains under 2%; above the second, runs pay.
 _OF_NOISE, _OF_RUNS = 1 / 200, 0.7
 
@@ -45,7 +47,7 @@ class CompressedArrays:
 
     def __post_init__(self) -> None:
         are_numbers = all(np.dtype(dtype).kind in "iuf" for dtype in self.dtypes.values())
-        require(are_numbers and self.content.dtype == np.uint8, "a compressed array")
+        require(are_numbers and self.content.dtype == np.uint8 and (self.lengths >= 0).all(), "a compressed array")
 
     @classmethod
     def of(cls, groups: Sequence[Mapping[str, Array]]) -> Self:
@@ -93,8 +95,9 @@ class CompressedArrays:
         )
 
     def expand(self, group: int, only: Collection[str] | None = None) -> dict[str, Array]:
-        arrays = {}
-        for (name, planes), length in zip(self._planes(group).items(), self.lengths[group].tolist(), strict=True):
+        arrays, lengths = {}, self.lengths[group].tolist()
+        require_memory(_EXPANDING_BYTES * sum(lengths))
+        for (name, planes), length in zip(self._planes(group).items(), lengths, strict=True):
             if only is None or name in only:
                 numbers = np.stack([_inflated(plane, length) for plane in planes], axis=1).view(self.dtypes[name])[:, 0]
                 arrays[name] = self.palettes[name].take(numbers) if name in self.palettes else numbers
@@ -144,7 +147,8 @@ def _deflated(plane: Array) -> bytes:
 
 
 def _inflated(deflated: Array, length: int) -> Array:
-    (common, varying), kept = deflated[:2], np.frombuffer(zlib.decompress(deflated[2:].data, _RAW_DEFLATE), np.uint8)
+    content = zlib.decompressobj(_RAW_DEFLATE).decompress(deflated[2:].data, length + 1)
+    (common, varying), kept = deflated[:2], np.frombuffer(content, np.uint8)
     plane: Array = np.unpackbits(kept)[:length] * varying | common if int(varying).bit_count() <= 1 else kept
     require(len(plane) == length, "the size of a compressed array")
     return plane
