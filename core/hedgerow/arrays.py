@@ -1,20 +1,14 @@
-"""Names for the array types that cross module boundaries, and memory laid out for speed."""
+"""Names for the array types that cross module boundaries, and what holds for dense and sparse rows alike."""
 
-import math
-import mmap
-from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-CACHE_LINE = 64  # bytes
-
 Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.integer[Any]]
 Record: TypeAlias = Any  # one item of a structured array, whose fields compiled code reads as attributes
-Allocate: TypeAlias = Callable[[Any, Any], Array]  # `np.empty`, or its like: (shape, dtype)
 
 Matrix: TypeAlias = Any
 """Encoded rows, (n_rows, n_features): a float32 or float64 array in any memory order, or a SciPy CSR array.
@@ -44,43 +38,3 @@ def squared_norms(rows: Matrix) -> Floats:
 def fullest_columns(matrix: Matrix, most: int) -> Integers:
     """The columns of sparse rows that hold the most values, the fullest first."""
     return np.argsort(-np.bincount(matrix.indices, minlength=matrix.shape[1]), kind="stable")[:most]
-
-
-def aligned(shape: int | tuple[int, ...], dtype: Any = np.float64, allocate: Allocate = np.empty) -> Array:
-    """An array that starts on a cache line, so that no vector load straddles two. By default it is uninitialised."""
-    padded = allocate(_n_bytes(shape, dtype) + CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, padded, -padded.ctypes.data % CACHE_LINE)
-
-
-def aligned_zeros(shape: int | tuple[int, ...], dtype: Any = np.float64) -> Array:
-    return aligned(shape, dtype, np.zeros)
-
-
-def mapped(shape: int | tuple[int, ...], dtype: Any) -> Array:
-    """An array of which only the pages that are used take memory, for room that is seldom needed in full."""
-    return np.ndarray(shape, dtype, mmap.mmap(-1, max(_n_bytes(shape, dtype), 1), mmap.MAP_PRIVATE))
-
-
-def _n_bytes(shape: int | tuple[int, ...], dtype: Any) -> int:
-    item_size: int = np.dtype(dtype).itemsize
-    return (math.prod(shape) if isinstance(shape, tuple) else shape) * item_size
-
-
-class Slabs:
-    """Hands out arrays cut from large blocks of bytes. A block lives as long as any of its arrays does."""
-
-    def __init__(
-        self,
-        slab_bytes: int,
-        new_slab: Callable[[int], Array] = lambda size: np.empty(size, np.uint8),
-        first: Array | None = None,
-    ) -> None:
-        self._slab_bytes, self._new_slab = slab_bytes, new_slab
-        self._rest: Array = np.empty(0, np.uint8) if first is None else first
-
-    def empty(self, shape: int | tuple[int, ...], dtype: Any) -> Array:
-        n_bytes = _n_bytes(shape, dtype)
-        if n_bytes > len(self._rest):
-            self._rest = self._new_slab(max(n_bytes, self._slab_bytes))
-        taken, self._rest = self._rest[:n_bytes], self._rest[n_bytes + -n_bytes % 8 :]
-        return np.ndarray(shape, dtype, taken)

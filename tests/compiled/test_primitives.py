@@ -8,7 +8,7 @@ import numba
 import numpy as np
 import pytest
 
-from hedgerow.arrays import aligned, aligned_zeros
+from hedgerow.allocation import aligned, aligned_zeros
 from hedgerow.compiled import bits, byte_masks, simd, sorting, spin_pool
 from hedgerow.compiled.pinned import Pinned
 from hedgerow.compiled.pointers import keep_alive, refer, skip

@@ -7,7 +7,8 @@ comes, holds nothing up.
 
 import numpy as np
 
-from hedgerow.arrays import Array, aligned_zeros
+from hedgerow.allocation import aligned_zeros
+from hedgerow.arrays import Array
 from hedgerow.compiled.atomics import atomic_add, atomic_max, atomic_read, pause
 from hedgerow.compiled.jit import subroutine
 

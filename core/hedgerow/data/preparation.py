@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hedgerow.arrays import Allocate, Array, Floats, Matrix
+from hedgerow.allocation import Allocate
+from hedgerow.arrays import Array, Floats, Matrix
 from hedgerow.data.columns.inference import counts_rows, infer_input, is_identifier
 from hedgerow.data.columns.number import NumberColumn
 from hedgerow.data.dataset import Dataset

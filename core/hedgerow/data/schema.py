@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from hedgerow.arrays import Allocate, Array, Floats, Integers, Matrix, dense_rows
+from hedgerow.allocation import Allocate
+from hedgerow.arrays import Array, Floats, Integers, Matrix, dense_rows
 from hedgerow.data.columns.base import Column, Feature
 from hedgerow.data.columns.category import CategoryColumn
 from hedgerow.data.columns.inference import infer_input, is_identifier

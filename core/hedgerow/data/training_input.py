@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.arrays import Allocate, Array, Floats, Integers, Matrix
+from hedgerow.allocation import Allocate
+from hedgerow.arrays import Array, Floats, Integers, Matrix
 from hedgerow.data.columns.date import DateColumn
 from hedgerow.data.columns.inference import infer_column
 from hedgerow.data.columns.number import NumberColumn

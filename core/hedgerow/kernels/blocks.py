@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from hedgerow.arrays import CACHE_LINE, Array
+from hedgerow.allocation import CACHE_LINE
+from hedgerow.arrays import Array
 from hedgerow.compiled.bits import popcount
 from hedgerow.compiled.jit import kernel, subroutine
 from hedgerow.compiled.pointers import prefetch, refer

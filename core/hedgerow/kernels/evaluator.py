@@ -8,7 +8,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from hedgerow.arrays import Array, Floats, Matrix, aligned, squared_norms
+from hedgerow.allocation import aligned
+from hedgerow.arrays import Array, Floats, Matrix, squared_norms
 from hedgerow.csr import NOT_SPARSE, CSRArrays
 from hedgerow.errors import InputError
 from hedgerow.kernels import opcodes

@@ -6,7 +6,8 @@ from concurrent.futures import Future
 import numpy as np
 from scipy import linalg
 
-from hedgerow.arrays import Array, Floats, Integers, aligned
+from hedgerow.allocation import aligned
+from hedgerow.arrays import Array, Floats, Integers
 from hedgerow.compiled.jit import kernel, subroutine
 from hedgerow.kernels.evaluator import count_panels
 from hedgerow.kernels.points import transpose_rows

@@ -13,7 +13,8 @@ import weakref
 
 import numpy as np
 
-from hedgerow.arrays import Allocate, Array, Slabs
+from hedgerow.allocation import Allocate, Slabs
+from hedgerow.arrays import Array
 from hedgerow.memory import return_freed_memory, usable_memory
 from hedgerow_services.errors import ConfigurationError
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from hedgerow.arrays import Allocate, Array
+from hedgerow.allocation import Allocate
+from hedgerow.arrays import Array
 from hedgerow.data.dataset import Dataset
 from hedgerow.data.preparation import Roles, prepare
 from hedgerow.data.table import Table, Text, Values, to_text

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hedgerow.arrays import Array, Floats, aligned_zeros
+from hedgerow.allocation import aligned_zeros
+from hedgerow.arrays import Array, Floats
 from hedgerow.compiled import spin_pool
 from hedgerow.compiled.calls import address_of
 from hedgerow.compiled.pinned import Pinned

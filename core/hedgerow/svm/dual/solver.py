@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.arrays import Array, Floats, Integers, aligned, aligned_zeros
+from hedgerow.allocation import aligned, aligned_zeros
+from hedgerow.arrays import Array, Floats, Integers
 from hedgerow.compiled.spin_pool import new_pool
 from hedgerow.csr import CSRArrays
 from hedgerow.errors import InputError

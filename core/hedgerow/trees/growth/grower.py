@@ -7,7 +7,8 @@ from typing import Any
 import numba
 import numpy as np
 
-from hedgerow.arrays import Array, Floats, Integers, Slabs
+from hedgerow.allocation import Slabs
+from hedgerow.arrays import Array, Floats, Integers
 from hedgerow.compiled.calls import address_of
 from hedgerow.compiled.jit import entry_point
 from hedgerow.compiled.pinned import Pinned

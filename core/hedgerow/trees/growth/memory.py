@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.arrays import Allocate, Array, aligned_zeros, mapped
+from hedgerow.allocation import Allocate, aligned_zeros, mapped
+from hedgerow.arrays import Array
 from hedgerow.compiled.byte_masks import MASK_WIDTH
 from hedgerow.compiled.simd import LANES
 from hedgerow.compiled.sorting import RADIX_BUCKETS

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.arrays import Allocate, Array, Floats
+from hedgerow.allocation import Allocate
+from hedgerow.arrays import Array, Floats
 
 EVERY_BRANCH = -1  # as a missing branch: go down all branches, in proportion to their weights
 LINEAR_FEATURE = -1  # as a test's feature: the test is on a linear combination

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.arrays import Array, aligned
+from hedgerow.allocation import aligned
+from hedgerow.arrays import Array
 from hedgerow.compiled.bits import select
 from hedgerow.compiled.jit import kernel, subroutine
 from hedgerow.compiled.matrix import View, cell_at

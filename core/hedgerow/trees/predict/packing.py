@@ -17,7 +17,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.arrays import Array, Floats, aligned
+from hedgerow.allocation import aligned
+from hedgerow.arrays import Array, Floats
 from hedgerow.compiled.bits import float_bits, select
 from hedgerow.compiled.jit import kernel, subroutine
 from hedgerow.compiled.matrix import View

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from hedgerow.arrays import Allocate, Array, Floats, Matrix
+from hedgerow.allocation import Allocate
+from hedgerow.arrays import Array, Floats, Matrix
 from hedgerow.threads import row_blocks
 
 BLOCK_CELLS = 1 << 15

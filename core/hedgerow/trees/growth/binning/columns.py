@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.arrays import Allocate, Array, Floats
+from hedgerow.allocation import Allocate
+from hedgerow.arrays import Array, Floats
 from hedgerow.compiled.bits import bit_length, select
 from hedgerow.compiled.hashing import number_values
 from hedgerow.compiled.jit import kernel, subroutine

@@ -5,7 +5,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from hedgerow.arrays import Array, Floats, Matrix, Slabs
+from hedgerow.allocation import Slabs
+from hedgerow.arrays import Array, Floats, Matrix
 from hedgerow.errors import InputError
 from hedgerow.progress import Progress
 from hedgerow.threads import row_blocks, run_on_threads, run_parallel, thread_count

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from hedgerow.arrays import Array, aligned, aligned_zeros
+from hedgerow.allocation import aligned, aligned_zeros
+from hedgerow.arrays import Array
 from hedgerow.compiled import spin_pool
 from hedgerow.compiled.byte_masks import MASK_WIDTH
 from hedgerow.compiled.simd import LANES
