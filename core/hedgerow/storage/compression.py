@@ -18,6 +18,7 @@ from hedgerow.threads import run_parallel
 _RAW_DEFLATE = -zlib.MAX_WBITS  # the file has a checksum of its own
 _LEAST_REPEATS = 8  # of the average value, for a palette
 _SAMPLED_BYTES = 2048
+_MOST_NUMBERS_PER_BYTE = 8 * 1032  # a bit for each, at the greatest ratio of deflate
 _EXPANDING_BYTES = 24  # for each number: its planes, those side by side, and its value
 # The chance that two bytes of a plane are equal. Below the first, coding gains under 2%; above the second, runs pay.
 _OF_NOISE, _OF_RUNS = 1 / 200, 0.7
@@ -47,7 +48,9 @@ class CompressedArrays:
 
     def __post_init__(self) -> None:
         are_numbers = all(np.dtype(dtype).kind in "iuf" for dtype in self.dtypes.values())
-        require(are_numbers and self.content.dtype == np.uint8 and (self.lengths >= 0).all(), "a compressed array")
+        require(are_numbers and self.content.dtype == np.uint8, "a compressed array")
+        most = _MOST_NUMBERS_PER_BYTE * len(self.content)
+        require(((self.lengths >= 0) & (self.lengths <= most)).all(), "the size of a compressed array")
 
     @classmethod
     def of(cls, groups: Sequence[Mapping[str, Array]]) -> Self:
