@@ -1,5 +1,7 @@
 """Real processes for the tests: a Redis, and the whole stack."""
 
+import os
+
 import pytest
 
 from hedgerow_services.client import timing
@@ -8,6 +10,8 @@ from hedgerow_services.settings import Settings
 from hedgerow_services.store.store import Store
 from tests.support.data_servers import started_postgresql
 from tests.support.processes import Stack, free_port, started_redis
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reads it as it starts, and would else report to Microsoft
 
 
 @pytest.fixture(scope="session")

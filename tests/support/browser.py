@@ -8,6 +8,7 @@ import pytest
 from selenium import webdriver
 
 FLAGS = ["headless", "disable-gpu", "disable-quic", "no-first-run", "disable-background-networking", "disable-sync"]
+FLAGS += ["host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]  # despite those, it calls its makers' services
 
 
 @contextmanager
