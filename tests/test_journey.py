@@ -101,6 +101,6 @@ def test_text_and_times_mean_the_same_all_the_way(client, tmp_path, algorithm):
         assert [column.kind for column in client.describe(name).columns] == KINDS
         assert set(client.report(name)["importances"]["columns"]) == set(table)
         records = new.to_dict("records")
-        for asked in (new, tmp_path / "new.csv", records, new.astype(str).to_dict("records"), records[0]):
-            served = client.predict(name, asked).predictions
-            np.testing.assert_allclose(served, fitted.predict(new)[: len(served)], atol=1e-3)
+        for asked in (new, tmp_path / "new.csv", records, new.astype(str).to_dict("records")):
+            np.testing.assert_allclose(client.predict(name, asked).predictions, fitted.predict(new), atol=1e-3)
+        assert client.predict(name, records[0]).predictions == pytest.approx(fitted.predict(new)[:1], abs=1e-3)

@@ -100,11 +100,17 @@ def test_a_pickle_is_no_model_file():
         model_file.loads(pickle.dumps(clone(MODELS[0]).fit(X, Y)))
 
 
-def test_a_save_that_fails_leaves_the_old_file(tmp_path, content):
+def test_a_save_that_fails_leaves_the_old_file(tmp_path, content, monkeypatch):
+    def refuse(_):
+        raise OSError("the disk is full")
+
     path = tmp_path / "model"
     path.write_bytes(content)
     with pytest.raises(ValueError, match="not fitted"):
         h.save(h.RandomForestClassifier(), path)
+    monkeypatch.setattr("os.fsync", refuse)
+    with pytest.raises(OSError, match="the disk is full"):
+        h.save(h.DecisionTreeClassifier().fit(X, Y), path)
     assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == content
 
 

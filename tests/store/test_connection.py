@@ -143,7 +143,7 @@ def test_the_first_write_after_a_failover_reaches_the_new_primary(tmp_path):
 
 def test_every_command_of_the_script_is_among_those_checked_beforehand():
     used = set(re.findall(r"redis\.p?call\(([^,)]+)", script_text("hedgerow:", writes=True)))
-    assert used <= {repr(call[0]) for call in SCRIPT_CALLS}
+    assert used and used <= {repr(call[0]) for call in SCRIPT_CALLS}
 
 
 def test_whatever_permission_is_missing_is_named_at_start_and_no_operation_half_applies(own):

@@ -10,7 +10,9 @@ OPEN = {"/openapi.json", "/v2/health/live", "/v2/health/ready"}
 
 
 def test_every_route_but_the_probes_needs_the_right_token(http):
-    for template, methods in http("/openapi.json", token=None).json["paths"].items():
+    paths = http("/openapi.json", token=None).json["paths"]
+    assert "/v1/models/{model}/predict" in paths
+    for template, methods in paths.items():
         path, [method] = template.format(model="fruit", version=1, job="0" * 12), map(str.upper, methods)
         for token in (None, "wrong"):
             reply = http(path, method=method, token=token)

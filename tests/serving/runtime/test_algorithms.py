@@ -143,11 +143,13 @@ def test_every_reply_holds_what_the_library_says(server, client, methods, name_o
 
 
 @every_algorithm
-def test_a_model_answers_alike_from_shared_memory(tmp_path, algorithm, task):
+def test_a_model_answers_alike_from_shared_memory(tmp_path, monkeypatch, algorithm, task):
+    monkeypatch.setattr(shared_arrays, "_SMALLEST_SHARED", 32)  # a linear model of four columns has only small arrays
     model = loads(dumps(fitted(algorithm, task)))
     expected = outputs(model, NEW)
     before = shared_arrays._arrays_of(model)
     shared_arrays.share(model, tmp_path)
+    assert list(tmp_path.glob("*.arrays"))
     for array in before:
         if array.flags.writeable:
             array.view(np.uint8 if array.flags.c_contiguous else array.dtype)[...] = 0  # the model must not need it

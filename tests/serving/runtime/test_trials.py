@@ -76,17 +76,17 @@ def test_changes_of_share_under_load_fail_no_call(client, name):
     table, stop, versions = fruit(40)[0], threading.Event(), []
     expected = {1: fruit_forest().predict_proba(table), 2: fruit_forest(seed=1, n_estimators=2).predict_proba(table)}
 
-    def call(rows):
+    def call(rows, n_rows):
         while not stop.is_set():
             answer = client.predict(name, rows)
-            np.testing.assert_allclose(answer.probabilities, expected[answer.version][: len(answer.predictions)])
+            np.testing.assert_allclose(answer.probabilities, expected[answer.version][:n_rows])
             versions.append(answer.version)
 
     def counted():
         return {each.version: (each.calls, each.errors) for each in client.traffic(name).versions}
 
     with ThreadPoolExecutor(3) as pool:
-        callers = [pool.submit(call, rows) for rows in (table, table[:1], table[:1].to_dict("records")[0])]
+        callers = [pool.submit(call, *each) for each in ((table, 40), (table[:1], 1), (table.to_dict("records")[0], 1))]
         try:
             for share in np.random.default_rng(0).uniform(0.1, 0.9, 20):
                 client.promote(name, 2, share=share)
@@ -151,6 +151,7 @@ def test_two_servers_route_alike_and_merge_their_counts_after_an_outage(own_redi
         eventually(lambda: "gaps" in problems()["size"] and "unseen categories" in problems()["colour"])
         assert eventually(lambda: two.metrics().get(("hedgerow_column_drift", "size", "shared", "gaps", "1"))) > 0.2
         with one.store.connection.client() as raw:
-            assert not any(b"secret" in b"".join(raw.hvals(key)) for key in raw.keys("hedgerow:counts:*"))
+            stored = b"".join(value for key in raw.keys("hedgerow:counts:*") for value in raw.hvals(key))
+            assert stored and b"secret" not in stored
             first.delete("shared", force=True)
             assert raw.keys("*shared*") == []

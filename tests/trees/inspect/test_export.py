@@ -55,4 +55,5 @@ def test_graphviz_draws_the_names_as_they_are():
     tree = h.DecisionTreeClassifier("id3").fit(pd.DataFrame({"kind": AWKWARD * 2}), list(range(7)) * 2)
     svg = subprocess.run(["dot", "-Tsvg"], input=tree.export_dot(), capture_output=True, text=True, check=True).stdout
     drawn = {html.unescape(text) for text in re.findall(r"<text[^>]*>(.*?)</text>", svg)}
-    assert {node.condition for node in tree.describe_nodes()[1:]} <= drawn
+    conditions = {node.condition for node in tree.describe_nodes()[1:]}
+    assert len(conditions) == len(AWKWARD) and conditions <= drawn

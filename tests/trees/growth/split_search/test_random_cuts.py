@@ -53,7 +53,8 @@ def test_categories_are_cut_in_the_order_of_their_means():
     levels = np.random.default_rng(0).permutation(7)[np.arange(700) % 7]
     X, y = pd.DataFrame({"level": pd.Categorical(np.arange(700) % 7)}), levels.astype(float)
     for stump in h.ExtraTreesRegressor(20, max_depth=1, random_state=0).fit(X, y).estimators_:
-        assert (np.diff(stump.predict(X)[np.argsort(y)]) >= 0).all()
+        steps = np.diff(stump.predict(X)[np.argsort(y)])
+        assert steps.min() == 0 < steps.max()
 
 
 def test_forty_classes_are_told_apart_by_a_column_of_categories_among_noise():
