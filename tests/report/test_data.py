@@ -86,7 +86,7 @@ def test_boosting_shows_its_loss_by_round_where_the_error_would_stay_flat(report
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_every_algorithm_finds_the_column_that_matters(algorithm, reported):
+def test_every_algorithm_finds_the_column_that_matters(algorithm, reported, stopped_clock):
     _, report = reported(signal_and_noise(200), "y", algorithm, folds=2)
     assert report["importances"]["columns"][0] == "signal"
 

@@ -27,7 +27,9 @@ def later_error(model, y):
 
 
 @pytest.mark.parametrize("recipe", [Recipe("forest", {"n_estimators": 20}), Recipe("boosting"), Recipe("auto")])
-def test_a_season_is_learned_from_the_column_that_foretells_it_and_a_trend_from_the_time(recipe, monkeypatch):
+def test_a_season_is_learned_from_the_column_that_foretells_it_and_a_trend_from_the_time(
+    recipe, monkeypatch, stopped_clock
+):
     monkeypatch.setattr(portfolio, "WAVES", portfolio.WAVES[:1])
     seasonal, rising = SEASON + NOISE[1] / 2, DAY / 50 + NOISE[1]
     assert later_error(fitted(recipe, seasonal), seasonal) < 1.4  # the least possible is 1.08

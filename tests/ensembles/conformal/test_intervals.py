@@ -192,7 +192,7 @@ def test_few_sparse_rows_of_any_scale_get_finite_ordered_ends(n_rows, scale):
     assert np.isfinite(wide).all() and (np.diff(np.column_stack([wide[:, 0], narrow, wide[:, 1]])) >= 0).all()
 
 
-def test_a_limit_on_size_counts_the_intervals():
+def test_a_limit_on_size_counts_the_intervals(stopped_clock):
     data = make_dataset(X[:800], X[:800, 0] + NOISE[:800] * X[:800, 1] ** 3, classify=False)
     model = train(Recipe("auto", limits=SearchLimits(seconds=1, size_bytes=8000)), data).model
     assert len(dumps(model)) <= 8000 and model.predict_interval(X[:2]).shape == (2, 2)
