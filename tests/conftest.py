@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from hedgerow_services import Client
 from hedgerow_services.client import timing
 from hedgerow_services.local.stack import running_stack
 from hedgerow_services.settings import Settings
@@ -38,6 +39,12 @@ def stack(tmp_path_factory):
     http_port = free_port()
     with running_stack(settings.model_copy(update={"http_port": http_port}), free_port()) as address:
         yield Stack(settings.model_copy(update={"address": address}), http_port)
+
+
+@pytest.fixture(scope="session")
+def client(stack):
+    with Client(stack.address, timeout=300) as client:
+        yield client
 
 
 @pytest.fixture(scope="session")

@@ -9,16 +9,11 @@ import hedgerow as h
 from hedgerow.catalogue import ALGORITHMS, build, estimator_class
 from hedgerow.estimator import Estimator
 from hedgerow.parameters import parameter_names
-from tests.support.small_models import small
+from tests.support.small_models import CASES, small
 from tests.trees import naive
 
 pytestmark = pytest.mark.usefixtures("quick_auto")
 
-CASES = [
-    (name, task)
-    for name, entry in ALGORITHMS.items()
-    for task in ("classification", "regression")[: 1 + bool(entry.regressor)]
-]
 every_algorithm = pytest.mark.parametrize(("name", "task"), CASES)
 
 

@@ -7,16 +7,13 @@ import pandas as pd
 import pytest
 
 import hedgerow
-from hedgerow.catalogue import ALGORITHMS, build
+from hedgerow.catalogue import build
 from hedgerow.model_file import loads
-from hedgerow_services import Client
 from tests.support.servers import fruit
+from tests.support.small_models import CASES, outputs
 from tests.support.tables import reviews
 
 KINDS = ["text", "date", "duration", "time", "category"]
-
-CASES = [(name, "classification") for name in ALGORITHMS]
-CASES += [(name, "regression") for name, entry in ALGORITHMS.items() if entry.regressor]
 
 
 def gappy_fruit(n_rows, seed):
@@ -29,16 +26,6 @@ def gappy_fruit(n_rows, seed):
 TRAINING, TARGETS = gappy_fruit(200, 0)
 NEW, TRUTH = gappy_fruit(100, 1)
 NEW.loc[0, "colour"] = "unseen"
-
-
-@pytest.fixture(scope="module")
-def client(stack):
-    with Client(stack.address, timeout=300) as client:
-        yield client
-
-
-def outputs(model, rows):
-    return getattr(model, "predict_proba", model.predict)(rows)
 
 
 @pytest.mark.parametrize(("algorithm", "task"), CASES)

@@ -88,7 +88,7 @@ def server_environment(settings, **overrides):
 
 
 @contextmanager
-def running_server(settings, client_options=None, wait=True, **overrides):
+def running_server(settings, wait=True, **overrides):
     """A server on the settings' Redis. `overrides` are its own settings."""
     environment, log_file = server_environment(settings, **overrides), settings.home / f"{uuid.uuid4().hex}.log"
     with log_file.open("w") as log:
@@ -98,7 +98,7 @@ def running_server(settings, client_options=None, wait=True, **overrides):
             (process := Forked(target=_serve, args=[environment, log_file])).start()
     server = Server(process, environment, Store(settings), log_file)
     try:
-        with server.client(**client_options or {}) as client:
+        with server.client() as client:
             eventually(lambda: not wait or process.poll() is not None or client.is_ready())
         assert process.poll() is None, log_file.read_text()
         yield server

@@ -4,15 +4,8 @@ import numpy as np
 import pytest
 
 from hedgerow.model_file import loads
-from hedgerow_services import Client
 from tests.support.fleet import blobs
 from tests.support.processes import eventually
-
-
-@pytest.fixture(scope="module")
-def client(stack):
-    with Client(stack.address, timeout=300) as client:
-        yield client
 
 
 def test_the_default_job_publishes_a_blend_within_the_limit_with_a_leaderboard(client):

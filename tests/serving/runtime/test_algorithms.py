@@ -18,9 +18,8 @@ from hedgerow_services.serving.runtime.outputs import ExtraAnswers, RequestedOut
 from hedgerow_services.v1 import prediction_pb2 as pb
 from hedgerow_services.wire import read_array
 from tests.support.servers import AUTHORISED, ask_in_json, fruit, served
+from tests.support.small_models import CASES, outputs
 
-CASES = [(name, "classification") for name in ALGORITHMS]
-CASES += [(name, "regression") for name, entry in ALGORITHMS.items() if entry.regressor]
 every_algorithm = pytest.mark.parametrize(("algorithm", "task"), CASES)
 
 NEW = fruit(10, seed=1)[0]
@@ -45,10 +44,6 @@ def small(algorithm, task):
 def fitted(algorithm, task):
     table, kinds, prices = fruit(120)
     return small(algorithm, task).fit(table, kinds if task == "classification" else prices)
-
-
-def outputs(model, rows):
-    return getattr(model, "predict_proba", model.predict)(rows)
 
 
 def as_plain(response):
