@@ -118,6 +118,7 @@ def test_drift_names_fresh_changes_by_their_effect_and_nothing_else(hedgerow, la
     found = hedgerow("drift", name, "--json").json
     assert not found["estimated_scores"] and "'income' are unlike any in training" in found["notes"][0]
     assert hedgerow("drift", name, "--since", "2999-01-01", "--json").json["drifted"] == []
+    assert "drift is unknown" in hedgerow("drift", name, "--since", "2999-01-01").out
     assert "6h" in hedgerow("drift", name, "--since", "yesterday", status=1).err
     assert hedgerow("traffic", name, "--json").json["versions"][0]["rows"] == 34_000
     assert "34000" in hedgerow("traffic", name).out.split()

@@ -96,6 +96,8 @@ def _drift_lines(found: "Drift") -> list[str]:
     if not found.has_reference:
         return found.notes
     n_drifted = len(found.drifted)
+    if not (found.rows or n_drifted):
+        return [f"{found.model}@{found.version}: drift is unknown, with no rows since {moment(found.since)}."]
     verdict = f"{n_drifted} of {len(found.columns)} columns drifted" if n_drifted else "no column drifted"
     lines = [f"{found.model}@{found.version}: {verdict} in {found.rows:,} rows since {moment(found.since)}."]
     rows = [
