@@ -177,7 +177,7 @@ def test_with_time_one_booster_does_without_the_columns_that_tell_it(two_waves):
     assert scores[True] > 1.5 * scores[False]  # only the date tells of the step
 
 
-def test_the_means_of_many_categories_do_not_flatter_the_score(one_wave):
+def test_the_means_of_many_categories_do_not_make_the_score_too_good(one_wave):
     """No honest model beats the truth. A linear member does if all the folds share one cross-fitting."""
     rng = np.random.default_rng(0)
     effects, shop, (x, noise) = 0.3 * rng.normal(size=150), rng.integers(150, size=3750), rng.normal(size=(2, 3750))
@@ -215,7 +215,7 @@ def test_wide_sparse_rows_are_read_whole(one_wave):
     np.testing.assert_allclose((base + values.sum(axis=1))[:, 0], model.decision_function(words[:2]))
 
 
-def test_over_a_hundred_classes_and_one_with_a_single_row(quick_auto):
+def test_over_a_hundred_classes_are_learned_though_one_has_a_single_row(quick_auto):
     labels = np.append(np.arange(480) % 120, 120)
     rows = X[labels] + 0.03 * X[1000:1481]
     model = h.AutoClassifier(**QUICK | {"time_budget": 3}).fit(rows, labels)

@@ -66,14 +66,14 @@ def test_cross_validation_agrees_with_scikit_learn_on_the_same_folds():
 
 
 @pytest.mark.parametrize("recipe", [Recipe("forest"), Recipe("forest", grid={"max_depth": [1, 30]})])
-def test_groups_stop_similar_rows_from_flattering_the_score(recipe):
+def test_groups_stop_similar_rows_from_making_the_score_too_good(recipe):
     group = np.arange(600) // 4
     similar = NOISE[group] + 1e-6 * NOISE
     assert train(recipe, dataset(similar, COINS[group])).scores["accuracy"] > 0.9
     assert train(recipe, dataset(similar, COINS[group], groups=group)).scores["accuracy"] < 0.7
 
 
-def test_time_stops_the_future_from_flattering_the_score():
+def test_time_stops_later_rows_from_making_the_score_too_good():
     time = np.arange(600.0)
     trend = {"X": time[:, None], "y": time, "classify": False}
     assert train(Recipe("forest"), dataset(**trend)).scores["rmse"] < 5

@@ -136,7 +136,7 @@ def test_no_name_can_leave_its_key(store, name):
     assert len(blob_keys(store)) == 1
 
 
-def test_names_in_any_script_and_references_to_them(store):
+def test_a_name_may_be_in_any_script_and_digits_refer_only_to_a_version(store):
     publish(store, 1, "西瓜-2.0")
     assert [model.model for model in store.models.all()] == ["西瓜-2.0"]
     assert [parse_reference(text) for text in ("m", "m@12", "m@v1")] == [("m", "live"), ("m", 12), ("m", "v1")]

@@ -23,11 +23,11 @@ def table(name):
         ("watermelon_missing", [0.2520, 0.1712, 0.1448, 0.4236, 0.2888, 0.0057]),
     ],
 )
-def test_gains_at_the_root(name, gains):
+def test_the_gains_at_the_root_are_the_textbooks(name, gains):
     assert [score.gain for score in split_scores(*table(name)).values()] == approx(gains, abs=6e-5)
 
 
-def test_entropies_ratios_gini_and_thresholds():
+def test_entropies_ratios_gini_and_thresholds_are_the_textbooks():
     outlook = split_scores(*table("tennis"))["outlook"]
     assert (outlook.entropy, outlook.gain_ratio, outlook.error) == approx((0.9403, 0.1564, 4 / 14), abs=6e-5)
     assert outlook.conditional_entropy == approx(0.9403 - 0.2467, abs=1e-4)
@@ -38,7 +38,7 @@ def test_entropies_ratios_gini_and_thresholds():
     assert (melon["density"].threshold, melon["sugar"].threshold, texture.threshold) == (0.3815, 0.126, None)
 
 
-def test_a_node_of_sixteen_and_fourteen():
+def test_weighted_rows_give_the_entropy_and_gain_of_their_counts():
     score = split_scores([["a"], ["a"], ["b"], ["b"]], [0, 1, 0, 1], sample_weight=[4, 13, 12, 1])["x0"]
     assert (score.entropy, score.gain) == approx((0.997, 0.381), abs=6e-4)
 

@@ -81,7 +81,7 @@ def test_the_quantile_loss_predicts_the_quantile(alpha):
 
 
 @pytest.mark.parametrize("loss", ["absolute_error", "huber"])
-def test_robust_losses_shrug_off_outliers(loss):
+def test_robust_losses_stay_accurate_despite_outliers(loss):
     X, y = make_friedman1(3000, 5, noise=0.5, random_state=0)
     spoiled = y + 500 * (np.random.default_rng(0).random(len(y)) < 0.03)
     robust, plain = (

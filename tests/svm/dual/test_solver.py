@@ -233,7 +233,7 @@ def test_memory_stays_within_the_cache_and_a_little_for_each_row():
     assert peak_bytes(lambda: SVC(cache_size=16.0).fit(X, y)) < 16 * 2**20 + 48 * X.size  # the matrix takes 576 MB
 
 
-def test_the_textbook_hard_margin():
+def test_a_hard_margin_gives_the_textbooks_hyperplane():
     """Li Hang's example: w = (1/2, 1/2), b = -2, and the first and third points are support vectors."""
     X, y = np.array([[3.0, 3], [4, 3], [1, 1]]), [1, 1, -1]
     model = SVC(kernel="linear", C=np.inf, standardize=False).fit(X, y)

@@ -240,7 +240,7 @@ JOBS += [(name, "regression") for name in ("svm", "linear-svm")]
 
 
 @pytest.mark.parametrize(("algorithm", "task"), JOBS)
-def test_a_job_s_model_is_stored_and_answers_one_row_as_in_a_batch(algorithm, task):
+def test_a_jobs_model_is_stored_and_answers_one_row_as_in_a_batch(algorithm, task):
     X, y = labelled(500, n_classes=3)
     X[::17, 2] = np.nan
     model = catalogue.build(algorithm, task).fit(X, y)
