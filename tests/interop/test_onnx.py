@@ -1,5 +1,6 @@
 """ONNX Runtime gives an exported model's own answers, from raw columns."""
 
+import subprocess
 import sys
 from typing import get_args
 
@@ -185,3 +186,11 @@ def test_a_missing_package_is_named_and_the_runtime_is_optional(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(h.InputError, match=r"pip install 'hedgerow\[onnx\]'"):
         h.to_onnx(model)
+
+
+def test_the_runtime_is_imported_with_its_telemetry_switched_off(monkeypatch, tmp_path):
+    """A stand-in takes the runtime's place, so that nothing is reported even if this fails."""
+    (tmp_path / "onnxruntime.py").write_text("import os\nseen = os.environ.get('ORT_DISABLE_TELEMETRY')")
+    program = "from hedgerow.interop.onnx import agreement; print(agreement.onnxruntime.seen)"
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True) == "1\n"

@@ -1,9 +1,9 @@
 """The check of an exported graph against its model, in ONNX Runtime."""
 
+import os
 from typing import Any
 
 import numpy as np
-import onnxruntime
 
 from hedgerow.arrays import Array, Floats
 from hedgerow.data.columns.base import Column
@@ -14,6 +14,10 @@ from hedgerow.errors import InputError
 from hedgerow.estimator import Classifier, Estimator
 from hedgerow.interop.onnx.columns import MATRIX_INPUT, category_numbers, takes_text
 from hedgerow.interop.onnx.graph import cannot_export
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # from its import on, it would else report to its makers
+
+import onnxruntime
 
 _MOST_ROWS, _MOST_CELLS = 32, 2**22
 _SHARE_OF_GAPS = 0.1
