@@ -126,14 +126,21 @@ def test_drift_names_fresh_changes_by_their_effect_and_nothing_else(hedgerow, la
 
 @pytest.mark.parametrize("command", ["drift", "traffic"])
 def test_a_time_without_a_zone_is_the_callers_and_not_the_servers(hedgerow, penguins, monkeypatch, command):
+    midnight = pd.Timestamp.now("UTC").floor("D")
     try:
         with monkeypatch.context() as patch:
             patch.setenv("TZ", "FAR-13")  # thirteen hours ahead of UTC
             time.tzset()
-            since = hedgerow(command, penguins, "--since", "2026-03-01T13:00", "--json").json["since"]
+            since = hedgerow(command, penguins, "--since", f"{midnight.date()}T13:00", "--json").json["since"]
     finally:
         time.tzset()
-    assert since == pd.Timestamp("2026-03-01T00:00Z").timestamp()
+    assert since == midnight.timestamp()
+
+
+@pytest.mark.parametrize(("command", "kept_days"), [("drift", 7), ("traffic", 30)])
+def test_a_period_starts_no_earlier_than_its_counts_are_kept(hedgerow, penguins, command, kept_days):
+    since = hedgerow(command, penguins, "--since", "2020-01-01", "--json").json["since"]
+    assert (time.time() - since) // (24 * 3600) == kept_days
 
 
 def test_retraining_repeats_the_job_and_promotes_only_what_is_no_worse(hedgerow, launch, name):

@@ -1,11 +1,20 @@
 """The use cases of watching a version after its launch: evaluating it, and reading its drift and its traffic."""
 
 import asyncio
+import time
 
 from hedgerow_services.serving.runtime.background import BackgroundThreads
 from hedgerow_services.serving.runtime.drift import read_drift
 from hedgerow_services.serving.runtime.loaded_models import LoadedModels
-from hedgerow_services.store.monitoring_records import DEFAULT_PERIOD, Drift, Evaluation, ModelTraffic, parse_since
+from hedgerow_services.store.monitoring import COUNT_HOURS, TRAFFIC_HOURS
+from hedgerow_services.store.monitoring_records import (
+    DEFAULT_PERIOD,
+    HOUR_SECONDS,
+    Drift,
+    Evaluation,
+    ModelTraffic,
+    parse_since,
+)
 from hedgerow_services.store.names import parse_reference
 from hedgerow_services.store.records import VersionRecord
 from hedgerow_services.store.store import Store
@@ -37,12 +46,12 @@ class Monitoring:
         return await self._run(self._store.monitoring.evaluations, record.model, record.version)
 
     async def drift(self, reference: str, since: str = "") -> Drift:
-        start = parse_since(since or DEFAULT_PERIOD)
+        start = _start_of_period(since, COUNT_HOURS)
         return await self._run(read_drift, self._store, await self._version(reference), start)
 
     async def traffic(self, reference: str, since: str = "") -> ModelTraffic:
         """Of every version of a model, unless the reference names one."""
-        start, name = parse_since(since or DEFAULT_PERIOD), parse_reference(reference).model
+        start, name = _start_of_period(since, TRAFFIC_HOURS), parse_reference(reference).model
         await self._run(self._store.models.get, name)
         [found] = await self._run(self._store.monitoring.traffic, name, start)
         if reference == name:
@@ -55,7 +64,12 @@ class Monitoring:
 
     async def traffic_totals(self, since: str = "") -> list[ModelTraffic]:
         """Of each model that has had any, by version, without the hours."""
-        return await self._run(self._store.monitoring.traffic, None, parse_since(since or DEFAULT_PERIOD))
+        return await self._run(self._store.monitoring.traffic, None, _start_of_period(since, TRAFFIC_HOURS))
 
     async def _version(self, reference: str) -> VersionRecord:
         return await self._run(self._store.models.version, *parse_reference(reference))
+
+
+def _start_of_period(since: str, kept_hours: int) -> float:
+    """No earlier than the counts are kept, so that a reply never claims a longer period than it covers."""
+    return max(parse_since(since or DEFAULT_PERIOD), time.time() - kept_hours * HOUR_SECONDS)
