@@ -47,6 +47,14 @@ def test_a_redis_that_may_evict_is_refused_by_the_name_of_its_setting(tmp_path, 
         Store(settings).connection.check_when_reachable()
 
 
+@pytest.mark.parametrize("appendonly", ["yes", "no"])
+def test_a_redis_without_a_log_is_warned_of(tmp_path, caplog, appendonly):
+    settings = Settings(home=tmp_path, redis_url=None)
+    with started_redis(settings, appendonly=appendonly):
+        Store(settings).connection.check_when_reachable()
+    assert ("set appendonly to yes" in caplog.text) == (appendonly == "no")
+
+
 def test_data_in_a_later_format_is_refused(store):
     store.connection.check()
     with store.connection.client() as client:

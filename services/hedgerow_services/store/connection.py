@@ -27,6 +27,8 @@ TIMEOUT_SECONDS = 5.0
 # The rest of `maxmemory` is kept for leases, job records and the broker, so accepted work can always end.
 _SHARE_FOR_DATA = 0.9
 
+_log = logging.getLogger(__name__)
+
 
 def _connection_pool(settings: Settings) -> redis.ConnectionPool:
     url = (
@@ -128,6 +130,9 @@ class RedisConnection:
             raise ConfigurationError(
                 f"Redis holds data in format {stored}, and this release reads format {FORMAT_VERSION}: upgrade Hedgerow"
             )
+        # Not refused, since a managed Redis may have no log and be kept durable in another way.
+        if not info.get("aof_enabled"):
+            _log.warning("Redis has appendonly off, so its crash can lose models and jobs: set appendonly to yes")
 
     def check_when_reachable(self, patience: float = 60.0) -> None:
         """`check`, waiting for a Redis that is still starting."""
@@ -140,7 +145,7 @@ class RedisConnection:
                 if time.monotonic() > give_up:
                     raise
                 if next(attempts) == 10:
-                    logging.getLogger(__name__).warning("%s; waiting for it (HEDGEROW_REDIS_URL)", error)
+                    _log.warning("%s; waiting for it (HEDGEROW_REDIS_URL)", error)
                 time.sleep(0.1)
 
     def close(self) -> None:
