@@ -109,8 +109,10 @@ class GrpcTarget:
         message = failure.details()
         if failure.code() is grpc.StatusCode.UNAVAILABLE and message.startswith("failed to connect"):
             cause = message.rpartition("last error: ")[2]
-            message = f"no server answers at {self.address}: start one with `hedgerow up`, or check HEDGEROW_ADDRESS"
-            message += "" if "refused" in cause else f" and the TLS settings ({cause})"
+            advice = f"check HEDGEROW_ADDRESS, HEDGEROW_TLS and HEDGEROW_TLS_CA ({cause})"
+            if "refused" in cause:
+                advice = "start one with `hedgerow up`, or check HEDGEROW_ADDRESS"
+            message = f"no server answers at {self.address}: {advice}"
         error = error_for(failure.code().name, message)
         if isinstance(error, LimitError) and MAX_ROWS_KEY in trailers:
             error.max_rows = int(trailers[MAX_ROWS_KEY])

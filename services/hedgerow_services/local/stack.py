@@ -37,7 +37,7 @@ def run_up(settings: Settings, port: int | None = None, on_ready: Callable[[str,
             print(
                 f"Hedgerow is ready at {address}, with its data in {settings.home}. Ctrl-C stops it.", file=sys.stderr
             )
-            print(f"HTTP is at {url}", file=sys.stderr)
+            print(f"The console and the HTTP API are at {url}", file=sys.stderr)
             if on_ready:
                 on_ready(address, url)
             threading.Event().wait()
