@@ -36,6 +36,8 @@ def write_partitions(folder):
         part.select("a").write_parquet(path / "part-0.parquet")
     for name in ("_SUCCESS", ".part.crc", "README.md"):
         (folder / name).write_text("not a table")
+    (folder / "_temporary" / "0").mkdir(parents=True)
+    PARTITIONED.write_parquet(folder / "_temporary" / "0" / "part-0.parquet")
 
 
 def assert_partitioned(source):
@@ -58,6 +60,13 @@ def refusal(source, **reading):
 def test_the_folders_of_partitioned_parquet_are_columns(folder, source):
     write_partitions(folder / "sales")
     assert_partitioned(source)
+
+
+@pytest.mark.parametrize("source", ["sales/_temporary", "sales/_temporary/*/*", "sales/_t*/0/*", "sales/../*/_*"])
+def test_a_hidden_folder_is_read_if_it_is_asked_for(folder, source):
+    write_partitions(folder / "sales")
+    (folder / "sales" / "_SUCCESS").unlink()
+    assert column(source) == [1, 2, 3, 4]
 
 
 def test_files_of_different_forms_join_by_the_names_of_their_columns(folder):

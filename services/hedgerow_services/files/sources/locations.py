@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -132,7 +133,7 @@ def _expanded(given: str) -> list[str]:
         return [given]
     if not _WILDCARD.search(given):
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
-    matches = _matches(glob.glob(given, recursive=True))  # noqa: PTH207
+    matches = _matches(glob.glob(given, recursive=True), given)  # noqa: PTH207
     return list(dict.fromkeys(each for match in matches for each in _expanded(match)))
 
 
@@ -157,7 +158,7 @@ def _in_bucket(name: str, key: str) -> list[Location]:
     bucket = Bucket(name)
     if wildcard := _WILDCARD.search(key):
         pattern, found = _key_pattern(key), bucket.keys(key[: wildcard.start()])
-        keys = [key] if key in found else _matches(filter(pattern.fullmatch, found))
+        keys = [key] if key in found else _matches(filter(pattern.fullmatch, found), key)
     elif key and not key.endswith("/") and bucket.has(key):
         keys = [key]
     else:
@@ -174,8 +175,14 @@ def _key_pattern(pattern: str) -> re.Pattern[str]:
     return re.compile("".join(parts) + "(?:/.*)?")
 
 
-def _matches(paths: Iterable[str]) -> list[str]:
-    found = sorted((path for path in paths if not _is_hidden(Path(path).name)), key=_natural_order)
+def _matches(paths: Iterable[str], pattern: str) -> list[str]:
+    """A hidden file or folder counts only if the pattern asks for it, as _raw/*.csv does."""
+    asked = list(filter(_is_hidden, Path(pattern).parts))
+
+    def is_wanted(path: str) -> bool:
+        return all(any(fnmatchcase(name, each) for each in asked) for name in filter(_is_hidden, Path(path).parts))
+
+    found = sorted(filter(is_wanted, paths), key=_natural_order)
     if not found:
         raise InputError("no file matches this pattern")
     return found
