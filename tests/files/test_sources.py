@@ -8,6 +8,7 @@ from base64 import b64encode
 from contextlib import closing
 from datetime import date
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,7 @@ from numpy.testing import assert_array_equal
 from hedgerow.data.schema import Schema
 from hedgerow.errors import InputError
 from hedgerow_services.files import Reading, read_batches, read_table
+from hedgerow_services.files.sources.names import source_name
 from tests.files.test_reader import cells, column
 from tests.support.data_servers import PASSWORD, started_https, started_s3
 
@@ -114,9 +116,23 @@ def test_a_name_with_brackets_is_a_file_before_it_is_a_pattern(folder):
     assert "no file matches" in refusal("*.tsv") and "--query needs" in refusal("*.csv", query="select 1")
 
 
-@pytest.mark.parametrize("address", ["mysql://me:{}@host/db", "s3://me:{}@tables/a", "host=db password={}"])
+@pytest.mark.parametrize(
+    "address", ["mysql://me:{}@host/db", "s3://me:{}@tables/a", "host=db password={}", "abfss://host/a.csv?sig={}"]
+)
 def test_an_address_that_is_not_taken_is_not_shown_with_its_password(address):
     refusal(address.format(PASSWORD))
+
+
+@pytest.mark.parametrize("form", ["me:{}@host/a.csv", "host/a.csv?sig={}", "host/a.csv#token={}", "host/a.csv;id={}"])
+def test_a_source_is_named_without_any_part_that_may_hold_a_token(form):
+    address = "https://" + form.format(PASSWORD)
+    assert source_name(address) == "https://host/a.csv"
+    assert refusal(Path(address)).startswith("https:/host/a.csv: ")
+
+
+@pytest.mark.parametrize("source", ["s3://tables/202?/a#1.csv", "file:///202?/a.csv", "sales/me@home;202?.csv"])
+def test_a_pattern_is_named_in_full(source):
+    assert source_name(source) == source
 
 
 def test_sqlite_is_read_by_query_or_as_its_only_table_and_never_changed(folder, blocks):

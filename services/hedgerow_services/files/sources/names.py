@@ -10,8 +10,9 @@ Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 STANDARD_INPUT = "-"
 
-_USER = re.compile(r"(?<=://)(?:[^/:]*:.*|[^/]*)@", re.DOTALL)
-_PARAMETERS = re.compile(r"((?:https?|postgres\w*)://[^?]*)\?.*", re.DOTALL | re.IGNORECASE)
+# An address that has been through `Path` has one slash. Where ? is a wildcard, there are no parameters.
+_USER = re.compile(r"(?:(?<=://)|(?<=\w\w:/)(?!/))(?:[^/:]*:.*|[^/]*)@", re.DOTALL)
+_PARAMETERS = re.compile(r"\b(?!(?:s3a?|file|sqlite):)(\w\w+:/[^?#;]*)[?#;].*", re.DOTALL | re.IGNORECASE)
 _PASSWORD = re.compile(r"(?i)(password|pwd)\s*=.*", re.DOTALL)
 
 
@@ -28,7 +29,7 @@ def listed(source: Paths) -> list[str]:
 
 def without_credentials(address: str) -> str:
     """An address without its user, its password and its parameters, which may hold a token or a signature."""
-    if (user := _USER.search(address)) and "?" in user[0]:  # the @ may be a password's or a parameter's
+    if (user := _USER.search(address)) and set("?#;") & set(user[0]):  # the @ may be a password's or a parameter's
         return f"{address[: user.start()]}..."
     return _PASSWORD.sub(r"\1=...", _PARAMETERS.sub(r"\1", _USER.sub("", address)))
 
