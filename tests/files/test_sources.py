@@ -81,6 +81,18 @@ def test_files_of_different_forms_join_by_the_names_of_their_columns(folder):
         assert_array_equal(columns["day"], np.arange("2024-01-01", "2024-01-04", dtype="datetime64[D]"))
 
 
+@pytest.mark.parametrize("source", [["1.csv", "2.csv"], ["2.csv", "1.csv"]])
+def test_a_point_is_not_taken_on_trust_beside_a_file_of_decimal_commas(folder, source):
+    (folder / "1.csv").write_text('a,b\n"1.234,5",x\n')
+    (folder / "2.csv").write_text("a,b\n12,x\n1.234,y\n")
+    assert "row 3 of 2.csv, column 'a', could have decimals or thousands, since 1.csv" in refusal(source)
+    with pytest.raises(InputError, match="could have decimals or thousands"):
+        list(read_batches(source, {"a": "number"}))
+    assert sorted(read_table(source, Reading(decimal="comma")).rows.columns["a"]) == [12, 1234, 1234.5]
+    (folder / "2.csv").write_text("a,b\n1.5,x\n1.234,y\n")
+    assert sorted(column(source)) == [1.234, 1.5, 1234.5]
+
+
 def test_a_key_that_one_json_file_lacks_is_missing_there(folder):
     for number, line in enumerate(['{"a": 1, "b": 1}', '{"b": 2}', '{"a": 3, "b": 3}', '{"b": 4}']):
         (folder / f"{number}.jsonl").write_text(line)

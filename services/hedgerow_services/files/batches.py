@@ -14,7 +14,7 @@ from hedgerow_services.files.options import Reading
 from hedgerow_services.files.sources.locations import locate
 from hedgerow_services.files.sources.names import Paths
 from hedgerow_services.files.typing.collecting import to_values
-from hedgerow_services.files.typing.column_types import ColumnTypes
+from hedgerow_services.files.typing.column_types import ColumnTypes, MarksAcrossFiles
 from hedgerow_services.files.typing.timestamps import as_written
 from hedgerow_services.wire import Rows
 
@@ -36,11 +36,12 @@ def read_batches(
     with ExitStack() as stack:
         locations = locate(path, stack)
         spellings: dict[str, str] = {}  # of the carried columns, in the first file
+        marks = MarksAcrossFiles()
         for location in locations:
             prefix, n_noted = f"{location.name}: " * (len(locations) > 1), 0
             bad_rows = BadRows(keep_bad_rows)
             with opened(location, reading or Reading()) as file:
-                for rows, raw in _batches(file, kinds, width or len(kinds), carry, bad_rows):
+                for rows, raw in _batches(file, kinds, width or len(kinds), carry, bad_rows, marks):
                     names = dict.fromkeys(find_column(name, data_columns(raw)) for name in carry)
                     carried = [as_written(raw[name]).alias(spellings.setdefault(fold(name), name)) for name in names]
                     if keep_bad_rows:
@@ -53,7 +54,12 @@ def read_batches(
 
 
 def _batches(
-    file: OpenFile, kinds: Mapping[str, str], width: int, carry: Collection[str], bad_rows: BadRows
+    file: OpenFile,
+    kinds: Mapping[str, str],
+    width: int,
+    carry: Collection[str],
+    bad_rows: BadRows,
+    marks: MarksAcrossFiles,
 ) -> Iterator[tuple[Rows, pl.DataFrame]]:
     """Each batch, with its columns as they are written."""
     if file.content and file.format == "libsvm":
@@ -68,3 +74,5 @@ def _batches(
         if not columns:
             raise InputError(f"it has none of the model's columns, such as {next(iter(kinds), 'x0')!r}")
         yield Table(columns), raw
+    if file.format == "csv":
+        marks.check(file.location.name, types)

@@ -25,7 +25,7 @@ from hedgerow_services.files.sources.locations import Location, locate
 from hedgerow_services.files.sources.names import Paths, source_name
 from hedgerow_services.files.totals import find_totals, is_grand_total
 from hedgerow_services.files.typing.collecting import WholeFile, as_type, common_type, is_single_values, to_values
-from hedgerow_services.files.typing.column_types import ColumnTypes
+from hedgerow_services.files.typing.column_types import ColumnTypes, MarksAcrossFiles
 from hedgerow_services.files.typing.timestamps import as_timestamps
 from hedgerow_services.wire import SparseRows
 
@@ -125,6 +125,7 @@ class _TableReader:
 
     def _read_once(self, casts: dict[str, pl.DataType]) -> WholeFile:
         self._sparse = []
+        self._marks = MarksAcrossFiles()
         spellings: dict[str, str] = {}  # by their folded names, the columns of the first file that has rows
         with WholeFile() as whole:
             for part in self._parts:
@@ -162,6 +163,8 @@ class _TableReader:
                 known = set(spellings.values())
                 block = block.rename({name: spellings.get(fold(name), name) for name in set(block.columns) - known})
             yield block.with_columns(as_type(block[name], dtype) for name, dtype in casts.items() if name in block)
+        if file.format == "csv":
+            self._marks.check(part.location.name, types)
         self._stored_as_text |= types.stored_as_text
         if part.totals:
             file.notes.append(rows_note(part.totals, "its numbers sum up other rows"))

@@ -1,7 +1,7 @@
 """Numbers and dates in a file's own notation, which only the whole file can settle: 1.234 and 01/02/2024."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -110,6 +110,11 @@ class ColumnTypes:
             block = block.with_columns(map(self._without_missing_numbers, numbers))
         self._require_finite(block)
         return block
+
+    def decimal_marks(self) -> Iterator[tuple[str, DecimalMark | None, int | None]]:
+        """Each column with the mark that the file proves, or else the first row where a point was taken on trust."""
+        for name, seen in self._seen.items():
+            yield name, seen.decimal or self.decimal, seen.assumed[1] if seen.assumed else None
 
     def _kind(self, name: str) -> str | None:
         """The model's kind for a column, None if it has no use for it, or "unknown" before there is a model."""
@@ -257,6 +262,28 @@ class ColumnTypes:
                 advice = "is not a finite number: correct it, or pass --missing="
                 self.bad_rows.refuse_cells(
                     column, block[ROW], {each: f"{advice}{each}" for each in (math.inf, -math.inf)}
+                )
+
+
+class MarksAcrossFiles:
+    """Files may differ in their decimal marks, but 1.234 is not taken on trust beside a file that has commas there."""
+
+    def __init__(self) -> None:
+        self._with_commas: dict[str, str] = {}  # by folded column, a file that proves them
+        self._trusted: dict[str, str] = {}  # by folded column, where a point had no proof
+
+    def check(self, file: str, types: ColumnTypes) -> None:
+        """Call it once a file has been read to its end, since any of its rows may be the proof."""
+        for name, mark, row in types.decimal_marks():
+            if mark == ",":
+                self._with_commas.setdefault(fold(name), file)
+            elif mark is None and row is not None:
+                self._trusted.setdefault(fold(name), f"row {row} of {file}, column {name!r}")
+        for key, place in self._trusted.items():
+            if key in self._with_commas:
+                raise InputError(
+                    f"{place}, could have decimals or thousands, since {self._with_commas[key]} has decimal commas: "
+                    "pass --decimal point or --decimal comma"
                 )
 
 
