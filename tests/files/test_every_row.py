@@ -59,6 +59,11 @@ def test_flags_that_add_up_by_chance_prove_no_total(saved):
     assert cells(read_table(path).rows.columns["name"]) == ["Shell", "BP", "Total", "Eni"]
 
 
+def test_one_of_many_rows_called_total_proves_nothing_by_adding_up(saved):
+    rows = [("brand", "pumps"), ("Shell", 2), ("BP", 3), ("Total", 5), *[("Eni", 4), ("Total", 3)] * 10]
+    assert len(read_table(saved(as_csv(rows))).rows) == 23
+
+
 def test_nested_totals_go_even_if_their_label_stands_among_numbers(saved, blocks):
     section = [(2023, 5, 1.5), (2023, 7, 2.5), ("Subtotal", 12, 4)]
     rows = [("year", "a", "b"), *section * 2, ("Total", 24, 8), *section, ("Total", 36, 12)]

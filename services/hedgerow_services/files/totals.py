@@ -16,6 +16,7 @@ from hedgerow.data.values.cells import is_missing_word
 from hedgerow_services.files.formats.header import is_value
 
 _FEWEST_ROWS = 5  # fewer can add up to another row by chance
+_MOST_ROWS_PER_PROOF = 5  # among more rows with one label, one may add up by chance
 _LONGEST_LABEL = 80
 _MOST_SECTIONS = 200  # that a total other than the last may span
 _SUM_ROUNDING, _MEAN_ROUNDING = 1e-3, 2e-2
@@ -44,9 +45,12 @@ def find_totals(columns: Mapping[str, Values]) -> list[int]:
     totals: list[int] = []
     if labelled:
         cells = np.column_stack(numbers)
-        totals = _sums_above(cells, labelled, texts)
-        others = np.delete(cells, [*labelled], axis=0)
         counts = Counter(labelled.values())  # a label that repeats, such as Max, is a name
+        sums = _sums_above(cells, labelled, texts)
+        proved = Counter(labelled[row] for row in sums)
+        names = {label for label, count in counts.items() if count > _MOST_ROWS_PER_PROOF * proved[label]}
+        totals = [row for row in sums if labelled[row] not in names or row == len(cells) - 1]
+        others = np.delete(cells, [*labelled], axis=0)
         single = (row for row in labelled.keys() - totals if counts[labelled[row]] == 1)
         totals += [row for row in single if _sums_up_table(cells[row], labelled[row], others)]
     last = len(numbers[0]) - 1
