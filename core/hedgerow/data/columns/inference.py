@@ -24,8 +24,12 @@ _LEAST_DISTINCT_SHARE = 0.95  # of an identifier's values
 _MOST_MERGES_SHOWN = 3
 _PHRASE_SAMPLE = 500
 _LEAST_SHARE_OF_PHRASES = 0.3
-# Two words of letters, or a run of a script that is written without spaces: Thai to Myanmar, Khmer, kana, Chinese.
-_PHRASE = re.compile(r"[^\W\d_]\S{0,40}\s.{0,40}?[^\W\d_]|[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]{3}")
+_WITHOUT_SPACES = (
+    r"\u0e00-\u109f\u1780-\u17ff\u1950-\u1aaf\u1b00-\u1b7f\ua980-\ua9df"  # Thai to Myanmar, Khmer, Tai, Bali, Java
+    r"\u3040-\u30ff\uff66-\uff9f\u3400-\u9fff\ua000-\ua48f"  # kana of full and half width, Chinese, Yi
+)
+# Two words of letters, or a run of a script that is written without spaces. Ethiopic has a space of its own.
+_PHRASE = re.compile(rf"[^\W\d_]\S{{0,40}}[\s\u1361].{{0,40}}?[^\W\d_]|[{_WITHOUT_SPACES}]{{3}}")
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(?:.*[\W_])?(?:id|uuid|guid)|id[\W_].*|row[\W_]?(?:id|no|num|number|names?)?|index|idx|key|pid|#"
     r"|(?:.*[\W_])?(?:no|nr|serial)\.?"
