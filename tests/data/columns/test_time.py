@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hedgerow
+from hedgerow.data.columns.base import UNSEEN
 from hedgerow.data.columns.category import CategoryColumn
 from hedgerow.data.columns.date import DateColumn
 from hedgerow.data.columns.inference import infer_column
@@ -250,3 +251,17 @@ def test_a_tree_finds_the_local_hour_across_zones(tmp_path):
     X = pd.DataFrame({"at": [f"2024-03-{1 + n % 28:02}T{hours[n]:02}:15:00{zones[n]}" for n in range(400)]})
     hedgerow.save(hedgerow.DecisionTreeClassifier().fit(X[:300], hours[:300] >= 12), tmp_path / "model")
     assert hedgerow.load(tmp_path / "model").score(X[300:], hours[300:] >= 12) == 1
+
+
+@pytest.mark.parametrize(
+    ("category", "spellings"),
+    [
+        ("5400", ["1h 30m", "90 min", "PT1H30M", "1:30:00"]),
+        ("14:00:00", ["2 PM", "2pm", "14:00"]),
+        ("2024-04-01", ["Apr-24", "April 2024", "1 Apr 2024", "2024-Q2", "2024年4月"]),
+    ],
+)
+def test_a_categorical_time_is_found_by_each_of_its_spellings(category, spellings):
+    column = CategoryColumn("when", ("300", category))
+    assert [column.read_text(text) for text in spellings] == [1] * len(spellings)
+    assert column.read_text("5m") == UNSEEN  # it may be a length

@@ -23,7 +23,7 @@ from hedgerow.data.values.cells import (
     parse_number,
 )
 from hedgerow.data.values.dates import read_date
-from hedgerow.data.values.durations import parse_duration, parse_time_of_day
+from hedgerow.data.values.durations import parse_duration, parse_time_of_day, proves_duration
 from hedgerow.errors import require
 from hedgerow.storage.tags import stored_record
 
@@ -32,7 +32,9 @@ MOST_PLAIN_CATEGORIES = 100
 
 _FEWEST_RARE_CATEGORIES = 20
 _FEWEST_ROWS_PER_PLAIN_CATEGORY = 10  # on average
-_MAY_BE_A_TIME = re.compile(r"\d[-/.:]\d")
+_MAY_BE_A_TIME = re.compile(  # spares most codes the parsers
+    r"\d[-/.:年]\d|\d ?[adhmnpsuwµ]|q[1-4]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE
+)
 _BOOLEAN_WORDS: dict[Hashable, float] = {
     word: float(truth) for truth, words in enumerate(["false f no n 0", "true t yes y 1"]) for word in words.split()
 }
@@ -152,10 +154,9 @@ def _meaning(text: str) -> Hashable:
         return None if is_exponent_code(text) or abs(number) >= 2**53 else number
     if not _MAY_BE_A_TIME.search(text):
         return None
-    if ":" in text:
-        for parse in (parse_time_of_day, parse_duration):
-            if (seconds := parse(text)) is not None:
-                return seconds
+    for parse in (parse_time_of_day, parse_duration):
+        if (seconds := parse(text)) is not None:
+            return seconds if proves_duration(text) else None
     try:
         return "instant", read_date(text, None).instant
     except ValueError:
