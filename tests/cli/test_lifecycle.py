@@ -199,7 +199,7 @@ def test_a_default_classifier_estimates_its_scores_without_labels(hedgerow, laun
     assert 0.5 < hedgerow("drift", name, "--json").json["estimated_scores"]["accuracy"] < 1
 
 
-def test_trials_notes_and_pruning(hedgerow, name, stack):
+def test_canaries_shadows_and_notes_are_recorded_and_pruning_spares_versions_in_use(hedgerow, name, stack):
     table = customers(100, 0)
     with Client(stack.address) as client:
         for depth in range(1, 8):

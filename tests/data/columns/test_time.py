@@ -76,7 +76,7 @@ def test_a_duration_means_the_same_as_text_as_an_object_and_as_a_typed_column(sp
         (dt.timedelta.max, 86_400e9),
     ],
 )
-def test_durations_as_people_write_them(cell, seconds):
+def test_durations_are_read_as_people_write_them(cell, seconds):
     assert features(schema_of("1 day", "3 days"), cell) == [seconds]
 
 
@@ -139,7 +139,7 @@ def test_short_units_that_can_be_nothing_else_make_durations(cells):
 
 
 @pytest.mark.parametrize("cell", ["14:30+02:00", "14:30:00-05", "14:30:00+0200", "2.30 pm", "T14:30:00", "14:30 CET"])
-def test_times_of_day_as_people_and_databases_write_them(cell):
+def test_times_of_day_are_read_as_people_and_databases_write_them(cell):
     assert kind_of(cell) == "time"
     assert features(schema_of(cell), cell) == [14.5]
 

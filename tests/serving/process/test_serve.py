@@ -14,7 +14,7 @@ import trustme
 
 from hedgerow.model_file import dumps
 from hedgerow_services.client.channel import AccessError, DeadlineError
-from hedgerow_services.errors import InputError
+from hedgerow_services.errors import InputError, UnavailableError
 from hedgerow_services.store.store import Store
 from hedgerow_services.training.versions import import_model
 from tests.support.http import send
@@ -89,6 +89,8 @@ def test_a_tls_server_waits_for_redis_and_drains_on_sigterm(own_redis, tmp_path)
         for options in ({}, {"tls": True}):
             with server.client(**options) as untrusting:
                 assert not untrusting.is_ready()
+                with pytest.raises(UnavailableError, match="HEDGEROW_TLS and HEDGEROW_TLS_CA"):
+                    untrusting.predict("fruit", ROW)
 
         feed = queue.Queue()
         stream = client.predict_stream("fruit", iter(feed.get, None))
