@@ -201,7 +201,8 @@ def category_discount(growth: Growth, column: Record, n_present: int) -> float:
     """What a split of a column pays, if so many of its categories are present in the current node."""
     is_harmless = growth.settings.search == RANDOM and column.n_categories <= _FREE_AT_RANDOM
     if growth.settings.discount_categories and n_present > FREE_CATEGORIES and not is_harmless:
-        return float(noise_gain(growth, n_present - FREE_CATEGORIES) * (1.0 + growth.status[0].extra_noise))
+        n_paid = n_present - FREE_CATEGORIES
+        return float(max(noise_gain(growth, n_paid), n_paid * growth.status[0].least_noise_gain))
     return 0.0
 
 

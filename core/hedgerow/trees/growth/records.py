@@ -145,7 +145,7 @@ STATUS = _record(
     ready=np.int64,  # the node to split next, or NONE
     awaits_bounds=np.int64,  # the root or the first of two children, if their gain bounds are due; else NONE
     samples_end=np.int64,  # of the part of `Samples` that is in use
-    extra_noise=np.float64,  # see `boosting.start`; 0 in any other tree
+    least_noise_gain=np.float64,  # for each category of a split; 0 except in a boosted classifier
     settled_weight=np.float64,  # in finished leaves
     has_unit_weights=np.bool_,  # every sample's is 1, wherever it may move, so they need no moving and no summing
 )

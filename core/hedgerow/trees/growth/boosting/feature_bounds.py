@@ -50,7 +50,7 @@ def bound_categories(growth: Growth, node: Record, part: int, sums: Quad, featur
     n_known = n_present - (bins[n_bins * LANES + COUNT] > 0.0)
     if growth.settings.discount_categories and n_known > FREE_CATEGORIES:
         impurity = sums[SQUARE_SUM] - sums[TARGET_SUM] * sums[TARGET_SUM] / max(sums[WEIGHT], least_weight)
-        noise = (1.0 + growth.status[0].extra_noise) * max(impurity, 0.0) / (node.size - 1)
+        noise = max(impurity / (node.size - 1), growth.status[0].least_noise_gain)
         score -= (1.0 - 1e-6) * (n_known - FREE_CATEGORIES) * noise
     if n_present > 1:
         offer_bound(growth, node, part, feature, score + 1e-9 * abs(score), False)

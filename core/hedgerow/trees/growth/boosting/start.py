@@ -1,12 +1,10 @@
 """Readying the grower for a boosted tree, from compiled code."""
 
-import numpy as np
-
 from hedgerow.arrays import Array
 from hedgerow.compiled.bits import low_bits
 from hedgerow.compiled.jit import subroutine
 from hedgerow.compiled.pointers import skip
-from hedgerow.compiled.simd import OCTET, blend, lane_sum, load_octet, splat_octet, where_equal
+from hedgerow.compiled.simd import OCTET, blend, lane_sum, load_octet, splat_octet
 from hedgerow.trees.growth.boosting.feature_samples import choose_tree_features
 from hedgerow.trees.growth.boosting.histogram_pool import free_all_histograms
 from hedgerow.trees.growth.gather import identity_start, row_values
@@ -34,23 +32,20 @@ def start_boosted_tree(growth: Growth, rows: Array, size: int, seed: int, is_cla
     free_all_histograms(growth)
     status.awaits_bounds = 0
     if is_classifier and len(growth.categories.ranks) > FREE_CATEGORIES:
-        status.extra_noise = _extra_noise(growth)
+        status.least_noise_gain = _dispersion(growth)
 
 
 @subroutine()
-def _extra_noise(growth: Growth) -> float:
-    """The share by which uneven curvatures raise the gain that noise gives a split on many categories.
+def _dispersion(growth: Growth) -> float:
+    """sum(g^2) / sum(h) for gradients g and curvatures h, which is what a random group of rows scores on average.
 
-    For gradients g and curvatures h, a random group of rows scores sum(g^2) / sum(h) on average. `noise_gain` takes the
-    mean of g^2 / h for that, which is right if all h are equal, but far too low once a classifier is sure of most rows.
+    `noise_gain` takes a node's mean of g^2 / h for that. This is right if all h are equal, but far too low once a
+    classifier is sure of most rows.
     """
     (curvatures, targets), n_rows = row_values(growth), growth.table.n_rows
-    curvature = squares = impurity = count = zero = splat_octet(0.0)
+    curvature = squares = zero = splat_octet(0.0)
     for first in range(0, n_rows, OCTET):
         own_curvatures = blend(low_bits(n_rows - first), load_octet(curvatures, first), zero)
-        own_targets = blend(low_bits(n_rows - first), load_octet(targets, first), zero)
-        gradients = own_curvatures * own_targets
-        curvature, count = curvature + own_curvatures, count + where_equal(own_curvatures, 0.0, zero, 1.0)
-        squares, impurity = squares + gradients * gradients, impurity + gradients * own_targets
-    ratio = (lane_sum(squares) / lane_sum(curvature)) / (lane_sum(impurity) / lane_sum(count))
-    return ratio - 1.0 if 1.0 < ratio < np.inf else 0.0
+        gradients = own_curvatures * blend(low_bits(n_rows - first), load_octet(targets, first), zero)
+        curvature, squares = curvature + own_curvatures, squares + gradients * gradients
+    return lane_sum(squares) / max(lane_sum(curvature), 1e-300)
