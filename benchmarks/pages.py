@@ -126,7 +126,10 @@ def tables(runs: Runs) -> dict[str, str]:
         "false alarms": ranges(select(runs, "drift", "quiet.*")),
         "changes": markdown(
             ["Change", "Named within 1,000 rows"],
-            ([row.case, f"{row.ours:.0f}%"] for row in select(runs, "drift", "named.*")),
+            (
+                [row.case, f"{row.ours:.0f}%"]
+                for row in sorted(select(runs, "drift", "named.*"), key=lambda row: -row.ours)
+            ),
         ),
         "library": stages(select(runs, "library")),
         "shapes": stages(select(runs, "shapes")),
