@@ -147,13 +147,14 @@ def _transform(operation: int, count: int, scale: float, offset: float, values: 
                 values[entry] *= spare[entry]
 
 
-@subroutine()
+@subroutine(inline=True)
 def evaluate_block(
     program: Array, sources: Points, rows: Array, targets: Points, lanes: Array, panel: Array, scratch: KernelScratch
 ) -> None:
     """scratch.stack[0, r, t] = k(sources[rows[r]], targets[lanes[t]]), for up to 64 rows and lanes.
 
     For the dense layout, `panel` is `lanes` packed. Columns past the last lane hold finite values of no meaning.
+    A call would copy well over a hundred words of arguments, which takes longer than one row's values do.
     """
     stack = scratch.stack
     if sources.layout == PRECOMPUTED:
@@ -214,7 +215,7 @@ def _copy_block(block: Array, n_rows: int, n_lanes: int, out: Array, stride: int
                 destination[lane] = block[position, lane]
 
 
-@subroutine()
+@subroutine(inline=True)
 def fill_columns(
     program: Array,
     sources: Points,
